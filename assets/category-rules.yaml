@@ -1,0 +1,267 @@
+# Sorts frames that carry no category of their own. The first rule that matches a frame wins.
+#
+# `pair` names a subcategory in categories.yaml. A rule matches if any of its `functions`,
+# `libraries` (file names) or `files` (source paths) does; `*` stands for any text. `within` limits a
+# rule to some libraries.
+#
+# A claim is inherited by everything that the frame calls, so list no function that calls back into
+# the program (pthread_once, qsort). Two flags change that:
+#   covers_kernel  kernel frames below keep this category instead of becoming Kernel
+#   fallback       holds for the frame alone, and only if nothing above it is claimed
+
+- pair: IDLE
+  covers_kernel: true
+  functions: ["(idle)", do_idle, cpu_idle, "cpuidle_enter*", default_idle, native_safe_halt, intel_idle]
+
+- pair: GCCC_MinorGC
+  covers_kernel: true
+  functions: ["v8::internal::Scaveng*", "v8::internal::MinorMarkSweep*", "js::Nursery::collect*", "PSScavenge::*"]
+
+- pair: GCCC
+  covers_kernel: true
+  functions:
+    - (garbage collector)
+    - v8::internal::Heap::CollectGarbage*
+    - v8::internal::MarkCompact*
+    - v8::internal::ConcurrentMarking*
+    - v8::internal::IncrementalMarking*
+    - v8::internal::Sweeper*
+    - js::gc::GCRuntime::collect*
+    - runtime.gcBgMarkWorker*
+    - runtime.gcAssistAlloc*
+    - runtime.gcDrain*
+    - runtime.gcStart*
+    - runtime.bgsweep
+    - runtime.bgscavenge
+    - G1CollectedHeap::do_collection*
+    - G1ParScanThreadState::*
+    - G1CMTask::*
+    - PSParallelCompact::*
+    - GCTaskThread::run*
+    - gc_collect_main
+
+- pair: JS_Parsing
+  functions: ["v8::internal::Parser::*", "v8::internal::PreParser::*", "v8::internal::parsing::*"]
+
+- pair: JS_Builtin
+  functions: ["Builtins_*", "Builtin:*", "BytecodeHandler:*"]
+
+- pair: JS
+  functions: ["JS:*", "LazyCompile:*", "RegExp:*", "Script:*", "Eval:*"]
+
+- pair: PYTHON
+  functions: ["py::*", "_PyEval_EvalFrame*"]
+
+- pair: MEMORY_Allocation
+  covers_kernel: true
+  functions:
+    - malloc
+    - calloc
+    - realloc
+    - reallocarray
+    - free
+    - cfree
+    - memalign
+    - posix_memalign
+    - aligned_alloc
+    - malloc_consolidate
+    - malloc_trim
+    - sysmalloc
+    - systrim
+    - "malloc@plt"
+    - "calloc@plt"
+    - "realloc@plt"
+    - "free@plt"
+    - "*__libc_malloc*"
+    - "*__libc_calloc*"
+    - "*__libc_realloc*"
+    - "*__libc_free*"
+    - _int_malloc
+    - _int_realloc
+    - _int_memalign
+    - _int_free*
+    - unlink_chunk*
+    - tcache_*
+    - mmap
+    - mmap64
+    - __mmap*
+    - munmap
+    - __munmap
+    - mremap
+    - madvise
+    - brk
+    - sbrk
+    - __brk
+    - operator new*
+    - operator delete*
+    - je_*
+    - _rjem_*
+    - mi_malloc*
+    - mi_free*
+    - _mi_*
+    - tc_malloc*
+    - tc_free*
+    - tcmalloc::*
+    - moz_xmalloc
+    - "*__rust_alloc*"
+    - "*__rust_dealloc"
+    - "*__rust_realloc"
+    - "*__rdl_*alloc*"
+    - alloc::alloc::*
+    - alloc::raw_vec::*
+    - <alloc::raw_vec::*
+    - <alloc::alloc::Global*
+    - runtime.mallocgc*
+    - PyObject_Malloc
+    - _PyObject_Malloc
+    - _PyObject_Free
+    - PyMem_*
+  libraries: ["libjemalloc*", "libtcmalloc*", "libmimalloc*"]
+
+- pair: MEMORY_Copying
+  covers_kernel: true
+  functions:
+    - memcpy
+    - memmove
+    - memset
+    - mempcpy
+    - bzero
+    - "memcpy@plt"
+    - "memmove@plt"
+    - "memset@plt"
+    - __memcpy*
+    - __memmove*
+    - __memset*
+    - __mempcpy*
+    - runtime.memmove
+    - runtime.memclr*
+
+- pair: MEMORY
+  covers_kernel: true
+  functions: [asm_exc_page_fault, exc_page_fault, do_page_fault, handle_mm_fault]
+
+- pair: LOCKS
+  covers_kernel: true
+  functions:
+    - "*pthread_mutex_*"
+    - "*pthread_rwlock_*"
+    - "*pthread_spin_*"
+    - "*pthread_cond_*"
+    - "*pthread_barrier_wait*"
+    - "*lll_lock_*"
+    - "*lll_mutex_*"
+    - "*lll_unlock_*"
+    - sem_wait*
+    - sem_timedwait*
+    - sem_post*
+    - __new_sem_*
+    - mtx_lock
+    - mtx_unlock
+    - cnd_wait
+    - do_futex
+    - std::mutex::*
+    - std::condition_variable::notify*
+    - std::sys::sync::mutex::*
+    - std::sys::sync::rwlock::*
+    - std::sys::sync::condvar::*
+    - <std::sys::sync::mutex::*
+    - <std::sys::sync::rwlock::*
+    - <std::sys::sync::condvar::*
+    - parking_lot::raw_*
+    - <parking_lot::raw_*
+    - absl::Mutex::*
+    - sync.(*Mutex).*
+    - sync.(*RWMutex).*
+    - internal/sync.(*Mutex).*
+    - runtime.lock2
+    - runtime.unlock2
+    - runtime.semacquire*
+    - take_gil
+    - drop_gil
+
+- pair: NETWORK
+  covers_kernel: true
+  functions:
+    - send
+    - sendto
+    - sendmsg
+    - sendmmsg
+    - recv
+    - recvfrom
+    - recvmsg
+    - recvmmsg
+    - __libc_send*
+    - __libc_recv*
+    - __libc_accept*
+    - __libc_connect
+    - accept4
+    - getaddrinfo
+    - SSL_read*
+    - SSL_write*
+    - std::net::tcp::*
+    - std::net::udp::*
+    - <std::net::tcp::*
+    - net.(*netFD).*
+    - sock_sendmsg
+    - sock_recvmsg
+    - sock_read_iter
+    - sock_write_iter
+    - net_rx_action
+    - tcp_sendmsg
+    - tcp_recvmsg
+
+- pair: FILE_IO
+  functions:
+    - __libc_read
+    - __libc_write
+    - __libc_open*
+    - __libc_pread*
+    - __libc_pwrite*
+    - __GI___libc_read
+    - __GI___libc_write
+    - __GI___libc_open*
+    - __read*nocancel
+    - __write*nocancel
+    - __open*nocancel
+    - __close*
+    - open64
+    - openat64
+    - pread64
+    - pwrite64
+    - getdents64
+    - __getdents*
+    - readdir*
+    - statx
+    - "*fstatat*"
+    - fsync
+    - fdatasync
+    - fopen*
+    - fclose
+    - fread*
+    - fwrite*
+    - fgets*
+    - fputs*
+    - fflush*
+    - _IO_*file_*
+    - _IO_fread
+    - _IO_fwrite
+    - __GI__IO_*
+    - std::sys::fs::*
+    - <std::sys::fs::*
+    - std::basic_filebuf*
+    - os.(*File).*
+
+# These names are too common to claim outside the C library.
+- pair: FILE_IO
+  within: ["libc.so*", "libc-*", "libpthread*", "ld-musl*"]
+  functions: [read, write, readv, writev, open, openat, close, "pread*", "pwrite*", "lseek*", "stat*", "lstat*", "fstat*"]
+
+- pair: NETWORK
+  covers_kernel: true
+  within: ["libc.so*", "libc-*", "libpthread*", "ld-musl*"]
+  functions: [socket, connect, accept, bind, listen]
+
+- pair: LIBRARY
+  fallback: true
+  files: ["/rustc/*", "*/rustlib/src/*", "*/.cargo/registry/*", "/usr/include/*", "*/go/src/*", "*/pkg/mod/*"]
+  functions: ["std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*", "__gnu_cxx::*", "runtime.*"]

@@ -1,0 +1,140 @@
+//! The last step of an import: sort, nest, and fill in what the file left unsaid.
+
+use std::sync::Arc;
+
+use super::Builder;
+use crate::nesting::Trouble;
+use crate::*;
+
+impl Builder {
+    /// Sorts every kind of row, puts slices in rows, and makes the first event time zero.
+    pub fn finish(mut self) -> Profile {
+        for thread in &mut self.profile.threads {
+            let thread = Arc::make_mut(thread);
+            thread.samples.sort();
+            sort_by_time(&mut thread.markers, |marker| marker.time);
+            sort_by_time(&mut thread.states, |state| state.start);
+        }
+        for counter in &mut self.profile.counters {
+            sort_by_time(&mut Arc::make_mut(counter).points, |point| point.time);
+        }
+        let trouble = self.nest_slices();
+        self.report(&trouble);
+        self.settle_metrics();
+        let mut profile = self.profile;
+        profile.meta.origin = profile.bounds().map_or(0, |bounds| bounds.start);
+        profile.meta.interval = profile.meta.interval.or_else(|| usual_interval(&profile));
+        profile
+    }
+
+    fn nest_slices(&mut self) -> Trouble {
+        let mut pending = std::mem::take(&mut self.pending);
+        let mut trouble = Trouble::default();
+        for lane in pending.iter_mut().flatten() {
+            lane.pair_edges(&mut trouble, |begin, end| self.join_args(begin, end));
+        }
+        let last_times = pending.iter().flatten().filter_map(|lane| lane.last_time());
+        let end =
+            last_times.chain(self.profile.bounds().map(|bounds| bounds.end)).max().unwrap_or(0);
+        for (thread, lanes) in pending.into_iter().enumerate() {
+            for (lane, slices) in Lane::ALL.into_iter().zip(lanes) {
+                let overlaps = trouble.overlaps;
+                let rows =
+                    slices.into_rows(end, &mut trouble, |parent, frame| self.stack(parent, frame));
+                if lane == Lane::Async {
+                    trouble.overlaps = overlaps;
+                }
+                self.thread(ThreadId::new(thread)).lanes[lane as usize].extend(rows);
+            }
+        }
+        trouble
+    }
+
+    fn report(&mut self, trouble: &Trouble) {
+        self.warn("stray_slice_ends", trouble.stray_ends, || {
+            "Slice ends with nothing open were left out. Those slices began before the trace did."
+                .into()
+        });
+        self.warn("unfinished_slices", trouble.unfinished, || {
+            "Slices that never ended were closed at the end of the profile.".into()
+        });
+        self.warn("overlapping_slices", trouble.overlaps, || {
+            "Slices overlap without nesting. Each keeps its times, so shared time counts twice."
+                .into()
+        });
+    }
+
+    /// Adds the `slices` metric where it applies, and makes it the default if there are no samples.
+    fn settle_metrics(&mut self) {
+        let threads = &self.profile.threads;
+        let has_samples = threads.iter().any(|thread| !thread.samples.is_empty());
+        if threads
+            .iter()
+            .any(|t| !t.rows(Lane::User).is_empty() || !t.rows(Lane::Kernel).is_empty())
+        {
+            let slices = self.metric(Metric::SLICES, Metric::NANOSECONDS);
+            self.profile.metrics[slices.index()].source = MetricSource::SliceSelfTime;
+            if !has_samples {
+                self.profile.meta.default_metric = slices;
+            }
+        }
+        if self.profile.metrics.is_empty() {
+            self.sample_count_metric();
+        }
+    }
+}
+
+impl Profile {
+    /// The same profile with each thread's kernel slices nested among its user slices.
+    /// All ids keep their meaning.
+    pub fn with_kernel_slices_merged(&self) -> Self {
+        self.renested(|_, _| Lane::User)
+    }
+
+    /// Undoes [`Self::with_kernel_slices_merged`], telling kernel slices by their function's kind.
+    pub fn with_kernel_slices_split(&self) -> Self {
+        self.renested(|profile, frame| match profile[profile[frame].function].kind {
+            FunctionKind::Kernel => Lane::Kernel,
+            _ => Lane::User,
+        })
+    }
+
+    fn renested(&self, lane_of: impl Fn(&Self, FrameId) -> Lane) -> Self {
+        let known = self.stacks.iter().enumerate().skip(1);
+        let stacks = known.map(|(id, &stack)| (stack, StackId::new(id))).collect();
+        let mut builder = Builder { profile: self.clone(), stacks, ..Builder::default() };
+        builder.profile.meta.end = self.bounds().map(|bounds| bounds.end);
+        for (id, thread) in self.threads.iter().enumerate().map(|(id, t)| (ThreadId::new(id), t)) {
+            for lane in [Lane::User, Lane::Kernel] {
+                builder.thread(id).lanes[lane as usize].clear();
+                for slice in thread.slices(lane) {
+                    let frame = self[slice.stack].frame;
+                    let end = (!slice.unfinished).then_some(slice.end);
+                    let span = Span { start: slice.start, end, frame, args: slice.args };
+                    builder.add_slice(id, lane_of(self, frame), span);
+                }
+            }
+        }
+        builder.nest_slices();
+        Self { meta: self.meta.clone(), ..builder.profile }
+    }
+}
+
+fn sort_by_time<T: Copy>(rows: &mut Column<T>, time: impl Fn(&T) -> Time) {
+    if !rows.iter().is_sorted_by_key(&time) {
+        let mut sorted: Vec<T> = rows.iter().copied().collect();
+        sorted.sort_by_key(&time);
+        *rows = sorted.into_iter().collect();
+    }
+}
+
+/// The median gap between a thread's samples, from the first few of each.
+fn usual_interval(profile: &Profile) -> Option<Time> {
+    let mut gaps: Vec<Time> = Vec::new();
+    for times in profile.threads.iter().map(|thread| thread.samples.times()) {
+        let pairs = times.range(0..1000).zip(times.range(1..1001));
+        gaps.extend(pairs.map(|(a, b)| b.saturating_sub(*a)).filter(|&gap| gap > 0));
+    }
+    gaps.sort_unstable();
+    gaps.get(gaps.len() / 2).copied()
+}
