@@ -10,11 +10,13 @@ mod classify;
 mod column;
 mod ids;
 mod nesting;
+pub mod palette;
 mod profile;
 mod samples;
 mod strings;
 mod tables;
 mod thread;
+mod weights;
 
 pub use absorb::Part;
 pub use builder::Builder;

@@ -1,1 +1,37 @@
+//! Internal to flamewatch: what the dashboard asks and is told.
+//!
+//! [`control`] is the public JSON of the routes and of the socket's text frames. The rest travels as
+//! postcard in the socket's binary frames, between a page and the binary that it came from.
 
+mod answer;
+pub mod control;
+mod query;
+
+pub use answer::*;
+pub use query::*;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// A binary frame from the page. Requests are stateless, and may be answered in any order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: u32,
+    pub profile: control::ProfileId,
+    pub query: Query,
+}
+
+/// A binary frame from the server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub id: u32,
+    pub answer: Result<Answer, String>,
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(message).expect("every message has a known length")
+}
+
+pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T, postcard::Error> {
+    postcard::from_bytes(frame)
+}

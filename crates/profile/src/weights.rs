@@ -1,0 +1,76 @@
+//! Sums a metric by stack.
+
+use std::ops::Range;
+
+use crate::*;
+
+impl Profile {
+    /// The self weight of each stack, indexed by [`StackId`]. `None` means the whole time.
+    pub fn stack_weights(
+        &self,
+        metric: MetricId,
+        threads: &[ThreadId],
+        range: Option<&Range<Time>>,
+    ) -> Vec<i64> {
+        let mut weights = vec![0i64; self.stacks.len()];
+        for &thread in threads {
+            self.each_weight(metric, thread, range, |stack, weight| {
+                let sum = &mut weights[stack.index()];
+                *sum = sum.saturating_add(weight);
+            });
+        }
+        if self[metric].source == MetricSource::SliceSelfTime {
+            // Children that overlap each other can outlast their parent.
+            weights.iter_mut().for_each(|weight| *weight = (*weight).max(0));
+        }
+        weights
+    }
+
+    /// Calls `add` with terms whose sum by stack is that stack's self weight. A slice adds its
+    /// time in the range to its own stack, and takes it from its parent's.
+    pub fn each_weight(
+        &self,
+        metric: MetricId,
+        thread: ThreadId,
+        range: Option<&Range<Time>>,
+        mut add: impl FnMut(StackId, i64),
+    ) {
+        let range = range.filter(|_| self.meta.timed).unwrap_or(&(Time::MIN..Time::MAX));
+        let thread = &self[thread];
+        if self[metric].source == MetricSource::Samples {
+            let rows = thread.samples.rows_in(range);
+            let stacks = thread.samples.stacks().range(rows.clone());
+            match thread.samples.weights(metric) {
+                SparseColumn::Uniform { value: 0, .. } => {}
+                SparseColumn::Uniform { value, .. } => stacks.for_each(|&stack| add(stack, *value)),
+                SparseColumn::Varied(weights) => {
+                    stacks
+                        .zip(weights.range(rows))
+                        .for_each(|(&stack, &weight)| add(stack, weight));
+                }
+            }
+            return;
+        }
+        // Kernel slices lie within user slices, so counting both would count their time twice.
+        let lane = if thread.rows(Lane::User).is_empty() { Lane::Kernel } else { Lane::User };
+        for row in thread.rows(lane) {
+            row.range(Slice::rows_in(row, range)).for_each(|slice| {
+                let time = slice.end.min(range.end).saturating_sub(slice.start.max(range.start));
+                add(slice.stack, time);
+                let parent = self[slice.stack].parent;
+                if parent != StackId::ROOT {
+                    add(parent, -time);
+                }
+            });
+        }
+    }
+}
+
+impl Slice {
+    /// The slices of a row that start in `range` or reach into it.
+    pub fn rows_in(row: &Column<Self>, range: &Range<Time>) -> Range<usize> {
+        let first =
+            row.partition_point(|slice| slice.end <= range.start && slice.start < range.start);
+        first..row.partition_point(|slice| slice.start < range.end).max(first)
+    }
+}

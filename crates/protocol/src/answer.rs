@@ -1,0 +1,295 @@
+//! Answers, each bounded by what fits on a screen. Weights are in the metric's unit.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EventRef, NodeKey, NodePath};
+
+macro_rules! answers {
+    ($($name:ident),* $(,)?) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum Answer { $($name(Box<$name>)),* }
+
+        $(
+            impl From<$name> for Answer {
+                fn from(answer: $name) -> Self {
+                    Self::$name(Box::new(answer))
+                }
+            }
+
+            impl TryFrom<Answer> for $name {
+                type Error = Answer;
+
+                fn try_from(answer: Answer) -> Result<Self, Answer> {
+                    match answer {
+                        Answer::$name(inner) => Ok(*inner),
+                        other => Err(other),
+                    }
+                }
+            }
+        )*
+    };
+}
+
+answers!(Summary, Totals, Flame, Tree, NodeDetails, Tracks, EventDetails, Markers);
+
+/// What a profile holds, whatever is selected.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub facts: Vec<(String, String)>,
+    /// `None` with no time axis.
+    pub bounds: Option<Range<i64>>,
+    pub origin: i64,
+    pub interval: Option<i64>,
+    pub paused: Vec<Range<i64>>,
+    /// The default comes first.
+    pub metrics: Vec<MetricInfo>,
+    /// A category's id is its position here.
+    pub categories: Vec<CategoryInfo>,
+    /// In display order, as are their threads.
+    pub processes: Vec<ProcessInfo>,
+    pub warnings: Vec<WarningInfo>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MetricInfo {
+    pub name: String,
+    pub unit: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CategoryInfo {
+    pub label: String,
+    /// For the light and the dark theme; `None` if transparent.
+    pub rgb: Option<[[u8; 3]; 2]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProcessInfo {
+    pub pid: Option<i64>,
+    pub name: String,
+    pub threads: Vec<ThreadInfo>,
+    pub counters: Vec<CounterInfo>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ThreadInfo {
+    pub id: u32,
+    pub tid: Option<i64>,
+    /// The name, else the tid.
+    pub label: String,
+    pub samples: u64,
+    /// The samples that count and are not Idle.
+    pub busy_samples: u64,
+    pub per_cpu: bool,
+    /// Rows of user, kernel and async slices.
+    pub rows: [u32; 3],
+    /// Slices and markers.
+    pub events: u64,
+    pub has_markers: bool,
+    pub has_states: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CounterInfo {
+    pub id: u32,
+    pub name: String,
+    pub unit: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WarningInfo {
+    pub count: u64,
+    pub message: String,
+}
+
+/// The selection by category, for the legend.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Of the categories shown.
+    pub weight: f64,
+    /// Left out because it is Idle.
+    pub idle: f64,
+    /// Heaviest first, hidden ones too. Those that only slices or markers use weigh 0.
+    pub categories: Vec<(u16, f64)>,
+}
+
+/// What a node is called and where its code lives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeLabel {
+    pub key: NodeKey,
+    pub name: String,
+    pub library: String,
+    /// File and line.
+    pub source: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Flame {
+    /// In depth-first order. The first is the root, and those down to the zoomed node fill the width.
+    pub boxes: Vec<FlameBox>,
+    pub labels: Vec<NodeLabel>,
+    /// The index of the zoomed box: the last node of the asked path that exists.
+    pub zoomed: u32,
+    /// There are more rows than were asked for.
+    pub deeper: bool,
+    /// The weight of the stacks that the search matches, if there is one.
+    pub matched: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FlameBox {
+    /// An index into `labels`; `None` stands for siblings that are each under a pixel wide.
+    pub label: Option<u32>,
+    pub parent: u32,
+    pub depth: u32,
+    /// As shares of the width.
+    pub x: f32,
+    pub width: f32,
+    pub total: f64,
+    pub own: f64,
+    pub category: u16,
+    pub inlined: bool,
+    pub matches: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    pub total: f64,
+    pub row_count: u32,
+    pub first_row: u32,
+    /// The path of the first row's parent. With the depths, it gives every row's path.
+    pub above: NodePath,
+    pub rows: Vec<TreeRow>,
+    pub selected_row: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TreeRow {
+    pub label: NodeLabel,
+    /// 0 for the top rows.
+    pub depth: u32,
+    pub total: f64,
+    pub own: f64,
+    pub category: u16,
+    pub inlined: bool,
+    pub matches: bool,
+    /// `None` for a leaf.
+    pub open: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeDetails {
+    pub path: NodePath,
+    /// `None` if the selection holds no such node.
+    pub label: Option<NodeLabel>,
+    pub inlined: bool,
+    pub total: f64,
+    pub own: f64,
+    /// The weight of the whole selection.
+    pub all: f64,
+    /// Of `total`, heaviest first.
+    pub categories: Vec<CategoryShare>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CategoryShare {
+    pub category: u16,
+    pub weight: f64,
+    /// Empty if only the default is in use.
+    pub subcategories: Vec<(String, f64)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tracks {
+    pub range: Range<i64>,
+    pub tracks: Vec<(crate::TrackRef, TrackData)>,
+    /// Indexed by [`Run::name`].
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TrackData {
+    /// For each category in use, a value for each pixel. One busy thread adds up to 1.
+    Graph(Vec<(u16, Vec<f32>)>),
+    Runs(Vec<Run>),
+    Counter(CounterGraph),
+}
+
+/// One slice, marker or scheduler state, or several that share a pixel.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub time: Range<i64>,
+    pub count: u32,
+    /// The rest describes the longest of them.
+    pub index: u32,
+    pub name: u32,
+    /// For a scheduler state: 0 running, 1 runnable, 2 blocked, 3 uninterruptible.
+    pub category: u16,
+    pub unfinished: bool,
+    pub matches: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CounterGraph {
+    /// The least and greatest value in each pixel; `None` before the first point.
+    pub pixels: Vec<Option<(f64, f64)>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventRow {
+    pub event: EventRef,
+    pub name: String,
+    pub category: u16,
+    pub thread: String,
+    pub time: Range<i64>,
+    pub self_time: i64,
+    pub unfinished: bool,
+    /// The text of a JSON object, or empty. In a table, only its start.
+    pub args: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EventDetails {
+    /// `None` if there is no such event, or a ring has dropped it.
+    pub row: Option<EventRow>,
+    pub flows: Vec<FlowArrow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowArrow {
+    pub name: String,
+    /// It leaves the asked slice, rather than arriving at it.
+    pub outgoing: bool,
+    pub from_time: i64,
+    pub to_time: i64,
+    pub other_thread: u32,
+    /// The slice at the other end, if one covers that time.
+    pub other: Option<EventRow>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Markers {
+    pub row_count: u32,
+    pub first_row: u32,
+    pub rows: Vec<MarkerRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MarkerRow {
+    /// In a summary by name, the slowest.
+    pub event: EventRow,
+    pub summary: Option<NameSummary>,
+}
+
+/// Durations of the events of one name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NameSummary {
+    pub count: u32,
+    pub total: i64,
+    pub self_time: i64,
+    pub median: i64,
+    pub p95: i64,
+    pub max: i64,
+}

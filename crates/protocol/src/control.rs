@@ -1,0 +1,189 @@
+//! The JSON of the HTTP routes and of the socket's text frames.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub type ProfileId = u32;
+
+/// A text frame from a client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Command {
+    Start(Start),
+    Stop,
+    Pause,
+    Resume,
+    Marker {
+        name: String,
+    },
+    /// Ends the launched program, which `Stop` never does.
+    Terminate,
+}
+
+/// What to record: exactly one of `pids`, `command` and `demo`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    pub pids: Vec<u32>,
+    pub command: Vec<String>,
+    /// The built-in example program.
+    pub demo: bool,
+    pub cwd: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub entries: Option<u64>,
+    pub interval_ms: Option<f64>,
+    /// `None` means all that the machine allows.
+    pub features: Option<Vec<String>>,
+    pub threads: Vec<String>,
+}
+
+/// A text frame from the server. A new client first gets `Profiles`, `Status` and the output so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Push {
+    /// On every change of state.
+    Status(Box<Status>),
+    /// When a profile is opened or closed, and for each snapshot of a recording.
+    Profiles { profiles: Vec<OpenProfile> },
+    /// What the launched program wrote. With `reset`, it replaces the earlier output.
+    Output { text: String, reset: bool },
+    /// To the client whose command failed, or to all if a recording or its file did.
+    Error { error: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// True while paused too.
+    pub active: bool,
+    pub paused: bool,
+    /// Since the server started.
+    pub elapsed_ms: f64,
+    /// What this machine allows.
+    pub features: Vec<String>,
+    /// Of the active recording, else of the last.
+    pub settings: Option<Settings>,
+    pub buffer: Buffer,
+    /// The active recording, else the last if it is still open.
+    pub profile: Option<ProfileId>,
+    /// The program that the last start launched.
+    pub launched: Option<Launched>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub entries: Option<u64>,
+    pub interval_ms: f64,
+    pub features: Vec<String>,
+    pub threads: Vec<String>,
+    /// `perf` or `ptrace`.
+    pub sampler: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub position: u64,
+    pub size: u64,
+    /// How often the ring has wrapped.
+    pub generation: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Launched {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub running: bool,
+    pub exit_code: Option<i32>,
+    /// The name of the signal that ended it, such as `SIGTERM`.
+    pub signal: Option<String>,
+    /// False when its output goes to the terminal instead of the page.
+    pub captured: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OpenProfile {
+    pub id: ProfileId,
+    pub name: String,
+    /// Still being recorded.
+    pub live: bool,
+    /// Rises with each snapshot.
+    pub generation: u64,
+}
+
+/// An item of `GET /api/processes`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunningProcess {
+    pub pid: u32,
+    pub name: String,
+    pub command: String,
+    pub user: String,
+    /// Of one core, just now.
+    pub cpu_percent: f64,
+    /// Why it cannot be recorded.
+    pub refusal: Option<String>,
+}
+
+/// `GET /api/capabilities`, checked afresh on each call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Capabilities {
+    /// `perf` or `ptrace`; `None` where nothing can be recorded.
+    pub sampler: Option<String>,
+    pub features: Vec<String>,
+    pub limits: Vec<Limit>,
+    /// The labels of the formats that open.
+    pub imports: Vec<String>,
+    pub exports: Vec<Export>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limit {
+    /// What is missing, and why.
+    pub cause: String,
+    /// A command that lifts the limit.
+    pub command: Option<String>,
+    /// Recording is impossible or much worse, rather than just short of a feature.
+    pub severe: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Export {
+    /// The value of `to=`.
+    pub name: String,
+    pub label: String,
+    /// What the format is for, or cannot hold.
+    pub note: String,
+}
+
+/// The body of `POST /api/profiles/merge`, which answers with [`Opened`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    pub profiles: Vec<ProfileId>,
+    /// One for each profile; a missing one is 0.
+    #[serde(default)]
+    pub offsets_ms: Vec<f64>,
+    /// Start them all together before the offsets apply, instead of trusting their clocks.
+    #[serde(default)]
+    pub align_starts: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opened {
+    pub id: ProfileId,
+}
+
+/// The body of `POST /api/login`, which trades a single-use code for the token.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Login {
+    pub code: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoggedIn {
+    pub token: String,
+}
+
+/// The body of every refusal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub error: String,
+}

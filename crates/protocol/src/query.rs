@@ -1,0 +1,157 @@
+//! Questions about one profile. Times are nanoseconds on the profile's own clock.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Query {
+    Summary,
+    Totals { filter: Filter },
+    Flame { filter: Filter, shape: Shape, window: FlameWindow },
+    Tree { filter: Filter, shape: Shape, window: TreeWindow },
+    Node { filter: Filter, shape: Shape, path: NodePath },
+    Tracks { filter: Filter, window: TrackWindow },
+    Event { filter: Filter, event: EventRef },
+    Markers { filter: Filter, window: MarkerWindow },
+}
+
+/// Which part of the profile counts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    /// Empty means all, but for per-CPU threads.
+    pub threads: Vec<u32>,
+    pub range: Option<Range<i64>>,
+    /// Empty means the profile's default.
+    pub metric: String,
+    pub hidden_categories: Vec<u16>,
+    /// Count Idle samples and per-CPU threads too.
+    pub show_idle: bool,
+    /// Nest kernel slices among the user slices.
+    pub merge_kernel: bool,
+    /// Any letter case; commas separate alternatives.
+    pub search: String,
+}
+
+/// How stacks become a tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shape {
+    pub inverted: bool,
+    pub roots: Roots,
+    /// Show each unnamed frame, instead of one node for a run of them in one library.
+    pub unfold_unnamed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Roots {
+    #[default]
+    Merged,
+    Threads,
+    Processes,
+}
+
+/// What a node stands for. No two siblings have the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum NodeKey {
+    /// The whole selection.
+    All,
+    Function(u32),
+    /// A run of unnamed frames in a library.
+    Unnamed(Option<u32>),
+    Thread(u32),
+    Process(u32),
+}
+
+/// Names a node by the keys from below the root down to it, since rows shift while recording.
+pub type NodePath = Vec<NodeKey>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FlameWindow {
+    /// This node fills the width.
+    pub zoom: NodePath,
+    pub width: u32,
+    /// How many rows to lay out, from the root.
+    pub depth: u32,
+    pub heaviest_first: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TreeWindow {
+    /// What the user opened and closed, oldest first. The heaviest path starts open.
+    pub toggles: Vec<(NodePath, Toggle)>,
+    pub rows: Range<u32>,
+    pub selected: NodePath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Toggle {
+    Close,
+    Open,
+    OpenAll,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TrackWindow {
+    pub range: Range<i64>,
+    pub width: u32,
+    /// Only those on screen.
+    pub tracks: Vec<TrackRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum TrackRef {
+    /// The summed category graph of some threads.
+    Graph(Vec<u32>),
+    States(u32),
+    Markers(u32),
+    Slices {
+        thread: u32,
+        lane: Lane,
+        row: u32,
+    },
+    Counter(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Lane {
+    User,
+    Kernel,
+    Async,
+}
+
+/// A slice or an instant marker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct EventRef {
+    pub thread: u32,
+    /// The lane and the row in it; `None` for a marker.
+    pub row: Option<(Lane, u32)>,
+    /// Counted from the row's first event ever, so that it holds while a ring turns.
+    pub index: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MarkerWindow {
+    /// One row for each name, instead of one for each event.
+    pub by_name: bool,
+    pub sort: MarkerColumn,
+    pub descending: bool,
+    pub rows: Range<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MarkerColumn {
+    #[default]
+    Start,
+    Name,
+    Category,
+    Thread,
+    /// An event's duration, or a name's total.
+    Duration,
+    SelfTime,
+    Count,
+    Median,
+    P95,
+    Max,
+}
