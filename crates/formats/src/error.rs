@@ -1,0 +1,46 @@
+//! Why a file could not be imported.
+
+use std::io;
+
+use crate::ImportFormat;
+
+pub(crate) type Result<T> = std::result::Result<T, ImportError>;
+
+/// Each message gives the place, the cause and the cure. The caller adds the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("the file is empty. Check that the tool which wrote it finished without an error")]
+    Empty,
+    #[error("{what}, so there is nothing to show. Record again while the program is at work")]
+    NoData { what: &'static str },
+    #[error(
+        "unknown format: the file starts with {start:?}. flamewatch reads {}",
+        readable_formats()
+    )]
+    Unknown { start: String },
+    #[error("this is {label}, which flamewatch cannot read. {cure}")]
+    Unsupported { label: &'static str, cure: &'static str },
+    #[error(
+        "the file is cut off {place}, before anything whole. Copy it again, or let the tool that \
+         writes it finish"
+    )]
+    CutOff { place: String },
+    #[error("the file is damaged {place}: {cause}. Copy it or record it again")]
+    Damaged { place: String, cause: String },
+    #[error("{what} is over the limit of {limit}. Record a shorter or simpler profile")]
+    OverLimit { what: String, limit: &'static str },
+    /// The caller's reader failed, or cancelled the import.
+    #[error(transparent)]
+    Read(io::Error),
+}
+
+/// Readers in between pass on only I/O errors, so an import error crosses them inside one.
+impl From<io::Error> for ImportError {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Read)
+    }
+}
+
+fn readable_formats() -> String {
+    ImportFormat::readable().map(|format| format.label).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,77 @@
+//! Every format that flamewatch writes.
+
+mod folded;
+mod name_tree;
+
+use std::io::{self, BufWriter, Write};
+
+use flamewatch_profile::Profile;
+
+/// A format that [`export`] writes.
+#[derive(Debug)]
+pub struct ExportFormat {
+    /// As in `--to NAME`.
+    pub name: &'static str,
+    /// Each with its leading dot. The first is the usual one.
+    pub extensions: &'static [&'static str],
+    pub media_type: &'static str,
+    pub label: &'static str,
+    /// What it cannot hold, to follow "Leaves out". Empty if it holds everything.
+    pub leaves_out: &'static str,
+    write: fn(&Profile, &ExportOptions, &mut dyn Write) -> io::Result<()>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ExportOptions {
+    /// Folded stacks and SVG start each stack with its thread's name.
+    pub by_thread: bool,
+    /// The heading of an SVG. If empty, what was profiled.
+    pub title: String,
+    /// Compresses the output. Set it where the file's name ends in `.gz`.
+    pub gzip: bool,
+}
+
+impl ExportFormat {
+    pub const ALL: &[Self] = &[Self {
+        name: "folded",
+        extensions: &[".folded", ".collapsed"],
+        media_type: "text/plain; charset=utf-8",
+        label: "Folded stacks",
+        leaves_out: "time, categories, files and lines, markers, counters and all but one metric",
+        write: folded::write,
+    }];
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::ALL.iter().find(|format| format.name == name)
+    }
+
+    /// By the longest extension that fits, in any letter case. Any may be followed by `.gz`.
+    pub fn for_file(file_name: &str) -> Option<&'static Self> {
+        let name = file_name.to_ascii_lowercase();
+        let unzipped = name.strip_suffix(".gz").unwrap_or(&name);
+        let all = Self::ALL.iter().flat_map(|f| f.extensions.iter().map(move |end| (f, end)));
+        all.filter(|(_, end)| name.ends_with(*end) || unzipped.ends_with(*end))
+            .max_by_key(|(_, end)| end.len())
+            .map(|(format, _)| format)
+    }
+}
+
+/// Writes all of `profile`, weighed by its default metric, and flushes `out`.
+pub fn export(
+    profile: &Profile,
+    format: &ExportFormat,
+    options: &ExportOptions,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let write = |out: &mut dyn Write| {
+        let mut out = BufWriter::with_capacity(64 << 10, out);
+        (format.write)(profile, options, &mut out)?;
+        out.flush()
+    };
+    if !options.gzip {
+        return write(out);
+    }
+    let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
+    write(&mut encoder)?;
+    encoder.finish()?.flush()
+}

@@ -1,0 +1,128 @@
+//! A profile's stacks, merged by function name: what folded stacks and SVG show.
+
+use std::io;
+
+use flamewatch_profile::{FrameId, Profile, StackId, StringId, ThreadId};
+use hashbrown::HashMap;
+
+/// Node 0 is the root, and parents come first.
+pub(super) struct NameTree {
+    names: Vec<String>,
+    name_ids: HashMap<String, u32>,
+    nodes: Vec<Node>,
+    children: HashMap<(u32, u32), u32>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    parent: u32,
+    name: u32,
+    weight: i64,
+}
+
+impl NameTree {
+    pub fn new(profile: &Profile, by_thread: bool) -> Self {
+        let mut tree = Self {
+            names: Vec::new(),
+            name_ids: HashMap::new(),
+            nodes: vec![Node::default()],
+            children: HashMap::new(),
+        };
+        let threads = profile.listed_threads();
+        let mut names = HashMap::new();
+        for threads in threads.chunks(if by_thread { 1 } else { usize::MAX }) {
+            let mut root = 0;
+            if by_thread {
+                let name = tree.name(&profile[threads[0]].label());
+                root = tree.child(0, name);
+            }
+            tree.add(profile, threads, root, &mut names);
+        }
+        tree
+    }
+
+    fn add(
+        &mut self,
+        profile: &Profile,
+        threads: &[ThreadId],
+        root: u32,
+        names: &mut HashMap<StringId, u32>,
+    ) {
+        let weights = profile.stack_weights(profile.meta.default_metric, threads, None);
+        let mut nodes: HashMap<StackId, u32> = HashMap::from([(StackId::ROOT, root)]);
+        let (mut unseen, mut chain): (Vec<StackId>, Vec<FrameId>) = Default::default();
+        for (leaf, &weight) in weights.iter().enumerate().filter(|&(_, &weight)| weight > 0) {
+            let mut stack = StackId::new(leaf);
+            while !nodes.contains_key(&stack) {
+                unseen.push(stack);
+                stack = profile[stack].parent;
+            }
+            let mut node = nodes[&stack];
+            while let Some(stack) = unseen.pop() {
+                chain.extend(profile.inline_chain(profile[stack].frame));
+                while let Some(frame) = chain.pop() {
+                    let text = profile[profile[frame].function].name;
+                    let name = *names.entry(text).or_insert_with(|| self.name(&profile[text]));
+                    node = self.child(node, name);
+                }
+                nodes.insert(stack, node);
+            }
+            if node == 0 {
+                let name = self.name("[no stack]");
+                node = self.child(0, name);
+            }
+            let total = &mut self.nodes[node as usize].weight;
+            *total = total.saturating_add(weight);
+        }
+    }
+
+    fn name(&mut self, name: &str) -> u32 {
+        *self.name_ids.entry(foldable(name)).or_insert_with_key(|name| {
+            self.names.push(name.clone());
+            self.names.len() as u32 - 1
+        })
+    }
+
+    fn child(&mut self, parent: u32, name: u32) -> u32 {
+        *self.children.entry((parent, name)).or_insert_with(|| {
+            self.nodes.push(Node { parent, name, weight: 0 });
+            self.nodes.len() as u32 - 1
+        })
+    }
+
+    /// Gives each stack that has weight, as names joined by `;`, in order of name.
+    pub fn fold(&self, mut line: impl FnMut(&str, i64) -> io::Result<()>) -> io::Result<()> {
+        let node = |id: u32| self.nodes[id as usize];
+        let name = |id: u32| self.names[node(id).name as usize].as_str();
+        let mut order: Vec<u32> = (1..self.nodes.len() as u32).collect();
+        order.sort_unstable_by_key(|&id| (node(id).parent, name(id)));
+        let children = |parent: u32| {
+            let first = order.partition_point(|&id| node(id).parent < parent);
+            order[first..].iter().copied().take_while(move |&id| node(id).parent == parent)
+        };
+        let mut text = String::new();
+        let mut open = vec![(children(0), 0)];
+        while let Some((siblings, length)) = open.last_mut() {
+            let Some(id) = siblings.next() else {
+                open.pop();
+                continue;
+            };
+            text.truncate(*length);
+            text.push_str(name(id));
+            if node(id).weight > 0 {
+                line(&text, node(id).weight)?;
+            }
+            text.push(';');
+            open.push((children(id), text.len()));
+        }
+        Ok(())
+    }
+}
+
+/// The format has no escapes: `;` would split the name, and a control character the line.
+fn foldable(name: &str) -> String {
+    let name = name
+        .replace(';', ":")
+        .replace(|c: char| c.is_control() || c > '\u{fffd}' && c <= '\u{ffff}', " ");
+    if name.trim().is_empty() { "[unknown]".into() } else { name.trim().into() }
+}

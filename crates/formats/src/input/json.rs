@@ -1,0 +1,159 @@
+//! Walks the outer arrays and objects of a JSON file, and leaves each value to serde_json.
+//!
+//! So only one value is in memory at a time, it can borrow its strings, and all that came before
+//! the end of a cut-off file is kept.
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::Text;
+use crate::error::{ImportError, Result};
+
+pub(crate) struct Json<'t, 'a>(pub &'t mut Text<'a>);
+
+impl Json<'_, '_> {
+    /// The first byte of what comes next, or `None` at the end.
+    #[inline]
+    pub fn peek(&mut self) -> Result<Option<u8>> {
+        loop {
+            match self.0.rest_bytes().first().copied() {
+                Some(byte) if byte.is_ascii_whitespace() => self.0.consume(1),
+                Some(byte) => return Ok(Some(byte)),
+                None if self.0.extend()? => {}
+                None => return Ok(None),
+            }
+        }
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> Result<bool> {
+        let found = self.peek()? == Some(byte);
+        self.0.consume(found.into());
+        Ok(found)
+    }
+
+    #[inline]
+    fn expect(&mut self, byte: u8) -> Result<()> {
+        match self.peek()? {
+            Some(found) if found == byte => {
+                self.0.consume(1);
+                Ok(())
+            }
+            Some(_) => Err(self.damaged(format!("expected `{}`", char::from(byte)))),
+            None => Err(self.cut_off()),
+        }
+    }
+
+    /// `element` must consume one value. `null` is an empty array, and a comma may trail.
+    #[inline]
+    pub fn array(&mut self, element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.sequence(b'[', b']', element)
+    }
+
+    /// `member` gets each key, and must consume its value.
+    pub fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
+        self.sequence(b'{', b'}', |json| {
+            let key: String = json.value()?;
+            json.expect(b':')?;
+            member(json, &key)
+        })
+    }
+
+    #[inline]
+    fn sequence(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut item: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if self.peek()? == Some(b'n') {
+            return self.value();
+        }
+        self.expect(open)?;
+        while !self.eat(close)? {
+            item(self)?;
+            if !self.eat(b',')? {
+                return self.expect(close);
+            }
+        }
+        Ok(())
+    }
+
+    /// The first key of the next object for which `choose` has an answer. Consumes nothing.
+    pub fn find_key<T>(&mut self, choose: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        self.0.look_ahead(|text| {
+            let mut json = Json(text);
+            json.expect(b'{')?;
+            while json.peek()? != Some(b'}') {
+                if let Some(answer) = choose(&json.value::<String>()?) {
+                    return Ok(Some(answer));
+                }
+                json.expect(b':')?;
+                json.skip()?;
+                json.eat(b',')?;
+            }
+            Ok(None)
+        })
+    }
+
+    pub fn value<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.parse(|text| first_value(text))
+    }
+
+    /// For values that borrow. `parse` starts with [`first_value`], and may run more than once.
+    #[inline]
+    pub fn parse<T>(&mut self, mut parse: impl FnMut(&str) -> Parsed<T>) -> Result<T> {
+        let is_number = matches!(self.peek()?, Some(b'0'..=b'9' | b'-'));
+        loop {
+            match parse(self.0.rest()) {
+                // A number at the window's end may go on.
+                Ok(Some((value, length))) if !is_number || length < self.0.rest().len() => {
+                    self.0.consume(length);
+                    return Ok(value);
+                }
+                Err(error) if !error.is_eof() => return Err(self.rejected(&error)),
+                _ if self.0.extend()? => {}
+                _ => return Err(self.cut_off()),
+            }
+        }
+    }
+
+    pub fn skip(&mut self) -> Result<()> {
+        self.skip_streaming(2)
+    }
+
+    fn skip_streaming(&mut self, levels: u8) -> Result<()> {
+        match self.peek()? {
+            Some(b'[') if levels > 0 => self.array(|json| json.skip_streaming(levels - 1)),
+            Some(b'{') if levels > 0 => self.object(|json, _| json.skip_streaming(levels - 1)),
+            _ => self.value::<IgnoredAny>().map(drop),
+        }
+    }
+
+    #[cold]
+    fn rejected(&self, error: &serde_json::Error) -> ImportError {
+        // serde_json counts lines from the start of the value.
+        let message = error.to_string();
+        self.damaged(message.rsplit_once(" at line ").map_or(&*message, |parts| parts.0).into())
+    }
+
+    #[cold]
+    pub fn damaged(&self, cause: String) -> ImportError {
+        ImportError::Damaged { place: format!("in the JSON at byte {}", self.0.offset()), cause }
+    }
+
+    #[cold]
+    fn cut_off(&self) -> ImportError {
+        let end = self.0.offset() + self.0.rest().len() as u64;
+        ImportError::CutOff { place: format!("in the middle of its JSON, at byte {end}") }
+    }
+}
+
+/// A value and the length of its text, or `None` if there is no text.
+pub(crate) type Parsed<T> = serde_json::Result<Option<(T, usize)>>;
+
+#[inline]
+pub(crate) fn first_value<'de, T: Deserialize<'de>>(text: &'de str) -> Parsed<T> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Ok(values.next().transpose()?.map(|value| (value, values.byte_offset())))
+}

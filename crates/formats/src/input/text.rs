@@ -1,0 +1,131 @@
+//! A window onto a file as text.
+
+use std::io::Read;
+
+use crate::error::{ImportError, Result};
+
+/// Small enough to stay in the processor's cache between reading and parsing.
+const CHUNK: usize = 128 << 10;
+const MAX_WINDOW: usize = 512 << 20;
+
+/// UTF-8, or UTF-16 with a byte order mark. Invalid bytes become U+FFFD.
+pub(crate) struct Text<'a> {
+    source: &'a mut dyn Read,
+    /// `None` once the source has ended.
+    decoder: Option<encoding_rs::Decoder>,
+    bytes: Vec<u8>,
+    window: String,
+    position: usize,
+    /// How many bytes of text came before the window.
+    dropped: u64,
+    /// Keeps what has been read, for [`Self::look_ahead`].
+    keep: bool,
+    line_number: u64,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(source: &'a mut dyn Read) -> Self {
+        Self {
+            source,
+            decoder: Some(encoding_rs::UTF_8.new_decoder()),
+            bytes: Vec::new(),
+            window: String::new(),
+            position: 0,
+            dropped: 0,
+            keep: false,
+            line_number: 0,
+        }
+    }
+
+    /// What has arrived and has not been consumed.
+    #[inline]
+    pub fn rest(&self) -> &str {
+        &self.window[self.position..]
+    }
+
+    #[inline]
+    pub fn rest_bytes(&self) -> &[u8] {
+        &self.window.as_bytes()[self.position..]
+    }
+
+    #[inline]
+    pub fn consume(&mut self, bytes: usize) {
+        self.position += bytes;
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.dropped + self.position as u64
+    }
+
+    /// Of the line that [`Self::line`] returned last, counted from 1.
+    pub fn line_number(&self) -> u64 {
+        self.line_number
+    }
+
+    /// Doubles the rest at least, so that parsing it again stays linear. False at the end.
+    #[cold]
+    pub fn extend(&mut self) -> Result<bool> {
+        if !self.keep {
+            self.window.drain(..self.position);
+            self.dropped += std::mem::take(&mut self.position) as u64;
+        }
+        let before = self.window.len();
+        if before > MAX_WINDOW {
+            let what = format!("the line or value at byte {}", self.offset());
+            return Err(ImportError::OverLimit { what, limit: "512 MiB" });
+        }
+        let goal = before + self.rest().len().max(1);
+        self.bytes.resize(CHUNK, 0);
+        while let Some(decoder) = self.decoder.as_mut().filter(|_| self.window.len() < goal) {
+            let count = self.source.read(&mut self.bytes)?;
+            self.window.reserve(decoder.max_utf8_buffer_length(count).unwrap_or(0));
+            // With that much room, all of the input is taken.
+            let _ = decoder.decode_to_string(&self.bytes[..count], &mut self.window, count == 0);
+            if count == 0 {
+                self.decoder = None;
+            }
+        }
+        Ok(self.window.len() > before)
+    }
+
+    /// The next line, without its end or trailing spaces.
+    #[inline]
+    pub fn line(&mut self) -> Result<Option<&str>> {
+        let length = loop {
+            match memchr::memchr(b'\n', self.rest_bytes()) {
+                Some(index) => break index + 1,
+                None if self.extend()? => {}
+                None if self.rest().is_empty() => return Ok(None),
+                None => break self.rest().len(),
+            }
+        };
+        self.line_number += 1;
+        self.position += length;
+        Ok(Some(self.window[self.position - length..self.position].trim_ascii_end()))
+    }
+
+    /// Runs `read`, then goes back as if it had read nothing.
+    pub fn look_ahead<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let before = (self.position, self.line_number, self.keep);
+        self.keep = true;
+        let result = read(self);
+        (self.position, self.line_number, self.keep) = before;
+        result
+    }
+
+    /// The first whole lines: enough to tell formats apart, however the input was split in reads.
+    pub fn head(&mut self) -> Result<&str> {
+        let length = self.look_ahead(|text| {
+            let start = text.position;
+            while text.position - start < CHUNK && text.line()?.is_some() {}
+            Ok::<_, ImportError>(text.position - start)
+        })?;
+        Ok(&self.rest()[..length])
+    }
+
+    /// The next `bytes` or a little less, without consuming them.
+    pub fn start(&mut self, bytes: usize) -> Result<&str> {
+        while self.rest().len() < bytes && self.extend()? {}
+        Ok(&self.rest()[..self.rest().floor_char_boundary(bytes)])
+    }
+}

@@ -1,0 +1,17 @@
+//! Internal to flamewatch: detects, imports and exports profile files.
+//!
+//! [`import`] reads any format in [`ImportFormat::ALL`] as it arrives, and [`export`] writes any in
+//! [`ExportFormat::ALL`]. Each format is a module behind a row of one of those tables.
+
+mod decimal;
+mod error;
+mod export;
+mod folded;
+mod import;
+mod input;
+mod table;
+
+pub use error::ImportError;
+pub use export::{ExportFormat, ExportOptions, export};
+pub use import::import;
+pub use table::ImportFormat;
