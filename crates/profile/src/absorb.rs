@@ -15,8 +15,10 @@ pub struct Part {
     /// On the source's clock. Slices are cut to it.
     pub range: Option<Range<Time>>,
     pub shift: Time,
-    /// By stack: whether its samples are copied. `None` means all.
+    /// By stack: whether its samples and slices are copied. `None` means all.
     pub stacks: Option<Vec<bool>>,
+    /// By tag set: whether its samples are copied. `None` means all.
+    pub tag_sets: Option<Vec<bool>>,
 }
 
 impl Profile {
@@ -94,6 +96,10 @@ impl Builder {
     }
 }
 
+fn keeps(kept: &Option<Vec<bool>>, row: usize) -> bool {
+    kept.as_ref().is_none_or(|kept| kept[row])
+}
+
 struct Copier<'a> {
     to: &'a mut Builder,
     from: &'a Profile,
@@ -135,8 +141,9 @@ impl Copier<'_> {
     fn samples(&mut self, from: &Samples) -> Samples {
         let (mut samples, mut weights) = (Samples::default(), Vec::new());
         for row in from.rows_in(&self.range) {
-            let stack = from.stacks()[row];
-            if self.part.stacks.as_ref().is_some_and(|kept| !kept[stack.index()]) {
+            let (stack, tags) = (from.stacks()[row], from.tags().get(row));
+            if !keeps(&self.part.stacks, stack.index()) || !keeps(&self.part.tag_sets, tags.index())
+            {
                 continue;
             }
             weights.clear();
@@ -145,13 +152,14 @@ impl Copier<'_> {
                 (metric, weight.saturating_mul(factor))
             }));
             let time = from.times()[row].saturating_add(self.part.shift);
-            samples.push(time, self.stack(stack), &weights, self.tags(from.tags().get(row)));
+            samples.push(time, self.stack(stack), &weights, self.tags(tags));
         }
         samples
     }
 
     fn slice(&mut self, slice: &Slice) -> Option<Slice> {
-        let Range { start, end } = self.cut(slice.start, slice.end)?;
+        let cut = self.cut(slice.start, slice.end);
+        let Range { start, end } = cut.filter(|_| keeps(&self.part.stacks, slice.stack.index()))?;
         Some(Slice {
             start,
             end,

@@ -49,6 +49,8 @@ pub struct Summary {
     pub categories: Vec<CategoryInfo>,
     /// In display order, as are their threads.
     pub processes: Vec<ProcessInfo>,
+    /// Some thread has both kernel and user slices.
+    pub can_merge_kernel: bool,
     pub warnings: Vec<WarningInfo>,
 }
 
@@ -67,6 +69,7 @@ pub struct CategoryInfo {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProcessInfo {
+    pub id: u32,
     pub pid: Option<i64>,
     pub name: String,
     pub threads: Vec<ThreadInfo>,
@@ -127,7 +130,7 @@ pub struct NodeLabel {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Flame {
-    /// In depth-first order. The first is the root, and those down to the zoomed node fill the width.
+    /// Parents come first. The first is the root, and those down to the zoomed node fill the width.
     pub boxes: Vec<FlameBox>,
     pub labels: Vec<NodeLabel>,
     /// The index of the zoomed box: the last node of the asked path that exists.
@@ -222,7 +225,7 @@ pub enum TrackData {
 pub struct Run {
     pub time: Range<i64>,
     pub count: u32,
-    /// The rest describes the longest of them.
+    /// The rest describes one of them: a match if there is one, and a long one.
     pub index: u32,
     pub name: u32,
     /// For a scheduler state: 0 running, 1 runnable, 2 blocked, 3 uninterruptible.

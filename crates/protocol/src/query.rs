@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Query {
-    Summary,
+    Summary { merge_kernel: bool },
     Totals { filter: Filter },
     Flame { filter: Filter, shape: Shape, window: FlameWindow },
     Tree { filter: Filter, shape: Shape, window: TreeWindow },
@@ -30,7 +30,7 @@ pub struct Filter {
     pub show_idle: bool,
     /// Nest kernel slices among the user slices.
     pub merge_kernel: bool,
-    /// Any letter case; commas separate alternatives.
+    /// Plain text in any letter case; `|` separates alternatives.
     pub search: String,
 }
 
@@ -79,7 +79,8 @@ pub struct FlameWindow {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TreeWindow {
-    /// What the user opened and closed, oldest first. The heaviest path starts open.
+    /// What the user opened and closed, oldest first. Each also opens its ancestors.
+    /// The heaviest path starts open.
     pub toggles: Vec<(NodePath, Toggle)>,
     pub rows: Range<u32>,
     pub selected: NodePath,
@@ -154,4 +155,19 @@ pub enum MarkerColumn {
     Median,
     P95,
     Max,
+}
+
+impl Query {
+    pub fn filter(&self) -> Option<&Filter> {
+        match self {
+            Self::Summary { .. } => None,
+            Self::Totals { filter }
+            | Self::Flame { filter, .. }
+            | Self::Tree { filter, .. }
+            | Self::Node { filter, .. }
+            | Self::Tracks { filter, .. }
+            | Self::Event { filter, .. }
+            | Self::Markers { filter, .. } => Some(filter),
+        }
+    }
 }

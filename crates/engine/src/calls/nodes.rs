@@ -1,0 +1,99 @@
+//! Maps stacks to call nodes. Stacks that differ only in addresses or lines share a node.
+
+use std::sync::Arc;
+
+use flamewatch_profile::{CategoryPair, Classifier, Frame, PairId, Profile};
+use flamewatch_protocol::NodeKey;
+use hashbrown::HashMap;
+
+/// Node 0 is the root, so 0 also means "none" in the links. Parents come before children.
+#[derive(Clone, Copy, Debug)]
+pub struct CallNode {
+    pub key: NodeKey,
+    pub parent: u32,
+    pub first_child: u32,
+    pub next_sibling: u32,
+    /// That of the first stack to reach it.
+    pub category: PairId,
+    pub inlined: bool,
+}
+
+impl CallNode {
+    pub fn new(key: NodeKey) -> Self {
+        let category = CategoryPair::Other.into();
+        Self { key, parent: 0, first_child: 0, next_sibling: 0, category, inlined: false }
+    }
+}
+
+/// Appends `node` as a child of `parent`.
+pub fn adopt(nodes: &mut Vec<CallNode>, parent: u32, node: CallNode) -> u32 {
+    let id = nodes.len() as u32;
+    let next_sibling = std::mem::replace(&mut nodes[parent as usize].first_child, id);
+    nodes.push(CallNode { parent, first_child: 0, next_sibling, ..node });
+    id
+}
+
+pub fn children(nodes: &[CallNode], parent: u32) -> impl Iterator<Item = u32> {
+    let first = nodes[parent as usize].first_child;
+    std::iter::successors(Some(first), |&node| Some(nodes[node as usize].next_sibling))
+        .take_while(|&node| node != 0)
+}
+
+pub struct CallNodes {
+    pub nodes: Arc<Vec<CallNode>>,
+    pub of_stack: Vec<u32>,
+    /// Some stacks that share a node differ in category.
+    pub has_mixed_categories: bool,
+    index: HashMap<(u32, NodeKey), u32>,
+}
+
+impl Default for CallNodes {
+    fn default() -> Self {
+        Self {
+            nodes: Arc::new(vec![CallNode::new(NodeKey::All)]),
+            of_stack: vec![0],
+            has_mixed_categories: false,
+            index: HashMap::new(),
+        }
+    }
+}
+
+impl CallNodes {
+    /// Adds the stacks that are new since the last call.
+    pub fn update(&mut self, profile: &Profile, classifier: &mut Classifier, fold_unnamed: bool) {
+        let new = self.of_stack.len()..profile.stacks.len();
+        if new.is_empty() {
+            return;
+        }
+        self.index.reserve(new.len());
+        let nodes = Arc::make_mut(&mut self.nodes);
+        let mut chain: Vec<&Frame> = Vec::new();
+        for stack in profile.stacks.range(new) {
+            chain.clear();
+            chain.extend(profile.inline_chain(stack.frame).map(|frame| &profile[frame]));
+            let frames = chain.iter().rev().copied();
+            let mut node = self.of_stack[stack.parent.index()];
+            for (frame, category) in
+                frames.clone().zip(classifier.along(profile, stack.parent, frames))
+            {
+                let function = &profile[frame.function];
+                let key = if fold_unnamed && function.unnamed {
+                    NodeKey::Unnamed(function.library.map(|library| library.0))
+                } else {
+                    NodeKey::Function(frame.function.0)
+                };
+                if !matches!(key, NodeKey::Unnamed(_)) || nodes[node as usize].key != key {
+                    let child = CallNode {
+                        category,
+                        inlined: frame.inline_depth > 0,
+                        ..CallNode::new(key)
+                    };
+                    node =
+                        *self.index.entry((node, key)).or_insert_with(|| adopt(nodes, node, child));
+                }
+                self.has_mixed_categories |= nodes[node as usize].category != category;
+            }
+            self.of_stack.push(node);
+        }
+    }
+}

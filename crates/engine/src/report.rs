@@ -1,0 +1,227 @@
+//! The figures of `flamewatch report`. Unlike the dashboard, it hides and folds nothing.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use flamewatch_profile::*;
+use flamewatch_protocol::{Filter, NodeKey, Roots};
+use serde::Serialize;
+
+use crate::calls::nodes::{CallNodes, children};
+use crate::calls::tree::CallTree;
+use crate::scope::Scope;
+use crate::search::Search;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub format: String,
+    pub metric: String,
+    pub unit: String,
+    pub metrics: Vec<String>,
+    pub samples: Amount,
+    pub weight: Amount,
+    pub duration_ms: Option<f64>,
+    pub slices: usize,
+    pub async_slices: usize,
+    pub kernel_slices: usize,
+    pub cpu_slices: usize,
+    pub markers: usize,
+    pub counters: usize,
+    pub threads: Vec<ThreadReport>,
+    /// By self weight, heaviest first.
+    pub functions: Vec<FunctionReport>,
+    /// Heaviest first.
+    pub categories: Vec<CategoryReport>,
+    pub warnings: Vec<WarningReport>,
+}
+
+/// Whole amounts stay exact past the 53 bits of a float.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Whole(i64),
+    Fractional(f64),
+}
+
+impl Amount {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Whole(amount) => amount as f64,
+            Self::Fractional(amount) => amount,
+        }
+    }
+
+    fn of(profile: &Profile, metric: Option<MetricId>, weight: i64) -> Self {
+        let metric = metric.map(|metric| &profile[metric]).filter(|metric| metric.decimals > 0);
+        metric.map_or(Self::Whole(weight), |metric| Self::Fractional(metric.value(weight)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ThreadReport {
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    pub name: String,
+    pub samples: Amount,
+    pub weight: Amount,
+    pub slices: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FunctionReport {
+    pub name: String,
+    pub library: Option<String>,
+    pub file: Option<String>,
+    pub category: String,
+    #[serde(rename = "self")]
+    pub self_weight: Amount,
+    pub total: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CategoryReport {
+    pub name: String,
+    pub weight: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WarningReport {
+    pub kind: String,
+    pub count: u64,
+    pub message: String,
+}
+
+/// By the profile's default metric. `top` limits the functions, and 0 means all.
+pub fn report(profile: &Profile, top: usize) -> Report {
+    let (filter, search) = (Filter { show_idle: true, ..Filter::default() }, Search::default());
+    let scope = Scope::new(profile, &filter, &search);
+    let mut classifier = Classifier::new(profile);
+    let mut nodes = CallNodes::default();
+    nodes.update(profile, &mut classifier, false);
+    let weights = scope.metric.map(|metric| profile.stack_weights(metric, &scope.threads, None));
+    let tree =
+        CallTree::new(&scope, &classifier, &nodes, &weights.unwrap_or_default(), Roots::Merged);
+
+    let counted = profile.metric_named(Metric::SAMPLES);
+    let sample_count = |id: ThreadId| {
+        counted
+            .map_or(profile[id].samples.len() as i64, |metric| thread_weight(profile, metric, id))
+    };
+    let count =
+        |of: &dyn Fn(&Thread) -> usize| profile.threads.iter().map(|thread| of(thread)).sum();
+    let is_running = |slice: &&StateSlice| matches!(slice.state, State::Running { .. });
+    let threads = profile.listed_threads().into_iter().map(|id| ThreadReport {
+        pid: profile[profile[id].process].pid,
+        tid: profile[id].tid,
+        name: profile[id].label(),
+        samples: Amount::of(profile, counted, sample_count(id)),
+        weight: Amount::of(
+            profile,
+            scope.metric,
+            scope.metric.map_or(0, |metric| thread_weight(profile, metric, id)),
+        ),
+        slices: profile[id].slice_count(Lane::User),
+    });
+    let warnings = profile.warnings.iter().cloned();
+    Report {
+        format: profile.meta.format.clone(),
+        metric: scope.metric.map_or(Metric::SAMPLES, |metric| &profile[metric].name).into(),
+        unit: scope.metric.map_or(Metric::SAMPLES, |metric| &profile[metric].unit).into(),
+        metrics: profile.metrics.iter().map(|metric| metric.name.clone()).collect(),
+        samples: Amount::of(
+            profile,
+            counted,
+            scope.threads.iter().map(|&id| sample_count(id)).fold(0, i64::saturating_add),
+        ),
+        weight: Amount::of(profile, scope.metric, tree.total[0]),
+        duration_ms: profile
+            .bounds()
+            .map(|bounds| bounds.end.saturating_sub(bounds.start) as f64 / 1e6),
+        slices: count(&|thread| thread.slice_count(Lane::User)),
+        async_slices: count(&|thread| thread.slice_count(Lane::Async)),
+        kernel_slices: count(&|thread| thread.slice_count(Lane::Kernel)),
+        cpu_slices: count(&|thread| thread.states.iter().filter(is_running).count()),
+        markers: count(&|thread| thread.markers.len()),
+        counters: profile.counters.len(),
+        threads: threads.collect(),
+        functions: functions(&scope, &tree, top),
+        categories: categories(&scope, &tree),
+        warnings: warnings
+            .map(|Warning { kind, count, message }| WarningReport { kind, count, message })
+            .collect(),
+    }
+}
+
+fn thread_weight(profile: &Profile, metric: MetricId, thread: ThreadId) -> i64 {
+    let mut sum = 0i64;
+    profile.each_weight(metric, thread, None, |_, weight| sum = sum.saturating_add(weight));
+    sum
+}
+
+#[derive(Clone, Copy, Default)]
+struct FunctionSums {
+    own: i64,
+    total: i64,
+    /// How many of its nodes the walk is inside. Only the outermost adds to the total.
+    open: u32,
+    heaviest_node: Option<usize>,
+}
+
+fn functions(scope: &Scope, tree: &CallTree, top: usize) -> Vec<FunctionReport> {
+    let profile = scope.profile;
+    let mut sums = vec![FunctionSums::default(); profile.functions.len()];
+    let mut waiting: Vec<(u32, bool)> = children(&tree.nodes, 0).map(|node| (node, true)).collect();
+    while let Some((id, is_entering)) = waiting.pop() {
+        let node = id as usize;
+        let NodeKey::Function(function) = tree.nodes[node].key else { continue };
+        let sums = &mut sums[function as usize];
+        if !is_entering {
+            sums.open -= 1;
+        } else if tree.total[node] != 0 {
+            sums.own = sums.own.saturating_add(tree.own[node]);
+            sums.total =
+                sums.total.saturating_add(if sums.open == 0 { tree.total[node] } else { 0 });
+            sums.open += 1;
+            if sums.heaviest_node.is_none_or(|heaviest| tree.total[node] > tree.total[heaviest]) {
+                sums.heaviest_node = Some(node);
+            }
+            waiting.push((id, false));
+            waiting.extend(children(&tree.nodes, id).map(|child| (child, true)));
+        }
+    }
+    let mut used: Vec<(&Function, FunctionSums, usize)> = profile
+        .functions
+        .iter()
+        .zip(sums)
+        .filter_map(|(f, sums)| Some((f, sums, sums.heaviest_node?)))
+        .collect();
+    used.sort_by_key(|(function, sums, _)| {
+        (Reverse(sums.own), Reverse(sums.total), &profile[function.name])
+    });
+    used.truncate(if top == 0 { usize::MAX } else { top });
+    used.into_iter()
+        .map(|(function, sums, node)| FunctionReport {
+            name: profile[function.name].into(),
+            library: function.library.map(|library| profile[library].name.clone()),
+            file: Some(profile[function.file].to_owned()).filter(|file| !file.is_empty()),
+            category: profile.categories.label(scope.category(tree.category[node])).into(),
+            self_weight: Amount::of(profile, scope.metric, sums.own),
+            total: Amount::of(profile, scope.metric, sums.total),
+        })
+        .collect()
+}
+
+fn categories(scope: &Scope, tree: &CallTree) -> Vec<CategoryReport> {
+    let mut sums: BTreeMap<&str, i64> = BTreeMap::new();
+    for leaf in &tree.leaves {
+        let sum =
+            sums.entry(scope.profile.categories.label(scope.category(leaf.category))).or_default();
+        *sum = sum.saturating_add(leaf.weight);
+    }
+    let mut sums: Vec<(&str, i64)> = sums.into_iter().collect();
+    sums.sort_by_key(|&(_, weight)| Reverse(weight));
+    let amount = |weight| Amount::of(scope.profile, scope.metric, weight);
+    sums.into_iter()
+        .map(|(name, weight)| CategoryReport { name: name.into(), weight: amount(weight) })
+        .collect()
+}

@@ -1,0 +1,68 @@
+//! Which functions a search matches.
+
+use flamewatch_profile::{FunctionId, LibraryId, Profile};
+use flamewatch_protocol::NodeKey;
+use regex::{Regex, RegexBuilder};
+
+/// Matches a function's name, library or source file, in any letter case.
+#[derive(Default)]
+pub struct Search {
+    text: String,
+    pattern: Option<Regex>,
+    libraries: Vec<bool>,
+    functions: Vec<bool>,
+}
+
+impl Search {
+    /// Only new functions are tried, unless the text has changed.
+    pub fn update(&mut self, profile: &Profile, text: &str) -> Result<(), String> {
+        if self.text != text {
+            *self = Self { text: text.into(), pattern: compile(text)?, ..Self::default() };
+        }
+        let Some(pattern) = &self.pattern else { return Ok(()) };
+        let new = profile.libraries.range(self.libraries.len()..profile.libraries.len());
+        self.libraries.extend(new.map(|library| pattern.is_match(&library.name)));
+        let new = profile.functions.range(self.functions.len()..profile.functions.len());
+        self.functions.extend(new.map(|function| {
+            pattern.is_match(&profile[function.name])
+                || function.library.is_some_and(|library| self.libraries[library.index()])
+                || pattern.is_match(file_name(&profile[function.file]))
+        }));
+        Ok(())
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.pattern.is_some()
+    }
+
+    pub fn matches_text(&self, text: &str) -> bool {
+        self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(text))
+    }
+
+    pub fn matches_function(&self, function: FunctionId) -> bool {
+        self.functions.get(function.index()) == Some(&true)
+    }
+
+    pub fn matches_node(&self, key: NodeKey) -> bool {
+        match key {
+            NodeKey::Function(id) => self.matches_function(FunctionId(id)),
+            NodeKey::Unnamed(Some(id)) => self.libraries.get(LibraryId(id).index()) == Some(&true),
+            _ => false,
+        }
+    }
+}
+
+/// Folders are left out: they are shared by too much to tell functions apart.
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn compile(text: &str) -> Result<Option<Regex>, String> {
+    let terms = text.split('|').map(str::trim).filter(|term| !term.is_empty());
+    let terms: Vec<String> = terms.map(regex::escape).collect();
+    if terms.is_empty() {
+        return Ok(None);
+    }
+    let pattern = RegexBuilder::new(&terms.join("|")).case_insensitive(true).build();
+    pattern.map(Some).map_err(|_| "The search text is too long. Shorten it.".into())
+}

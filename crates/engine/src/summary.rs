@@ -1,0 +1,96 @@
+//! What a profile holds, for the parts of the page that no selection changes.
+
+use flamewatch_profile::*;
+use flamewatch_protocol::*;
+use hashbrown::HashMap;
+
+use crate::timeline::graph::BlockSums;
+use flamewatch_profile::Lane;
+
+pub fn summary(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums) -> Summary {
+    let meta = &profile.meta;
+    let mut metrics: Vec<MetricInfo> = profile
+        .metrics
+        .iter()
+        .map(|m| MetricInfo { name: m.name.clone(), unit: m.unit.clone() })
+        .collect();
+    if let Some(up_to_default) = metrics.get_mut(..=meta.default_metric.index()) {
+        up_to_default.rotate_right(1);
+    }
+    let categories = (0..profile.categories.count() as u16).map(CategoryId).map(|id| {
+        let (label, color) = (profile.categories.label(id), profile.categories.color(id));
+        CategoryInfo { label: label.into(), rgb: palette::shades(color, label) }
+    });
+    let named = [("Program", &meta.product), ("Format", &meta.format)];
+    let named = named
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(k, v)| (k.into(), v.clone()));
+    let has_both = |thread: &Thread| {
+        !thread.rows(Lane::Kernel).is_empty() && !thread.rows(Lane::User).is_empty()
+    };
+    Summary {
+        facts: named.chain(meta.facts.iter().cloned()).collect(),
+        bounds: profile.bounds(),
+        origin: meta.origin,
+        interval: meta.interval,
+        paused: profile.paused.clone(),
+        metrics,
+        categories: categories.collect(),
+        processes: processes(profile, classifier, sums),
+        can_merge_kernel: profile.threads.iter().any(|thread| has_both(thread)),
+        warnings: profile
+            .warnings
+            .iter()
+            .map(|w| WarningInfo { count: w.count, message: w.message.clone() })
+            .collect(),
+    }
+}
+
+fn processes(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums) -> Vec<ProcessInfo> {
+    let mut list = ProcessList { profile, infos: Vec::new(), places: HashMap::new() };
+    let counted = profile.metric_named(Metric::SAMPLES);
+    for id in profile.listed_threads() {
+        let thread = &profile[id];
+        let busy = counted
+            .map(|metric| profile[metric].value(sums.busy_weight(profile, classifier, id, metric)));
+        let slices: usize = Lane::ALL.iter().map(|&lane| thread.slice_count(lane)).sum();
+        list.info(thread.process).threads.push(ThreadInfo {
+            id: id.0,
+            tid: thread.tid,
+            label: thread.label(),
+            samples: thread.samples.len() as u64,
+            busy_samples: busy.map_or(thread.samples.len() as u64, |weight| weight.ceil() as u64),
+            per_cpu: thread.per_cpu,
+            rows: Lane::ALL.map(|lane| thread.rows(lane).len() as u32),
+            events: (slices + thread.markers.len()) as u64,
+            has_markers: !thread.markers.is_empty(),
+            has_states: !thread.states.is_empty(),
+        });
+    }
+    for (id, counter) in
+        (0..).zip(&profile.counters).filter(|(_, counter)| !counter.points.is_empty())
+    {
+        let info = CounterInfo { id, name: counter.name.clone(), unit: counter.unit.clone() };
+        list.info(counter.process).counters.push(info);
+    }
+    list.infos
+}
+
+/// Processes in the order of their first use.
+struct ProcessList<'a> {
+    profile: &'a Profile,
+    infos: Vec<ProcessInfo>,
+    places: HashMap<ProcessId, usize>,
+}
+
+impl ProcessList<'_> {
+    fn info(&mut self, id: ProcessId) -> &mut ProcessInfo {
+        let place = *self.places.entry(id).or_insert_with(|| {
+            let Process { pid, name, .. } = self.profile[id].clone();
+            self.infos.push(ProcessInfo { id: id.0, pid, name, ..ProcessInfo::default() });
+            self.infos.len() - 1
+        });
+        &mut self.infos[place]
+    }
+}
