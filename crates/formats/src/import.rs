@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::Read;
 
-use flamewatch_profile::{Profile, Warning};
+use flamewatch_profile::{Builder, Profile, Warning};
 
 use crate::error::{ImportError, Result};
 use crate::input::{Json, Text, unpack};
@@ -35,7 +35,22 @@ fn import_dyn(input: Box<dyn Read + '_>) -> Result<Profile> {
 
 const CUT_OFF: &str = "cut_off";
 
-pub(crate) fn cut_off_warning() -> Warning {
+/// Passes on `result`, unless it says that the file ends early and something of it is whole.
+pub(crate) fn keep_if_cut_off(
+    builder: &mut Builder,
+    result: Result<()>,
+    has_data: bool,
+) -> Result<()> {
+    match result {
+        Err(ImportError::CutOff { .. }) if has_data => {
+            builder.warnings().push(cut_off_warning());
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+fn cut_off_warning() -> Warning {
     let message = "The file ends early, so it may have been cut off. All that is whole was kept.";
     Warning { kind: CUT_OFF.into(), count: 1, message: message.into() }
 }

@@ -3,13 +3,19 @@
 //! [`import`] reads any format in [`ImportFormat::ALL`] as it arrives, and [`export`] writes any in
 //! [`ExportFormat::ALL`]. Each format is a module behind a row of one of those tables.
 
+mod arguments;
 mod decimal;
 mod error;
 mod export;
+mod firefox;
 mod folded;
 mod import;
 mod input;
+mod names;
+mod perf_script;
 mod table;
+mod tasks;
+mod time;
 
 pub use error::ImportError;
 pub use export::{ExportFormat, ExportOptions, export};

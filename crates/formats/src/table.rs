@@ -163,6 +163,16 @@ impl ImportFormat {
                 Lines(is_dtrace),
                 "Run `inferno-collapse-dtrace FILE > profile.folded`, and open that",
             ),
+            readable(
+                "Firefox profiles (Gecko and processed, so samply's too)",
+                Json(firefox::recognise),
+                Reader::Text(firefox::read),
+            ),
+            readable(
+                "perf script text",
+                Lines(perf_script::recognise),
+                Reader::Text(perf_script::read),
+            ),
             readable("folded stacks", Lines(folded::recognise), Reader::Text(folded::read)),
         ]
     };

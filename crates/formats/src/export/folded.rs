@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use flamewatch_profile::Profile;
 
 use super::ExportOptions;
-use super::name_tree::NameTree;
+use super::name_tree::{NameTree, foldable};
 use crate::decimal::Decimal;
 
 pub(super) fn write(
@@ -14,6 +14,6 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let decimals = profile[profile.meta.default_metric].decimals;
-    let tree = NameTree::new(profile, options.by_thread);
+    let tree = NameTree::new(profile, options.by_thread, foldable);
     tree.fold(|stack, weight| writeln!(out, "{stack} {}", Decimal(weight, decimals)))
 }

@@ -2,6 +2,7 @@
 
 mod folded;
 mod name_tree;
+mod svg;
 
 use std::io::{self, BufWriter, Write};
 
@@ -32,14 +33,24 @@ pub struct ExportOptions {
 }
 
 impl ExportFormat {
-    pub const ALL: &[Self] = &[Self {
-        name: "folded",
-        extensions: &[".folded", ".collapsed"],
-        media_type: "text/plain; charset=utf-8",
-        label: "Folded stacks",
-        leaves_out: "time, categories, files and lines, markers, counters and all but one metric",
-        write: folded::write,
-    }];
+    pub const ALL: &[Self] = &[
+        Self {
+            name: "folded",
+            extensions: &[".folded", ".collapsed"],
+            media_type: "text/plain; charset=utf-8",
+            label: "Folded stacks",
+            leaves_out: "time, categories, files and lines, markers, counters and all but one metric",
+            write: folded::write,
+        },
+        Self {
+            name: "svg",
+            extensions: &[".svg"],
+            media_type: "image/svg+xml",
+            label: "SVG flame graph",
+            leaves_out: "time, files and lines, markers, counters and all but one metric",
+            write: svg::write,
+        },
+    ];
 
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::ALL.iter().find(|format| format.name == name)

@@ -7,6 +7,8 @@ use hashbrown::HashMap;
 
 /// Node 0 is the root, and parents come first.
 pub(super) struct NameTree {
+    /// Makes a name fit for the output.
+    spell: fn(&str) -> String,
     names: Vec<String>,
     name_ids: HashMap<String, u32>,
     nodes: Vec<Node>,
@@ -21,8 +23,9 @@ struct Node {
 }
 
 impl NameTree {
-    pub fn new(profile: &Profile, by_thread: bool) -> Self {
+    pub fn new(profile: &Profile, by_thread: bool, spell: fn(&str) -> String) -> Self {
         let mut tree = Self {
+            spell,
             names: Vec::new(),
             name_ids: HashMap::new(),
             nodes: vec![Node::default()],
@@ -77,7 +80,7 @@ impl NameTree {
     }
 
     fn name(&mut self, name: &str) -> u32 {
-        *self.name_ids.entry(foldable(name)).or_insert_with_key(|name| {
+        *self.name_ids.entry((self.spell)(name)).or_insert_with_key(|name| {
             self.names.push(name.clone());
             self.names.len() as u32 - 1
         })
@@ -120,7 +123,7 @@ impl NameTree {
 }
 
 /// The format has no escapes: `;` would split the name, and a control character the line.
-fn foldable(name: &str) -> String {
+pub(super) fn foldable(name: &str) -> String {
     let name = name
         .replace(';', ":")
         .replace(|c: char| c.is_control() || c > '\u{fffd}' && c <= '\u{ffff}', " ");

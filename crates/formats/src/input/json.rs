@@ -100,6 +100,36 @@ impl Json<'_, '_> {
         self.parse(|text| first_value(text))
     }
 
+    /// An array of small values.
+    pub fn list<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
+        let mut list = Vec::new();
+        self.array(|json| json.value().map(|value| list.push(value)))?;
+        Ok(list)
+    }
+
+    /// Takes a number, or a flag as 0 or 1, and leaves any other value.
+    #[inline]
+    pub fn number(&mut self) -> Result<Option<f64>> {
+        match self.peek()? {
+            Some(b'0'..=b'9' | b'-') => {}
+            Some(b't' | b'f') => return self.value().map(|flag: bool| Some(flag.into())),
+            _ => return Ok(None),
+        }
+        // Most cells of most tables are short whole numbers.
+        let mut whole = 0u64;
+        for (length, &byte) in self.0.rest_bytes().iter().take(16).enumerate() {
+            match byte {
+                b'0'..=b'9' => whole = whole * 10 + u64::from(byte - b'0'),
+                b',' | b']' => {
+                    self.0.consume(length);
+                    return Ok(Some(whole as f64));
+                }
+                _ => break,
+            }
+        }
+        self.value().map(Some)
+    }
+
     /// For values that borrow. `parse` starts with [`first_value`], and may run more than once.
     #[inline]
     pub fn parse<T>(&mut self, mut parse: impl FnMut(&str) -> Parsed<T>) -> Result<T> {
@@ -126,6 +156,10 @@ impl Json<'_, '_> {
         match self.peek()? {
             Some(b'[') if levels > 0 => self.array(|json| json.skip_streaming(levels - 1)),
             Some(b'{') if levels > 0 => self.object(|json, _| json.skip_streaming(levels - 1)),
+            Some(b'n') if self.0.rest_bytes().starts_with(b"null") => {
+                self.0.consume(4);
+                Ok(())
+            }
             _ => self.value::<IgnoredAny>().map(drop),
         }
     }

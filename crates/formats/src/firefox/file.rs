@@ -1,0 +1,200 @@
+//! Either Firefox format as it was written. Keys come in any order and tables refer to each other,
+//! so all is read before anything is converted.
+
+use std::borrow::Cow;
+
+use flamewatch_profile::{StringId, Strings};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::table::Table;
+use crate::error::Result;
+use crate::input::{Json, Text, first_value};
+
+const MAX_NESTING: u8 = 16;
+
+/// A processed profile, or one process of a Gecko profile.
+#[derive(Default)]
+pub(super) struct File {
+    pub meta: Value,
+    pub libs: Vec<Lib>,
+    pub shared: Tables,
+    pub threads: Vec<Thread>,
+    pub counters: Vec<Counter>,
+    pub paused: Vec<PausedRange>,
+    pub processes: Vec<File>,
+    /// It was inside a recording of Firefox's old Performance panel.
+    pub from_devtools: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Thread {
+    /// The members that are strings, numbers or flags.
+    pub about: Value,
+    pub libs: Vec<Lib>,
+    pub tables: Tables,
+    pub samples: Table,
+    pub markers: Table,
+    pub paused: Vec<PausedRange>,
+    pub allocations: usize,
+}
+
+/// Each belongs to a thread in older versions, and is shared in newer ones.
+#[derive(Default)]
+pub(super) struct Tables {
+    pub strings: StringArray,
+    pub stacks: Table,
+    pub frames: Table,
+    pub functions: Table,
+    pub resources: Table,
+    pub sources: Table,
+}
+
+#[derive(Default)]
+pub(super) struct StringArray(Strings);
+
+#[derive(Default)]
+pub(super) struct Counter {
+    pub about: Value,
+    pub samples: Table,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Lib {
+    pub name: Option<String>,
+    pub path: Option<String>,
+    pub code_id: Option<String>,
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PausedRange {
+    pub start_time: Option<f64>,
+    pub end_time: Option<f64>,
+}
+
+impl File {
+    /// After an error, `self` holds the threads that were whole.
+    pub fn read(&mut self, json: &mut Json, depth: u8) -> Result<()> {
+        if depth > MAX_NESTING {
+            return Err(json.damaged(format!("processes nest more than {MAX_NESTING} deep")));
+        }
+        json.object(|json, key| match key {
+            "meta" => json.value().map(|meta| self.meta = meta),
+            "libs" => maybe_quoted(json, |json| json.list()).map(|libs| self.libs = libs),
+            "shared" => json.object(|json, key| self.shared.read_member(json, key)),
+            "pausedRanges" => json.list().map(|paused| self.paused = paused),
+            "counters" => json.array(|json| {
+                let mut counter = Counter::default();
+                counter.read(json, false).map(|()| self.counters.push(counter))
+            }),
+            "processes" => json.array(|json| self.read_process(json, depth)),
+            "threads" => json.array(|json| match json.peek()? {
+                Some(b'"') => self.read_process(json, depth),
+                _ => Thread::read(json).map(|thread| self.threads.push(thread)),
+            }),
+            "profile" => {
+                self.from_devtools = true;
+                self.read(json, depth + 1)
+            }
+            _ => json.skip(),
+        })
+    }
+
+    fn read_process(&mut self, json: &mut Json, depth: u8) -> Result<()> {
+        let mut process = Self::default();
+        let result = maybe_quoted(json, |json| process.read(json, depth + 1));
+        self.processes.push(process);
+        result
+    }
+
+    pub fn has_threads(&self) -> bool {
+        !self.threads.is_empty() || self.processes.iter().any(Self::has_threads)
+    }
+}
+
+/// The oldest versions put some JSON inside strings.
+fn maybe_quoted<T>(json: &mut Json, read: impl FnOnce(&mut Json) -> Result<T>) -> Result<T> {
+    if json.peek()? != Some(b'"') {
+        return read(json);
+    }
+    let inner: String = json.value()?;
+    read(&mut Json(&mut Text::new(&mut inner.as_bytes())))
+}
+
+impl Thread {
+    fn read(json: &mut Json) -> Result<Self> {
+        let mut thread = Self::default();
+        json.object(|json, key| match key {
+            "name" | "processName" | "processType" | "pid" | "tid" | "processStartupTime" => {
+                json.value().map(|value| thread.about[key] = value)
+            }
+            "libs" => json.list().map(|libs| thread.libs = libs),
+            "samples" => Table::read(json).map(|table| thread.samples = table),
+            "markers" => Table::read(json).map(|table| thread.markers = table),
+            "pausedRanges" => json.list().map(|paused| thread.paused = paused),
+            "jsAllocations" | "nativeAllocations" => {
+                Table::read(json).map(|table| thread.allocations += table["stack"].len())
+            }
+            _ => thread.tables.read_member(json, key),
+        })?;
+        Ok(thread)
+    }
+}
+
+impl Tables {
+    fn read_member(&mut self, json: &mut Json, key: &str) -> Result<()> {
+        let table = match key {
+            "stringTable" | "stringArray" => return json.array(|json| self.strings.read_one(json)),
+            "stackTable" => &mut self.stacks,
+            "frameTable" => &mut self.frames,
+            "funcTable" => &mut self.functions,
+            "resourceTable" => &mut self.resources,
+            "sources" => &mut self.sources,
+            _ => return json.skip(),
+        };
+        Table::read(json).map(|read| *table = read)
+    }
+}
+
+impl StringArray {
+    fn read_one(&mut self, json: &mut Json) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
+        json.parse(|text| {
+            let string = first_value::<Option<Borrowed>>(text)?;
+            Ok(string.map(|(s, length)| (self.0.push(s.as_ref().map_or("", |s| &s.0)), length)))
+        })?;
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.count() == 1
+    }
+
+    /// Empty if there is no such string.
+    pub fn get(&self, index: Option<usize>) -> &str {
+        // Row 0 of `Strings` is taken.
+        let index = index.filter(|&index| index < self.0.count() - 1);
+        index.map_or("", |index| &self.0[StringId::new(index + 1)])
+    }
+}
+
+impl Counter {
+    /// Before Gecko 29 and processed 48, the samples are in a group or a list of one group.
+    fn read(&mut self, json: &mut Json, in_group: bool) -> Result<()> {
+        json.object(|json, key| match key {
+            "samples" => Table::read(json).map(|table| self.samples = table),
+            _ if in_group => json.skip(),
+            "sample_groups" | "sampleGroups" => match json.peek()? {
+                Some(b'[') => json.array(|json| self.read(json, true)),
+                _ => self.read(json, true),
+            },
+            _ => json.value().map(|value| self.about[key] = value),
+        })
+    }
+}

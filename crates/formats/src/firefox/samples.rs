@@ -1,0 +1,139 @@
+//! Converts a thread's samples, and a process's counters.
+
+use flamewatch_profile::{Builder, Metric, Point, ProcessId, StackId, TagsId, ThreadId, Time};
+use serde_json::Value;
+
+use super::Clock;
+use super::file::Counter;
+use super::stacks::warn_of_broken_links;
+use super::table::Table;
+
+const CPU: &str = "cpu";
+const COUNTS: &str = "weight";
+const FRACTION_DECIMALS: u8 = 6;
+
+/// The nanoseconds in one unit of `threadCPUDelta`. Windows counts cycles, which are no time.
+pub(super) fn cpu_unit(meta: &Value) -> Option<f64> {
+    match meta["sampleUnits"]["threadCPUDelta"].as_str()? {
+        "ns" => Some(1.0),
+        "µs" => Some(1e3),
+        _ => None,
+    }
+}
+
+/// The name and unit of the metric for a table's `weight` column, and the factor to that unit.
+fn weight_kind(table: &Table) -> (&'static str, &'static str, f64) {
+    match table.setting("weightType") {
+        Some("tracing-ms") => ("time", Metric::NANOSECONDS, 1e6),
+        Some("bytes") => (Metric::BYTES, Metric::BYTES, 1.0),
+        _ => (COUNTS, Metric::SAMPLES, 1.0),
+    }
+}
+
+/// Call it for all threads before adding samples: one weighted thread makes all of them count.
+pub(super) fn declare_weights(builder: &mut Builder, table: &Table) {
+    let ((name, unit, factor), weights) = (weight_kind(table), &table["weight"]);
+    if weights.numbers().any(|weight| weight != 1.0 || name != COUNTS) {
+        let metric = builder.metric(name, unit);
+        builder.meta().default_metric = metric;
+        if factor == 1.0 && weights.numbers().any(|weight| weight.fract() != 0.0) {
+            builder.widen_metric(metric, FRACTION_DECIMALS);
+        }
+    }
+}
+
+pub(super) fn add_samples(
+    builder: &mut Builder,
+    thread: ThreadId,
+    table: &Table,
+    stacks: &[StackId],
+    clock: Clock,
+    cpu_unit: Option<f64>,
+) {
+    let [stack, weight, cpu_delta] = ["stack", "weight", "threadCPUDelta"].map(|name| &table[name]);
+    let count = builder.sample_count_metric();
+    let (name, _, factor) = weight_kind(table);
+    let own = builder.profile().metric_named(name);
+    let own = own.map(|id| (id, factor * 10f64.powi(builder.profile()[id].decimals.into())));
+    let cpu_unit = cpu_unit.filter(|_| cpu_delta.numbers().any(|delta| delta > 0.0));
+    let cpu = cpu_unit.map(|unit| (builder.metric(CPU, Metric::NANOSECONDS), unit));
+
+    let (mut broken, mut untimed) = (0, 0);
+    let samples = &mut builder.thread(thread).samples;
+    for (row, time) in times(table, clock).take(stack.len()).enumerate() {
+        let Some(time) = time else {
+            untimed += 1;
+            continue;
+        };
+        let stack = stack.index(row).map_or(Some(StackId::ROOT), |i| stacks.get(i).copied());
+        broken += u64::from(stack.is_none());
+        let scaled = |metric: Option<_>, value: f64| {
+            metric.map_or((count, 1), |(id, unit): (_, f64)| (id, (value * unit).round() as i64))
+        };
+        // The first delta covers the time before the profile began.
+        let cpu_time = cpu_delta.number(row).filter(|_| row > 0).unwrap_or(0.0);
+        let weights =
+            [(count, 1), scaled(own, weight.number(row).unwrap_or(1.0)), scaled(cpu, cpu_time)];
+        samples.push(time, stack.unwrap_or(StackId::ROOT), &weights, TagsId::NONE);
+    }
+    warn_of_broken_links(builder, broken);
+    warn_of_untimed_rows(builder, untimed);
+}
+
+pub(super) fn warn_of_untimed_rows(builder: &mut Builder, count: u64) {
+    builder.warn("skipped_rows", count, || "Rows with no valid time were left out.".into());
+}
+
+/// Goes on for ever: rows past the end have no time.
+fn times(table: &Table, clock: Clock) -> impl Iterator<Item = Option<Time>> {
+    let (time, delta, mut sum) = (&table["time"], &table["timeDeltas"], 0.0);
+    (0..).map(move |row| match delta.number(row) {
+        Some(delta) => {
+            sum += delta;
+            clock.at(sum)
+        }
+        None => clock.at(time.number(row)?),
+    })
+}
+
+/// Each count is the change since the one before. Some are shown as their sum, others as a rate.
+pub(super) fn add_counter(
+    builder: &mut Builder,
+    process: ProcessId,
+    counter: &Counter,
+    clock: Clock,
+    cpu_unit: Option<f64>,
+) {
+    const JOULES_PER_PICOWATT_HOUR: f64 = 3600e-12;
+    let text = |value| Value::as_str(value).unwrap_or_default();
+    let (about, display) = (&counter.about, &counter.about["display"]);
+    let name = text(&about["name"]);
+    let (name, unit, rate) = match (text(&about["category"]), cpu_unit) {
+        ("Memory", _) => (name, Metric::BYTES, None),
+        ("CPU", Some(unit)) if name == "processCPU" => ("CPU", "percent", Some(unit * 1e-7)),
+        ("CPU", None) if name == "processCPU" => ("CPU", "cycles per second", Some(1.0)),
+        ("power", _) => (name, "watts", Some(JOULES_PER_PICOWATT_HOUR)),
+        ("Bandwidth", _) => (name, "bytes per second", Some(1.0)),
+        _ if display["graphType"] == "line-rate" => (name, "per second", Some(1.0)),
+        _ => (name, text(&display["unit"]), None),
+    };
+    let counts = &counter.samples["count"];
+    let (mut points, mut sum, mut previous) = (Vec::new(), 0.0, None);
+    for (row, time) in times(&counter.samples, clock).take(counts.len()).enumerate() {
+        let (Some(time), Some(count)) = (time, counts.number(row)) else { continue };
+        sum += count;
+        match (rate, previous.replace(time)) {
+            (None, _) => points.push(Point { time, value: sum }),
+            (Some(factor), Some(start)) if start < time => {
+                let value = count * factor * 1e9 / (time - start) as f64;
+                points.push(Point { time: start, value });
+            }
+            _ => {}
+        }
+    }
+    points.retain(|point| point.value.is_finite());
+    if !points.is_empty() {
+        let id = builder.add_counter(process, name, unit);
+        builder.counter(id).points = points.into_iter().collect();
+    }
+}

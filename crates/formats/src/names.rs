@@ -1,0 +1,69 @@
+//! What a symbol's or a library's name says about a function.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use flamewatch_profile::{Builder, Function, FunctionKind, LibraryId};
+
+/// A function of compiled code, demangled.
+pub(crate) fn native_function(
+    builder: &mut Builder,
+    symbol: &str,
+    library: Option<LibraryId>,
+) -> Function {
+    let in_kernel = library.is_some_and(|id| is_kernel(&builder.profile()[id].name));
+    Function {
+        name: builder.string(&demangle(symbol)),
+        library,
+        kind: if in_kernel { FunctionKind::Kernel } else { FunctionKind::Native },
+        unnamed: symbol == UNKNOWN || hex_address(symbol).is_some(),
+        ..Function::default()
+    }
+}
+
+pub(crate) const UNKNOWN: &str = "[unknown]";
+pub(crate) const ANONYMOUS: &str = "(anonymous)";
+
+pub(crate) fn hex_address(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
+}
+
+fn is_kernel(library: &str) -> bool {
+    ["[kernel", "[guest.kernel", "kernel.kallsyms", "vmlinu"].iter().any(|s| library.starts_with(s))
+        || library.ends_with(".ko")
+        || library.contains(".ko.")
+}
+
+/// Splits `url:line:column`, `url:line` or `url` into the URL and the line, which is 0 if absent.
+pub(crate) fn split_position(position: &str) -> (&str, u32) {
+    fn split(text: &str) -> Option<(&str, u32)> {
+        let (rest, number) = text.rsplit_once(':')?;
+        Some((rest, number.parse().ok()?))
+    }
+    split(position).map_or((position, 0), |last| split(last.0).unwrap_or(last))
+}
+
+fn demangle(symbol: &str) -> Cow<'_, str> {
+    if !["_Z", "__Z", "_R", "__R"].iter().any(|prefix| symbol.starts_with(prefix)) {
+        return symbol.into();
+    }
+    let mut name = Bounded(String::new());
+    let done = match rustc_demangle::try_demangle(symbol) {
+        Ok(rust) => write!(name, "{rust:#}").is_ok(),
+        Err(_) => cpp_demangle::Symbol::new(symbol.as_bytes()).is_ok_and(|cpp| {
+            let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+            cpp.structured_demangle(&mut name, &options).is_ok()
+        }),
+    };
+    if done { name.0.into() } else { symbol.into() }
+}
+
+/// Back references let a short symbol stand for a name of any length.
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > 64 << 10 { Err(fmt::Error) } else { Ok(()) }
+    }
+}

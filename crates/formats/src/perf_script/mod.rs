@@ -1,0 +1,218 @@
+//! The text that `perf script` prints, with any choice of fields, and simpleperf's imitation of it.
+
+mod frames;
+mod header;
+
+use flamewatch_profile::{Builder, Metric, MetricId, Profile, TagsId, ThreadId, Time};
+use hashbrown::HashMap;
+
+use self::frames::{CallChain, Entry};
+use self::header::Header;
+use crate::error::{ImportError, Result};
+use crate::input::Text;
+use crate::tasks::{self, Tasks};
+
+/// Every sample has a place in every metric.
+const MAX_METRICS: usize = 128;
+
+pub(crate) fn recognise(head: &str) -> bool {
+    let lines = head.lines().map(str::trim_ascii_end);
+    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).take(1000);
+    let is_frame = |line: &str| frames::split(line).is_some();
+    let is_sample = |(line, next): (&str, &str)| match Header::parse(line) {
+        Some(header) if header.time.is_some() => {
+            header.tid.is_some() && (!header.event.is_empty() || header.rest.is_empty())
+                || is_frame(header.rest)
+                || is_frame(next)
+        }
+        Some(header) => is_frame(header.rest) || is_frame(next),
+        // perf pads an address to 16 columns.
+        None => next.starts_with('\t') && next.len() >= 17 && is_frame(next),
+    };
+    head.starts_with("# ========") && head.contains("# captured on")
+        || lines.clone().zip(lines.skip(1).chain([""])).any(is_sample)
+}
+
+pub(crate) fn read(text: &mut Text) -> Result<Profile> {
+    let mut builder = Builder::new("perf-script", false);
+    let count = builder.sample_count_metric();
+    let mut reader = Reader { builder, count, ..Reader::default() };
+    while let Some(line) = text.line()? {
+        if let Some(entry) = reader.sample.as_ref().and_then(|_| reader.chain.known(line)) {
+            reader.chain.push(entry);
+        } else {
+            reader.other_line(line);
+        }
+        reader.lines_read += 1;
+    }
+    reader.finish()
+}
+
+#[derive(Default)]
+struct Reader {
+    builder: Builder,
+    count: MetricId,
+    tasks: Tasks,
+    threads_by_name: HashMap<String, ThreadId>,
+    events: HashMap<String, MetricId>,
+    sample: Option<Sample>,
+    chain: CallChain,
+    lines_read: u64,
+}
+
+struct Sample {
+    thread: ThreadId,
+    time: Time,
+    weight: Option<(MetricId, i64)>,
+    /// The frame on its first line, which counts only if no call chain follows.
+    leaf: Option<Entry>,
+    /// The number of its first line, if that had neither time nor event and so may be stray text.
+    doubtful_line: Option<u64>,
+}
+
+impl Reader {
+    /// Any line but a frame that has been seen before.
+    fn other_line(&mut self, line: &str) {
+        if line.is_empty() {
+            return self.end_sample();
+        }
+        let in_sample = self.sample.is_some();
+        if let Some(header) = Header::parse(line) {
+            self.begin_sample(&header, None);
+        } else if let Some(remark) = line.strip_prefix('#') {
+            self.remark(remark);
+        } else if let Some(entry) = self.chain.parse(&mut self.builder, line).filter(|_| in_sample)
+        {
+            self.chain.push(entry);
+        } else if self.chain.is_empty() && !line.starts_with([' ', '\t']) && !self.is_sure() {
+            self.begin_sample(&Header::task(line), Some(self.lines_read + 1));
+        } else if !self.chain.add_source_line(&mut self.builder, line) {
+            self.skip_line(self.lines_read + 1);
+        }
+    }
+
+    /// Whether the file's samples start with a time or an event.
+    fn is_sure(&self) -> bool {
+        self.builder.profile().meta.timed || !self.events.is_empty()
+    }
+
+    fn begin_sample(&mut self, header: &Header, doubtful_line: Option<u64>) {
+        self.end_sample();
+        if let Some(record) = header.event.strip_prefix("PERF_RECORD_") {
+            let lost = header.rest.strip_prefix("lost ").filter(|_| record == "LOST");
+            return self.builder.warn(
+                "lost_events",
+                lost.and_then(|count| count.parse().ok()).unwrap_or(0),
+                || "perf lost events while recording. Lower its rate (-F) or raise -m.".into(),
+            );
+        }
+        self.builder.meta().timed |= header.time.is_some();
+        let leaf = self.chain.known(header.rest);
+        self.sample = Some(Sample {
+            thread: self.thread(header),
+            time: header.time.unwrap_or(0),
+            weight: self.metric(header).map(|metric| (metric, header.period.unwrap_or(1))),
+            leaf: leaf.or_else(|| self.chain.parse(&mut self.builder, header.rest)),
+            doubtful_line,
+        });
+    }
+
+    fn end_sample(&mut self) {
+        let Some(sample) = self.sample.take() else { return };
+        match (self.chain.is_empty(), sample.leaf, sample.doubtful_line) {
+            (true, _, Some(line)) => return self.skip_line(line),
+            (true, Some(leaf), _) => self.chain.push(leaf),
+            _ => {}
+        }
+        let stack = self.chain.take_stack(&mut self.builder);
+        let weights = [(self.count, 1), sample.weight.unwrap_or((self.count, 1))];
+        self.builder.thread(sample.thread).samples.push(sample.time, stack, &weights, TagsId::NONE);
+    }
+
+    fn thread(&mut self, header: &Header) -> ThreadId {
+        let builder = &mut self.builder;
+        let thread = match header.tid {
+            Some(tid) => self.tasks.thread(builder, header.pid, tid),
+            None => *self.threads_by_name.entry_ref(header.comm).or_insert_with(|| {
+                let process = self.tasks.process(builder, None);
+                builder.add_thread(process, None, "")
+            }),
+        };
+        tasks::name_thread(builder, thread, header.comm);
+        thread
+    }
+
+    fn metric(&mut self, header: &Header) -> Option<MetricId> {
+        let event = match header.event {
+            "" => header.period.map(|_| "period")?,
+            event => event,
+        };
+        if let Some(&metric) = self.events.get(event) {
+            return Some(metric);
+        }
+        if self.events.len() == MAX_METRICS {
+            self.builder.warn("too_many_events", 1, || {
+                format!("Events after the first {MAX_METRICS} kinds count only as `samples`.")
+            });
+            return None;
+        }
+        let plain = without_modifiers(event);
+        let unit = match (header.period, plain) {
+            (None, _) => Metric::SAMPLES,
+            (_, "cpu-clock" | "task-clock") => Metric::NANOSECONDS,
+            _ => "events",
+        };
+        let is_taken = self.builder.profile().metric_named(plain).is_some();
+        let metric = self.builder.metric(if is_taken { event } else { plain }, unit);
+        self.events.insert(event.into(), metric);
+        Some(metric)
+    }
+
+    /// `--header` prints lines such as `# hostname : vm`.
+    fn remark(&mut self, remark: &str) {
+        let Some((key, value)) = remark.split_once(':') else { return };
+        let label = match key.trim() {
+            "cmdline" => "Command",
+            "captured on" => "Recorded",
+            "hostname" => "Host",
+            "os release" => "Kernel",
+            "cpudesc" => "CPU",
+            "perf version" => "perf",
+            _ => return,
+        };
+        let facts = &mut self.builder.meta().facts;
+        facts.retain(|(known, _)| known != label);
+        facts.push((label.into(), value.trim().into()));
+    }
+
+    fn skip_line(&mut self, line: u64) {
+        self.builder.warn("skipped_lines", 1, || {
+            format!("Lines that are not perf samples were left out. The first is line {line}.")
+        });
+    }
+
+    fn finish(mut self) -> Result<Profile> {
+        self.end_sample();
+        if self.builder.profile().threads.iter().all(|thread| thread.samples.is_empty()) {
+            return Err(ImportError::NoData { what: "this perf script output has no samples" });
+        }
+        if self.events.len() > 1 {
+            self.builder.warn("several_events", self.events.len() as u64, || {
+                "`samples` counts several kinds of event together. Each is also a metric.".into()
+            });
+        }
+        tasks::name_processes(&mut self.builder);
+        Ok(self.builder.finish())
+    }
+}
+
+/// `cycles:ppp` and `cycles/period=20/` are `cycles`. `sched:sched_switch` and `cpu/cycles/` stay.
+fn without_modifiers(event: &str) -> &str {
+    match (event.split_once('/'), event.rsplit_once(':')) {
+        (Some((name, terms)), _) if !name.starts_with("cpu_") && name != "cpu" => {
+            if terms.contains('=') && !terms.contains("event=") { name } else { event }
+        }
+        (None, Some((name, flags))) if flags.chars().all(|c| "ukhIGHpPSDWebR".contains(c)) => name,
+        _ => event,
+    }
+}
