@@ -141,7 +141,7 @@ impl Json<'_, '_> {
                     self.0.consume(length);
                     return Ok(value);
                 }
-                Err(error) if !error.is_eof() => return Err(self.rejected(&error)),
+                Err(error) if !self.is_at_end(&error) => return Err(self.rejected(&error)),
                 _ if self.0.extend()? => {}
                 _ => return Err(self.cut_off()),
             }
@@ -162,6 +162,14 @@ impl Json<'_, '_> {
             }
             _ => self.value::<IgnoredAny>().map(drop),
         }
+    }
+
+    /// Not only the errors that say so: half a number, such as `1.`, is "invalid".
+    #[cold]
+    fn is_at_end(&self, error: &serde_json::Error) -> bool {
+        let rest = self.0.rest();
+        let lines_before = rest.split_inclusive('\n').take(error.line().saturating_sub(1));
+        error.is_eof() || lines_before.map(str::len).sum::<usize>() + error.column() >= rest.len()
     }
 
     #[cold]
