@@ -12,11 +12,11 @@ impl Builder {
         for thread in &mut self.profile.threads {
             let thread = Arc::make_mut(thread);
             thread.samples.sort();
-            sort_by_time(&mut thread.markers, |marker| marker.time);
-            sort_by_time(&mut thread.states, |state| state.start);
+            thread.markers.sort_by_time(|marker| marker.time);
+            thread.states.sort_by_time(|state| state.start);
         }
         for counter in &mut self.profile.counters {
-            sort_by_time(&mut Arc::make_mut(counter).points, |point| point.time);
+            Arc::make_mut(counter).points.sort_by_time(|point| point.time);
         }
         let trouble = self.nest_slices();
         self.report(&trouble);
@@ -120,11 +120,14 @@ impl Profile {
     }
 }
 
-fn sort_by_time<T: Copy>(rows: &mut Column<T>, time: impl Fn(&T) -> Time) {
-    if !rows.iter().is_sorted_by_key(&time) {
-        let mut sorted: Vec<T> = rows.iter().copied().collect();
-        sorted.sort_by_key(&time);
-        *rows = sorted.into_iter().collect();
+impl<T: Copy> Column<T> {
+    /// Stable, and only a read if the rows are in order.
+    pub fn sort_by_time(&mut self, time: impl Fn(&T) -> Time) {
+        if !self.iter().is_sorted_by_key(&time) {
+            let mut sorted: Vec<T> = self.iter().copied().collect();
+            sorted.sort_by_key(&time);
+            *self = sorted.into_iter().collect();
+        }
     }
 }
 
