@@ -29,6 +29,8 @@ pub enum ImportError {
     Damaged { place: String, cause: String },
     #[error("{what} is over the limit of {limit}. Record a shorter or simpler profile")]
     OverLimit { what: String, limit: &'static str },
+    #[error("the file has format version {version}, from a newer flamewatch. Update flamewatch")]
+    NewerVersion { version: u32 },
     /// The caller's reader failed, or cancelled the import.
     #[error(transparent)]
     Read(io::Error),

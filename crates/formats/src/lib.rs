@@ -12,6 +12,7 @@ mod folded;
 mod import;
 mod input;
 mod names;
+mod native;
 mod perf_script;
 mod table;
 mod tasks;

@@ -34,12 +34,9 @@ impl Signature {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Reader {
-    #[allow(dead_code)]
     Bytes(fn(&mut dyn Read) -> Result<Profile>),
     Text(fn(&mut Text) -> Result<Profile>),
-    None {
-        cure: &'static str,
-    },
+    None { cure: &'static str },
 }
 
 const fn readable(label: &'static str, signature: Signature, reader: Reader) -> ImportFormat {
@@ -58,6 +55,7 @@ impl ImportFormat {
     pub const ALL: &[Self] = {
         use Signature::{Bytes, Json, Lines};
         &[
+            readable(".flamewatch files", Bytes(native::recognise), Reader::Bytes(native::read)),
             unreadable(
                 "a perf.data file",
                 Bytes(|head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP")),

@@ -35,6 +35,14 @@ pub struct ExportOptions {
 impl ExportFormat {
     pub const ALL: &[Self] = &[
         Self {
+            name: "flamewatch",
+            extensions: &[".flamewatch"],
+            media_type: "application/octet-stream",
+            label: "flamewatch profile",
+            leaves_out: "",
+            write: |profile, _, out| flamewatch_store::write(profile, out),
+        },
+        Self {
             name: "folded",
             extensions: &[".folded", ".collapsed"],
             media_type: "text/plain; charset=utf-8",

@@ -1,0 +1,25 @@
+//! flamewatch's own file, whose layout is the store's business.
+
+use std::io::Read;
+
+use flamewatch_profile::Profile;
+use flamewatch_store::{Error, MAGIC};
+
+use crate::error::{ImportError, Result};
+
+pub fn recognise(head: &[u8]) -> bool {
+    head.starts_with(MAGIC)
+}
+
+pub fn read(content: &mut dyn Read) -> Result<Profile> {
+    let mut profile = flamewatch_store::read(content).map_err(|error| match error {
+        Error::CutOff => ImportError::CutOff { place: "in its first block".into() },
+        Error::NewerVersion(version) => ImportError::NewerVersion { version },
+        Error::Damaged { offset, cause } => {
+            ImportError::Damaged { place: format!("at byte {offset}"), cause: cause.into() }
+        }
+        Error::Read(error) => error.into(),
+    })?;
+    profile.meta.format = "flamewatch".into();
+    Ok(profile)
+}

@@ -1,0 +1,71 @@
+//! Internal to flamewatch: the `.flamewatch` file, which `docs/file-format.md` describes.
+//!
+//! A file is a log of changes to an empty profile. [`write`] logs one whole profile, a [`Writer`]
+//! the changes from each snapshot to the next, and [`read`] replays either.
+
+mod blocks;
+mod numbers;
+mod read;
+mod rows;
+mod samples;
+mod settle;
+mod summary;
+mod write;
+
+pub use blocks::{MAGIC, VERSION};
+pub use read::read;
+pub use write::{Writer, write};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the file has format version {0}, and this flamewatch reads up to version {VERSION}. \
+         Update flamewatch"
+    )]
+    NewerVersion(u32),
+    #[error("the file is cut off before its first whole block")]
+    CutOff,
+    /// `offset` is where the block starts, or where the file ends if no one block is at fault.
+    #[error("the file is damaged at byte {offset}: {cause}")]
+    Damaged { offset: u64, cause: &'static str },
+    #[error(transparent)]
+    Read(#[from] std::io::Error),
+}
+
+/// The error is the cause of an [`Error::Damaged`].
+type Checked<T> = Result<T, &'static str>;
+
+/// The first number of a record is its kind's position in [`Record::ALL`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Record {
+    End,
+    /// Forgets all that came before.
+    Restart,
+    Summary,
+    Strings,
+    Categories,
+    Libraries,
+    Functions,
+    Frames,
+    Stacks,
+    TagSets,
+    Processes,
+    Threads,
+    Counters,
+    Samples,
+    Slices,
+    States,
+    Markers,
+    Points,
+    Flows,
+}
+
+impl Record {
+    const ALL: &[Self] = {
+        use Record::*;
+        &[
+            End, Restart, Summary, Strings, Categories, Libraries, Functions, Frames, Stacks,
+            TagSets, Processes, Threads, Counters, Samples, Slices, States, Markers, Points, Flows,
+        ]
+    };
+}

@@ -1,0 +1,135 @@
+//! Replays a file's records. Nothing in the file is trusted.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use flamewatch_profile::{Column, Lane, Profile, Warning};
+
+use crate::blocks::{Block, BlockReader};
+use crate::numbers::Decoder;
+use crate::rows::{CounterHeading, Row, Sizes, ThreadHeading};
+use crate::settle::settle;
+use crate::{Checked, Error, Record, samples, summary};
+
+/// A file that is cut off or damaged gives the blocks before that, with a warning.
+pub fn read(input: impl Read) -> Result<Profile, Error> {
+    let mut blocks = BlockReader::new(input)?;
+    let first_block = blocks.offset;
+    let mut profile = Profile::default();
+    let loss = loop {
+        let offset = blocks.offset;
+        let damaged = |cause| Error::Damaged { offset, cause };
+        match blocks.next()? {
+            Block::Whole(records) => {
+                if replay(&mut profile, &records).map_err(damaged)? {
+                    break None;
+                }
+            }
+            Block::Missing if offset == first_block => return Err(Error::CutOff),
+            Block::Damaged if offset == first_block => return Err(damaged("a checksum is wrong")),
+            Block::Missing => {
+                let cause = "The file has no end: it was cut off, or its recorder was killed or \
+                    is still running.";
+                break Some(("cut_off", cause.into()));
+            }
+            Block::Damaged => {
+                break Some(("damaged_block", format!("The file is damaged at byte {offset}.")));
+            }
+        }
+    };
+    settle(&mut profile, loss.is_none())
+        .map_err(|cause| Error::Damaged { offset: blocks.offset, cause })?;
+    profile.warnings.extend(loss.map(|(kind, cause): (&str, String)| {
+        let message = format!("{cause} Every whole block before that was kept.");
+        Warning { kind: kind.into(), count: 1, message }
+    }));
+    Ok(profile)
+}
+
+/// True if the block ends the file.
+fn replay(profile: &mut Profile, records: &[u8]) -> Checked<bool> {
+    let from = &mut Decoder { bytes: records, last_time: 0 };
+    while !from.bytes.is_empty() {
+        from.last_time = 0;
+        let sizes = &Sizes::of(profile);
+        let Profile { threads, counters, .. } = profile;
+        match from.choice(Record::ALL)? {
+            Record::End => return Ok(true),
+            Record::Restart => *profile = Profile::default(),
+            Record::Summary => summary::take(profile, from)?,
+            Record::Strings => _ = from.list(|from| Ok(profile.strings.push(from.text()?)))?,
+            Record::Categories => {
+                let known = Arc::make_mut(&mut profile.categories);
+                from.list(|from| Ok(known.define(from.text()?, from.text()?, from.text()?)))?;
+            }
+            Record::Libraries => column(&mut profile.libraries, from, sizes)?,
+            Record::Functions => column(&mut profile.functions, from, sizes)?,
+            Record::Frames => column(&mut profile.frames, from, sizes)?,
+            Record::Stacks => column(&mut profile.stacks, from, sizes)?,
+            Record::TagSets => column(&mut profile.tag_sets, from, sizes)?,
+            Record::Processes => {
+                headings(&mut profile.processes, from, sizes, |new: Arc<_>, old| {
+                    *old = Arc::unwrap_or_clone(new);
+                })?
+            }
+            Record::Threads => headings(threads, from, sizes, ThreadHeading::apply)?,
+            Record::Counters => headings(counters, from, sizes, CounterHeading::apply)?,
+            Record::Samples => {
+                let thread = from.id(threads.len())?;
+                samples::take(profile, thread as usize, from)?;
+            }
+            Record::Slices => {
+                let lane = &mut owner(threads, from)?.lanes[from.choice(&Lane::ALL)? as usize];
+                let depth = from.id(lane.len() + 1)? as usize;
+                column(existing_or_next(lane, depth), from, sizes)?;
+            }
+            Record::States => column(&mut owner(threads, from)?.states, from, sizes)?,
+            Record::Markers => column(&mut owner(threads, from)?.markers, from, sizes)?,
+            Record::Points => column(&mut owner(counters, from)?.points, from, sizes)?,
+            Record::Flows => column(&mut profile.flows, from, sizes)?,
+        }
+    }
+    Ok(false)
+}
+
+fn owner<'a, T: Clone>(owners: &'a mut [Arc<T>], from: &mut Decoder) -> Checked<&'a mut T> {
+    Ok(Arc::make_mut(&mut owners[from.id(owners.len())? as usize]))
+}
+
+fn column<T: Row>(column: &mut Column<T>, from: &mut Decoder, sizes: &Sizes) -> Checked<()> {
+    run(column.len(), from, sizes, |index, row| {
+        if index < column.len() { column.set(index, row) } else { column.push(row) }
+    })
+}
+
+fn headings<H: Row, T: Clone + Default>(
+    owners: &mut Vec<Arc<T>>,
+    from: &mut Decoder,
+    sizes: &Sizes,
+    apply: impl Fn(H, &mut T),
+) -> Checked<()> {
+    run(owners.len(), from, sizes, |index, heading| {
+        apply(heading, Arc::make_mut(existing_or_next(owners, index)));
+    })
+}
+
+/// Rows that start within a table of `length` rows, or right after it.
+fn run<T: Row>(
+    length: usize,
+    from: &mut Decoder,
+    sizes: &Sizes,
+    mut store: impl FnMut(usize, T),
+) -> Checked<()> {
+    let first = from.id(length + 1)? as usize;
+    for index in first..first + from.count()? {
+        store(index, T::take(from, sizes)?);
+    }
+    Ok(())
+}
+
+fn existing_or_next<T: Default>(rows: &mut Vec<T>, index: usize) -> &mut T {
+    if index == rows.len() {
+        rows.push(T::default());
+    }
+    &mut rows[index]
+}

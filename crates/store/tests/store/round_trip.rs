@@ -1,0 +1,31 @@
+use flamewatch_store::read;
+use proptest::prelude::*;
+
+use crate::profiles::{Growing, contents, fixed_steps, steps};
+use crate::{saved, seeded};
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn every_part_survives(steps in steps()) {
+        let profile = Growing::finished(&steps);
+        prop_assert_eq!(contents(&read(&saved(&profile)[..]).unwrap()), contents(&profile));
+    }
+}
+
+#[test]
+fn tables_longer_than_a_record_or_a_block_survive() {
+    let samples = fixed_steps(9000).into_iter().map(|(_, n)| (0, n));
+    let profile = Growing::finished(&samples.chain(fixed_steps(100)).collect::<Vec<_>>());
+    let file = saved(&profile);
+    assert!(file.len() > 128 << 10);
+    assert!(contents(&read(&file[..]).unwrap()) == contents(&profile));
+}
+
+/// Never write this file anew: it stands for those that people have saved.
+#[test]
+fn a_file_of_version_1_still_opens() {
+    let profile = read(&include_bytes!("version-1.flamewatch")[..]).unwrap();
+    assert_eq!(contents(&profile), contents(&Growing::finished(&fixed_steps(96))));
+}

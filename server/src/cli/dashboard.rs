@@ -1,0 +1,115 @@
+//! `flamewatch [FILE…]`, and the dashboard that `record` shares with it.
+
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use clap::Args;
+use tokio::runtime::{self, Runtime};
+
+use super::signals::{self, Signal};
+use crate::app::App;
+use crate::failure::Failure;
+use crate::http::Server;
+#[cfg(target_os = "linux")]
+use crate::registry::{Address, Registration};
+use crate::terminal::{self, note};
+use crate::{browser, files};
+
+#[derive(Args)]
+pub struct View {
+    /// Profiles to open, in any format; - is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    dashboard: DashboardOptions,
+}
+
+#[derive(Args)]
+pub struct DashboardOptions {
+    /// The dashboard's port; 0 takes any free one [default: 7979, or the next free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Only print the dashboard's link, and open no browser
+    #[arg(long)]
+    no_open: bool,
+    /// Look for a recorded program's debug files here too; may be repeated
+    #[arg(long = "symbol-dir", value_name = "DIR")]
+    pub symbol_dirs: Vec<PathBuf>,
+}
+
+impl View {
+    pub fn run(self) -> Result<(), Failure> {
+        let app = App::new(self.dashboard.symbol_dirs.clone());
+        for path in &self.files {
+            app.profiles.add(files::short_name(path), files::load(path)?.into(), false);
+        }
+        with_runtime(|runtime| {
+            let (sender, signals) = mpsc::channel();
+            signals::listen(runtime, move |signal| _ = sender.send(signal))?;
+            let dashboard = Dashboard::start(runtime, &app, &self.dashboard)?;
+            terminal::print(|out| writeln!(out, "{}", dashboard.link()))?;
+            note("The dashboard is at the link above. Press Ctrl+C to quit.");
+            dashboard.show()?;
+            signals.iter().find(|&signal| signal != Signal::Save);
+            app.recorder.shut_down();
+            Ok(())
+        })
+    }
+}
+
+pub fn with_runtime<T>(work: impl FnOnce(&Runtime) -> Result<T, Failure>) -> Result<T, Failure> {
+    // These threads only move bytes. Parsing and queries get threads of their own.
+    let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::io("start", &error))?;
+    let result = work(&runtime);
+    // Quitting does not wait for an import or a query.
+    runtime.shutdown_background();
+    result
+}
+
+pub struct Dashboard {
+    server: Server,
+    opens_browser: bool,
+    #[cfg(target_os = "linux")]
+    registration: std::io::Result<Registration>,
+}
+
+impl Dashboard {
+    pub fn start(
+        runtime: &Runtime,
+        app: &App,
+        options: &DashboardOptions,
+    ) -> Result<Self, Failure> {
+        // The status lists the machine's features from the first request on.
+        app.recorder.capabilities();
+        let server = Server::start(runtime, app.clone(), options.port)?;
+        Ok(Self {
+            #[cfg(target_os = "linux")]
+            registration: Registration::new(&Address {
+                port: server.port,
+                token: server.token().into(),
+            }),
+            opens_browser: !options.no_open,
+            server,
+        })
+    }
+
+    pub fn link(&self) -> String {
+        self.server.link()
+    }
+
+    /// Comes after the link, which must be the first line.
+    pub fn show(&self) -> Result<(), Failure> {
+        #[cfg(target_os = "linux")]
+        if let Err(error) = &self.registration {
+            note(format_args!("warning: `flamewatch ctl` will not find this dashboard: {error}."));
+        }
+        if let Some(tunnel) = browser::ssh_tunnel(self.server.port) {
+            note("This is an SSH session. On your own machine, run this and open the link there:");
+            note(format_args!("  {tunnel}"));
+        } else if self.opens_browser {
+            browser::open(self.server.single_use_link()?);
+        }
+        Ok(())
+    }
+}

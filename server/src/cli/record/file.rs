@@ -1,0 +1,96 @@
+//! The file of `record -o`. Where it can, it follows the recording, so that a kill loses little.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use flamewatch_profile::Profile;
+use flamewatch_recorder::Recording;
+use flamewatch_store::Writer;
+
+use crate::failure::Failure;
+use crate::files::{self, Destination};
+use crate::output_file::OutputFile;
+
+pub struct RecordingFile<'a> {
+    destination: Destination<'a>,
+    stage: Stage,
+}
+
+enum Stage {
+    /// It has no name yet, so a start that fails leaves an older file as it was.
+    Drafted(OutputFile),
+    Following(Box<Writer<File>>),
+    /// Written whole when asked: a ring, another format, or after a failure to follow.
+    Whole,
+}
+
+pub fn unused_name(program: &str) -> PathBuf {
+    let stem = files::plain_name(program);
+    let mut path = PathBuf::from(format!("{stem}.flamewatch"));
+    for number in 2.. {
+        if path.symlink_metadata().is_err() {
+            break;
+        }
+        path = format!("{stem}-{number}.flamewatch").into();
+    }
+    path
+}
+
+impl<'a> RecordingFile<'a> {
+    /// Fails before the recording does any work if the path cannot be written.
+    pub fn prepare(path: &'a Path) -> Result<Self, Failure> {
+        if files::is_standard_stream(path) {
+            let message = "Standard output is the recorded program's. Name a file after -o.";
+            return Err(Failure::Usage(message.into()));
+        }
+        let destination = Destination::for_recording(path)?;
+        let draft = destination.create()?;
+        let can_follow =
+            destination.format.name == files::NATIVE_FORMAT && !destination.options.gzip;
+        Ok(Self {
+            destination,
+            stage: if can_follow { Stage::Drafted(draft) } else { Stage::Whole },
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.destination.path
+    }
+
+    /// After an error it does nothing more, and [`Self::finish`] tries afresh.
+    pub fn follow(&mut self, recording: &Recording) -> Result<(), Failure> {
+        let stage = std::mem::replace(&mut self.stage, Stage::Whole);
+        // A file that followed a ring would grow without end.
+        if recording.settings().entries.is_some() || recording.buffer().generation > 0 {
+            return Ok(());
+        }
+        let snapshot = recording.snapshot();
+        let writer = match stage {
+            Stage::Whole => return Ok(()),
+            Stage::Following(mut writer) => writer.append(&snapshot).map(|()| writer),
+            Stage::Drafted(draft) => draft.file().try_clone().and_then(|file| {
+                let mut writer = Writer::new(file)?;
+                writer.append(&snapshot)?;
+                draft.commit().map(|_| writer.into())
+            }),
+        };
+        self.stage = Stage::Following(writer.map_err(|error| self.destination.failure(&error))?);
+        Ok(())
+    }
+
+    /// Brings the file up to this moment.
+    pub fn save_now(&mut self, recording: &Recording) -> Result<(), Failure> {
+        let profile = recording.flush();
+        self.follow(recording)?;
+        if matches!(self.stage, Stage::Whole) { self.destination.save(&profile) } else { Ok(()) }
+    }
+
+    pub fn finish(&mut self, profile: &Profile) -> Result<(), Failure> {
+        match std::mem::replace(&mut self.stage, Stage::Whole) {
+            Stage::Following(writer) => {
+                writer.finish(profile).map(drop).map_err(|error| self.destination.failure(&error))
+            }
+            _ => self.destination.save(profile),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! `flamewatch record`: its options. [`session`] runs it, and [`file`] keeps its output.
+
+mod file;
+mod session;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, ValueEnum};
+use flamewatch_recorder::{Feature, Sampler, Settings, Target};
+
+use super::dashboard::{DashboardOptions, with_runtime};
+use crate::app::App;
+use crate::failure::Failure;
+use crate::live::{Request, duration_of, launch};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("target").required(true).args(["pids", "command"])))]
+pub struct Record {
+    /// Attach to these running processes
+    #[arg(short, long = "pid", value_name = "PID,PID…", value_delimiter = ',')]
+    pids: Vec<u32>,
+    /// Save the recording here, in the format that the extension names, else as .flamewatch
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// No dashboard: write a file, and exit when the target does, with its exit status
+    #[arg(long)]
+    no_ui: bool,
+    #[command(flatten)]
+    dashboard: DashboardOptions,
+    #[command(flatten)]
+    sampling: Sampling,
+    /// Turn these features off
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    no_features: Vec<Feature>,
+    /// Take the first sample after this long
+    #[arg(long, value_name = "SECONDS", value_parser = |text: &str| duration(text, |n| n), conflicts_with = "paused")]
+    delay: Option<Duration>,
+    /// End the recording after this long; the target runs on
+    #[arg(long, value_name = "SECONDS", value_parser = |text: &str| duration(text, |n| n))]
+    duration: Option<Duration>,
+    /// Start paused, and resume from the dashboard or with `flamewatch ctl resume`
+    #[arg(long)]
+    paused: bool,
+    /// How much of the stack each sample copies; deeper stacks are cut
+    #[arg(long, value_name = "BYTES", default_value_t = Settings::default().stack_size)]
+    stack_size: u32,
+    /// Sample on this perf event; `flamewatch doctor` lists them [default: cpu-clock]
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// auto is perf where the machine allows it, and else ptrace
+    #[arg(long, value_enum, default_value_t)]
+    sampler: SamplerChoice,
+    /// The command to launch
+    #[arg(value_name = "CMD", trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// The settings that `ctl start` takes too.
+#[derive(Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct Sampling {
+    /// Samples a second on each busy thread [default: 1000]
+    #[arg(long, value_name = "HZ", value_parser = |text: &str| duration(text, f64::recip))]
+    rate: Option<Duration>,
+    /// The time between samples, instead of a rate
+    #[arg(long, value_name = "MS", value_parser = |text: &str| duration(text, |n| n / 1e3), conflicts_with = "rate")]
+    interval: Option<Duration>,
+    /// Keep only the newest N samples
+    #[arg(long, value_name = "N")]
+    pub entries: Option<usize>,
+    /// Record only threads whose name holds one of these, in any letter case
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub threads: Vec<String>,
+    /// Use exactly these features; `flamewatch doctor` lists them [default: all that are allowed]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub features: Option<Vec<Feature>>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum SamplerChoice {
+    #[default]
+    Auto,
+    Perf,
+    Ptrace,
+}
+
+fn duration(text: &str, to_seconds: fn(f64) -> f64) -> Result<Duration, String> {
+    let number = text.parse().unwrap_or(f64::NAN);
+    duration_of(to_seconds(number)).map_err(|cause| format!("it {cause}"))
+}
+
+impl Sampling {
+    pub fn interval(&self) -> Option<Duration> {
+        self.rate.or(self.interval)
+    }
+}
+
+impl Record {
+    pub fn run(self) -> Result<ExitCode, Failure> {
+        let app = App::new(self.dashboard.symbol_dirs.clone());
+        let settings = Settings {
+            interval: self.sampling.interval(),
+            entries: self.sampling.entries,
+            threads: self.sampling.threads,
+            features: self.sampling.features,
+            no_features: self.no_features,
+            stack_size: self.stack_size,
+            event: self.event,
+            sampler: match self.sampler {
+                SamplerChoice::Auto => None,
+                SamplerChoice::Perf => Some(Sampler::Perf),
+                SamplerChoice::Ptrace => Some(Sampler::Ptrace),
+            },
+            paused: self.paused,
+            delay: self.delay,
+            duration: self.duration,
+            ..app.recorder.default_settings()
+        };
+        settings.check()?;
+        let target = match self.command.is_empty() {
+            true => Target::Attach(self.pids),
+            false => Target::Launch(launch(self.command)),
+        };
+        let request = Request::new(target, settings);
+        let output = self.output.or_else(|| self.no_ui.then(|| file::unused_name(&request.name)));
+        let dashboard = (!self.no_ui).then_some(&self.dashboard);
+        with_runtime(|runtime| session::run(runtime, &app, request, output.as_deref(), dashboard))
+    }
+}

@@ -1,0 +1,175 @@
+//! One `flamewatch record`, from the start of the recording to flamewatch's exit.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use flamewatch_profile::Profile;
+use flamewatch_protocol::control::Push;
+use flamewatch_recorder::{Child, Sampler};
+use nix::sys::signal::Signal::{SIGINT, SIGTERM};
+use nix::unistd;
+use tokio::runtime::Runtime;
+
+use super::file::RecordingFile;
+use crate::app::App;
+use crate::cli::dashboard::{Dashboard, DashboardOptions};
+use crate::cli::report::{note_warnings, sample_count};
+use crate::cli::signals::{self, Signal};
+use crate::failure::Failure;
+use crate::live::{Request, Run};
+use crate::terminal::note;
+
+/// A little under a second, since a snapshot is itself up to a tenth of a second old.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
+/// How long a launched program may take to wind down after Ctrl+C.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+enum Event {
+    Signal(Signal),
+    RecordingEnded,
+    ChildExited,
+}
+
+pub fn run(
+    runtime: &Runtime,
+    app: &App,
+    request: Request,
+    output: Option<&Path>,
+    dashboard: Option<&DashboardOptions>,
+) -> Result<ExitCode, Failure> {
+    let (sender, events) = mpsc::channel();
+    let tell = move |event| _ = sender.send(event);
+    let on_signal = tell.clone();
+    signals::listen(runtime, move |signal| on_signal(Event::Signal(signal)))?;
+    let file = output.map(RecordingFile::prepare).transpose()?;
+    let dashboard = dashboard.map(|options| Dashboard::start(runtime, app, options)).transpose()?;
+    dashboard.iter().for_each(|dashboard| note(dashboard.link()));
+
+    let chose_sampler = request.settings.sampler.is_some();
+    let run = app.recorder.start(request)?;
+    let child = run.child.clone();
+    if !chose_sampler && run.recording.sampler() == Sampler::Ptrace {
+        note(
+            "Perf events are refused here, so flamewatch samples with ptrace: less often, at more \
+             cost, and without kernel stacks. `flamewatch doctor` says how to allow them.",
+        );
+    }
+    if let Some(Err(failure)) = dashboard.as_ref().map(Dashboard::show) {
+        note(format_args!("warning: {failure}"));
+    }
+    if child.is_none() {
+        note("Recording. Press Ctrl+C to stop.");
+    }
+    let (ending, exiting, on_exit) = (run.clone(), child.clone(), tell.clone());
+    thread::spawn(move || {
+        ending.wait();
+        tell(Event::RecordingEnded);
+    });
+    thread::spawn(move || exiting.map(|child| child.wait()).map(|_| on_exit(Event::ChildExited)));
+
+    let session = Session { app, events };
+    let (mut quit, is_saved) = session.record(&run, file);
+    // Closing the profile in the dashboard must free it.
+    drop(run);
+    let is_running = || child.as_ref().is_some_and(|child| child.exit_status().is_none());
+    if quit.is_none() && dashboard.is_some() {
+        note("The recording is over, and the dashboard stays up. Press Ctrl+C to quit.");
+        quit = session.wait(None, || true);
+    } else if quit.is_none() && is_running() {
+        note("The recording is over, and the program runs on. Press Ctrl+C to end it.");
+        quit = session.wait(None, is_running);
+    }
+    if let (Some(signal), Some(child)) = (quit, &child) {
+        pass_on(signal, child);
+        session.wait(Some(GRACE), is_running);
+    }
+    app.recorder.shut_down();
+
+    let status = child.filter(|_| dashboard.is_none()).map(|child| child.wait());
+    let code = status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n)));
+    Ok(if is_saved { ExitCode::from(code.unwrap_or(0) as u8) } else { ExitCode::FAILURE })
+}
+
+struct Session<'a> {
+    app: &'a App,
+    events: Receiver<Event>,
+}
+
+impl Session<'_> {
+    /// Gives the signal that ended the recording, if one did, and false if its file failed.
+    fn record(&self, run: &Run, mut file: Option<RecordingFile>) -> (Option<Signal>, bool) {
+        let mut next_flush = Instant::now();
+        let quit = loop {
+            let wait = next_flush.saturating_duration_since(Instant::now());
+            match (self.events.recv_timeout(wait), &mut file) {
+                (Err(RecvTimeoutError::Timeout), file) => {
+                    next_flush = Instant::now() + FLUSH_INTERVAL;
+                    if let Some(Err(failure)) = file.as_mut().map(|f| f.follow(&run.recording)) {
+                        self.complain(format!("{failure} The recording goes on in memory."));
+                    }
+                }
+                (Ok(Event::Signal(Signal::Save)), Some(file)) => {
+                    match file.save_now(&run.recording) {
+                        Ok(()) => note(format_args!(
+                            "Saved the recording so far to {}",
+                            file.path().display()
+                        )),
+                        Err(failure) => self.complain(failure.to_string()),
+                    }
+                }
+                (Ok(Event::Signal(Signal::Save)), None) => {
+                    note(
+                        "SIGUSR1 saves to the file of -o, and there is none. Use `flamewatch ctl dump`.",
+                    );
+                }
+                (Ok(Event::Signal(signal)), _) => break Some(signal),
+                (Ok(Event::ChildExited), _) => {}
+                (Ok(Event::RecordingEnded) | Err(RecvTimeoutError::Disconnected), _) => break None,
+            }
+        };
+        let profile = run.stop();
+        note_warnings(&profile);
+        (quit, file.is_none_or(|file| self.finish(file, &profile)))
+    }
+
+    fn finish(&self, mut file: RecordingFile, profile: &Profile) -> bool {
+        let (count, saved) = (sample_count(profile), file.finish(profile));
+        match &saved {
+            Ok(()) => note(format_args!("Saved {count} to {}", file.path().display())),
+            Err(failure) => self.complain(failure.to_string()),
+        }
+        saved.is_ok()
+    }
+
+    fn complain(&self, error: String) {
+        note(format_args!("error: {error}"));
+        self.app.feed.publish(Push::Error { error });
+    }
+
+    /// Waits while `goes_on`, unless a signal to quit comes or the time runs out.
+    fn wait(&self, limit: Option<Duration>, goes_on: impl Fn() -> bool) -> Option<Signal> {
+        while goes_on() {
+            match self.events.recv_timeout(limit.unwrap_or(Duration::MAX)).ok()? {
+                Event::Signal(signal) if signal != Signal::Save => return Some(signal),
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+fn pass_on(signal: Signal, child: &Child) {
+    // A terminal sends Ctrl+C to its whole foreground group, and a second one may mean "at once".
+    let terminal = std::fs::File::open("/dev/tty").ok();
+    let is_foreground = terminal.is_some_and(|tty| unistd::tcgetpgrp(tty) == Ok(unistd::getpgrp()));
+    match signal {
+        Signal::Interrupt if is_foreground => {}
+        Signal::Interrupt => child.signal(SIGINT as i32),
+        _ => child.signal(SIGTERM as i32),
+    }
+}

@@ -1,0 +1,75 @@
+//! Allocating, then sorting, then a rest, every five seconds.
+
+use std::collections::HashMap;
+use std::hint::black_box;
+
+use super::{Clock, Dice};
+
+const WORDS: [&str; 8] = ["red", "oak", "table", "lamp", "wool", "large", "garden", "chair"];
+
+struct Product {
+    title: String,
+    cents: u64,
+}
+
+#[inline(never)]
+pub fn rebuild_search_index(clock: Clock) {
+    let (mut dice, mut products) = (Dice(1), Vec::new());
+    while clock.is_running() {
+        match clock.seconds() % 5.0 {
+            ..2.0 => clock.tick(0.7, || {
+                products = load_products(&mut dice);
+                black_box(index_words(&products));
+            }),
+            ..3.5 => clock.tick(0.6, || rank_products(&mut products)),
+            _ => clock.tick(0.0, || ()),
+        }
+    }
+}
+
+#[inline(never)]
+fn load_products(dice: &mut Dice) -> Vec<Product> {
+    (0..1500).map(|_| Product { title: compose_title(dice), cents: dice.roll() % 9999 }).collect()
+}
+
+#[inline(never)]
+fn compose_title(dice: &mut Dice) -> String {
+    let words: Vec<String> =
+        (0..5).map(|_| WORDS[dice.roll() as usize % WORDS.len()].into()).collect();
+    words.join(" ")
+}
+
+#[inline(never)]
+fn index_words(products: &[Product]) -> HashMap<String, Vec<usize>> {
+    let mut index: HashMap<String, Vec<usize>> = HashMap::new();
+    for (number, product) in products.iter().enumerate() {
+        for word in split_title(&product.title) {
+            index.entry(word).or_default().push(number);
+        }
+    }
+    index
+}
+
+#[inline(never)]
+fn split_title(title: &str) -> Vec<String> {
+    title.split(' ').map(str::to_uppercase).collect()
+}
+
+#[inline(never)]
+fn rank_products(products: &mut [Product]) {
+    sort_by_title(products);
+    sort_by_price(products);
+    black_box(products);
+}
+
+#[inline(never)]
+fn sort_by_title(products: &mut [Product]) {
+    products.sort_by(|a, b| a.title.cmp(&b.title));
+    black_box(products);
+}
+
+#[inline(never)]
+fn sort_by_price(products: &mut [Product]) {
+    products.sort_unstable_by_key(|product| product.cents);
+    black_box(products);
+}

@@ -1,0 +1,79 @@
+//! Pure computing, in slow waves.
+
+use std::hint::black_box;
+
+use super::Clock;
+
+const SIDE: usize = 48;
+type Picture = [f32; SIDE * SIDE];
+
+#[inline(never)]
+pub fn render_thumbnails(clock: Clock) {
+    while clock.is_running() {
+        clock.tick(0.3 + 0.6 * clock.wave(7.0), || {
+            let mut picture = [0.0; SIDE * SIDE];
+            draw_scene(&mut picture, clock.wave(11.0) as f32);
+            apply_filters(&mut picture);
+            black_box(compress(&picture));
+        });
+    }
+}
+
+#[inline(never)]
+fn draw_scene(picture: &mut Picture, zoom: f32) {
+    for (index, pixel) in picture.iter_mut().enumerate() {
+        let [x, y] = [index % SIDE, index / SIDE].map(|at| at as f32 / SIDE as f32 - 0.5);
+        *pixel = trace_fractal(x * (2.0 + zoom) - 0.5, y * 2.0) * light_pixel(x, y);
+    }
+}
+
+#[inline(never)]
+fn trace_fractal(x: f32, y: f32) -> f32 {
+    let (mut real, mut imaginary, mut steps) = (0.0, 0.0, 0.0);
+    while steps < 100.0 && real * real + imaginary * imaginary < 4.0 {
+        (real, imaginary) = (real * real - imaginary * imaginary + x, 2.0 * real * imaginary + y);
+        steps += 1.0;
+    }
+    steps / 100.0
+}
+
+#[inline(never)]
+fn light_pixel(x: f32, y: f32) -> f32 {
+    (1..5).map(|lamp| (x * lamp as f32).sin() * (y * lamp as f32).cos()).sum::<f32>().abs()
+}
+
+#[inline(never)]
+fn apply_filters(picture: &mut Picture) {
+    (0..12).for_each(|_| blur(picture));
+    (0..3).for_each(|_| correct_gamma(picture));
+    black_box(picture);
+}
+
+#[inline(never)]
+fn blur(picture: &mut Picture) {
+    for at in SIDE..picture.len() - SIDE {
+        picture[at] =
+            (picture[at - 1] + picture[at + 1] + picture[at - SIDE] + picture[at + SIDE]) / 4.0;
+    }
+}
+
+#[inline(never)]
+fn correct_gamma(picture: &mut Picture) {
+    picture.iter_mut().for_each(|pixel| *pixel = pixel.powf(0.8));
+}
+
+#[inline(never)]
+fn compress(picture: &Picture) -> f32 {
+    picture.chunks(8).map(transform_block).sum()
+}
+
+#[inline(never)]
+fn transform_block(block: &[f32]) -> f32 {
+    let mut energy = 0.0;
+    for frequency in 0..block.len() {
+        for (at, pixel) in block.iter().enumerate() {
+            energy += pixel * ((at as f32 + 0.5) * frequency as f32 * 0.39).cos();
+        }
+    }
+    energy
+}

@@ -1,0 +1,109 @@
+//! Profiles from and to files. `-` is standard input or output.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+
+use flamewatch_formats::{ExportFormat, ExportOptions, ImportError, export};
+use flamewatch_profile::Profile;
+
+use crate::failure::Failure;
+use crate::output_file::OutputFile;
+use crate::terminal;
+
+pub const NATIVE_FORMAT: &str = "flamewatch";
+
+pub fn is_standard_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// What to call an open file.
+pub fn short_name(path: &Path) -> String {
+    match path.file_name() {
+        _ if is_standard_stream(path) => "standard input".into(),
+        name => name.unwrap_or(path.as_os_str()).to_string_lossy().into(),
+    }
+}
+
+/// Letters, digits and a few marks: safe in a path, a header and a shell.
+pub fn plain_name(name: &str) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
+    let name: String = name.chars().map(plain).take(100).collect();
+    let name = name.trim_matches(['.', '-', '_']);
+    if name.is_empty() { "profile" } else { name }.into()
+}
+
+pub fn load(path: &Path) -> Result<Profile, Failure> {
+    if is_standard_stream(path) {
+        return import(&short_name(path), io::stdin());
+    }
+    let file = File::open(path).map_err(|e| Failure::io(format!("open {}", path.display()), &e))?;
+    import(&path.to_string_lossy(), file)
+}
+
+pub fn import(name: &str, input: impl Read + Send) -> Result<Profile, Failure> {
+    flamewatch_formats::import(input).map_err(|error| match error {
+        ImportError::Read(error) => Failure::io(format!("read {name}"), &error),
+        error => Failure::Input(format!("{name}: {error}.")),
+    })
+}
+
+pub fn format_named(name: &str) -> Result<&'static ExportFormat, Failure> {
+    ExportFormat::named(name).ok_or_else(|| {
+        Failure::Usage(format!("There is no format {name:?}. Choose from {}.", format_names()))
+    })
+}
+
+pub fn format_names() -> String {
+    ExportFormat::ALL.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
+}
+
+/// Where a profile goes, and in what form.
+pub struct Destination<'a> {
+    pub path: &'a Path,
+    pub format: &'static ExportFormat,
+    pub options: ExportOptions,
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(path: &'a Path, format: &'static ExportFormat) -> Self {
+        let gzip = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        Self { path, format, options: ExportOptions { gzip, ..ExportOptions::default() } }
+    }
+
+    /// In the format that its extension names, else in flamewatch's own.
+    pub fn for_recording(path: &'a Path) -> Result<Self, Failure> {
+        let format = ExportFormat::for_file(&path.to_string_lossy());
+        Ok(Self::new(path, format.map_or_else(|| format_named(NATIVE_FORMAT), Ok)?))
+    }
+
+    pub fn create(&self) -> Result<OutputFile, Failure> {
+        OutputFile::create(self.path).map_err(|error| self.failure(&error))
+    }
+
+    pub fn save(&self, profile: &Profile) -> Result<(), Failure> {
+        if is_standard_stream(self.path) {
+            return self.print(profile);
+        }
+        let output = self.create()?;
+        let written = export(profile, self.format, &self.options, &mut output.file());
+        written.and_then(|()| output.commit()).map(drop).map_err(|error| self.failure(&error))
+    }
+
+    pub fn failure(&self, error: &io::Error) -> Failure {
+        Failure::io(format!("write {}", self.path.display()), error)
+    }
+
+    fn print(&self, profile: &Profile) -> Result<(), Failure> {
+        terminal::print(|out| {
+            if !io::stdout().is_terminal() {
+                return export(profile, self.format, &self.options, out);
+            }
+            let mut bytes = Vec::new();
+            export(profile, self.format, &self.options, &mut bytes)?;
+            let text = String::from_utf8(bytes)
+                .map_err(|_| io::Error::other("it is a terminal, and this format is not text"))?;
+            text.lines().try_for_each(|line| writeln!(out, "{}", terminal::printable(line)))
+        })
+    }
+}

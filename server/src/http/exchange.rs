@@ -1,0 +1,77 @@
+//! Reads requests and shapes answers, so that every refusal is `{"error": "…"}`.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use flamewatch_protocol::control::{ProfileId, Refusal};
+use serde::de::DeserializeOwned;
+
+use crate::failure::Failure;
+
+pub fn refusal(status: StatusCode, error: &str) -> Response {
+    (status, Json(Refusal { error: error.into() })).into_response()
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::Usage(_) | Self::Input(_) => StatusCode::BAD_REQUEST,
+            Self::Missing(_) => StatusCode::NOT_FOUND,
+            Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::System(_) | Self::ClosedPipe => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        refusal(status, &self.to_string())
+    }
+}
+
+/// Runs `work` off the async threads. A panic in it fails this request alone.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let bug = |error| Failure::System(format!("This is a bug in flamewatch: {error}"));
+    tokio::task::spawn_blocking(work).await.map_err(bug)?
+}
+
+pub fn parse_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, Failure> {
+    serde_json::from_slice(text)
+        .map_err(|error| Failure::Usage(format!("The message is not the expected JSON: {error}.")))
+}
+
+/// JSON under any content type, since `curl -d` calls it a form.
+pub struct JsonBody<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
+        let body = Bytes::from_request(request, state).await;
+        parse_json(&body.map_err(|error| Failure::Usage(error.body_text()))?).map(Self)
+    }
+}
+
+pub struct Parameters<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let query = Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|error| Failure::Usage(error.body_text()))
+    }
+}
+
+/// The profile that the path names.
+pub struct Id(pub ProfileId);
+
+impl<S: Send + Sync> FromRequestParts<S> for Id {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0))
+            .map_err(|_| Failure::Missing("A profile's id is a number.".into()))
+    }
+}

@@ -1,0 +1,88 @@
+//! The local server.
+
+mod download;
+mod exchange;
+mod guard;
+mod page;
+mod profiles;
+mod recorder;
+mod socket;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+
+use crate::app::App;
+use crate::failure::Failure;
+use guard::Keys;
+
+const DEFAULT_PORTS: RangeInclusive<u16> = 7979..=8178;
+
+/// Serves for as long as its runtime lasts.
+pub struct Server {
+    pub port: u16,
+    keys: Arc<Keys>,
+}
+
+impl Server {
+    pub fn start(runtime: &Runtime, app: App, port: Option<u16>) -> Result<Self, Failure> {
+        let (listener, port) = runtime.block_on(listen(port))?;
+        let keys = Arc::new(Keys::new()?);
+        // Answers are small and awaited: none may sit in a buffer.
+        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+        runtime.spawn(axum::serve(listener, router(app, keys.clone())).into_future());
+        Ok(Self { port, keys })
+    }
+
+    pub fn token(&self) -> &str {
+        &self.keys.token
+    }
+
+    pub fn link(&self) -> String {
+        format!("http://127.0.0.1:{}/?token={}", self.port, self.token())
+    }
+
+    pub fn single_use_link(&self) -> Result<String, Failure> {
+        Ok(format!("http://127.0.0.1:{}/?code={}", self.port, self.keys.issue_code()?))
+    }
+}
+
+async fn listen(wanted: Option<u16>) -> Result<(TcpListener, u16), Failure> {
+    let ports = wanted.map_or(DEFAULT_PORTS, |port| port..=port);
+    let first = *ports.start();
+    for port in ports {
+        let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+        match bound.and_then(|listener| Ok((listener.local_addr()?.port(), listener))) {
+            Ok((port, listener)) => return Ok((listener, port)),
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+            Err(error) => return Err(cannot_listen(port, &error.to_string())),
+        }
+    }
+    Err(cannot_listen(first, "it is in use"))
+}
+
+fn cannot_listen(port: u16, cause: &str) -> Failure {
+    let cure = "Choose another with --port; --port 0 takes any free one.";
+    Failure::System(format!("Cannot listen on port {port}: {cause}. {cure}"))
+}
+
+fn router(app: App, keys: Arc<Keys>) -> Router {
+    Router::new()
+        .route("/ws", get(socket::upgrade))
+        .merge(profiles::routes())
+        .merge(recorder::routes())
+        .with_state(app)
+        .route_layer(from_fn_with_state(keys.clone(), guard::require_token))
+        // Only what follows can be reached without the token.
+        .route("/api/login", post(guard::login).with_state(keys))
+        .fallback(page::serve)
+        .layer(from_fn(guard::require_own_site))
+}

@@ -1,0 +1,40 @@
+//! The dashboard's own files, which are inside the binary and need no token.
+
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+
+use crate::failure::Failure;
+
+#[derive(rust_embed::Embed)]
+#[folder = "$OUT_DIR/web"]
+struct Files;
+
+pub async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Response {
+    let name = match uri.path() {
+        "/" => "index.html",
+        path => path.trim_start_matches('/'),
+    };
+    let Some(file) = Files::get(name).filter(|_| matches!(method, Method::GET | Method::HEAD))
+    else {
+        return Failure::Missing(format!("There is no {method} {}.", uri.path())).into_response();
+    };
+    let digest = file.metadata.sha256_hash();
+    let digest: String = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    let etag = format!("\"{digest}\"");
+    let caching = [(header::ETAG, etag.as_str()), (header::CACHE_CONTROL, "no-cache")];
+    if headers.get(header::IF_NONE_MATCH).is_some_and(|known| known == &etag) {
+        return (StatusCode::NOT_MODIFIED, caching).into_response();
+    }
+    (caching, [(header::CONTENT_TYPE, content_type(name))], file.data).into_response()
+}
+
+fn content_type(name: &str) -> &'static str {
+    match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("html") => "text/html; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        Some("wasm") => "application/wasm",
+        _ => "application/octet-stream",
+    }
+}

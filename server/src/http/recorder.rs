@@ -1,0 +1,97 @@
+//! The routes that drive the recorder, and that say what it can record.
+
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use flamewatch_formats::{ExportFormat, ExportOptions, ImportFormat};
+use flamewatch_protocol::control::{Capabilities, Command, Export, RunningProcess, Status};
+use serde::{Deserialize, Serialize};
+
+use super::download::download;
+use super::exchange::{JsonBody, Parameters, blocking};
+use crate::app::App;
+use crate::failure::Failure;
+use crate::selection::parse_milliseconds;
+use crate::{files, live};
+
+pub fn routes() -> Router<App> {
+    let plain = |command: Command| post(|app| obey(app, command));
+    Router::new()
+        .route("/api/capabilities", get(capabilities))
+        .route("/api/processes", get(processes))
+        .route("/api/recorder", get(async |app: State<App>| Json(app.recorder.status())))
+        .route("/api/recorder/start", post(|app, JsonBody(start)| obey(app, Command::Start(start))))
+        .route("/api/recorder/stop", plain(Command::Stop))
+        .route("/api/recorder/pause", plain(Command::Pause))
+        .route("/api/recorder/resume", plain(Command::Resume))
+        .route("/api/recorder/terminate", plain(Command::Terminate))
+        .route(
+            "/api/recorder/marker",
+            post(|app, JsonBody(Marker { name })| obey(app, Command::Marker { name })),
+        )
+        .route("/api/recorder/profile", get(profile))
+        .route("/api/recorder/libraries", get(libraries))
+        .route("/api/recorder/dump", post(dump))
+}
+
+#[derive(Deserialize)]
+struct Marker {
+    name: String,
+}
+
+async fn obey(State(app): State<App>, command: Command) -> Result<Json<Status>, Failure> {
+    blocking(move || app.recorder.obey(command).map(Json)).await
+}
+
+async fn capabilities(State(app): State<App>) -> Result<Json<Capabilities>, Failure> {
+    let export = |format: &ExportFormat| Export {
+        name: format.name.into(),
+        label: format.label.into(),
+        note: match format.leaves_out {
+            "" => "Holds everything.".into(),
+            parts => format!("Leaves out {parts}."),
+        },
+    };
+    let imports = ImportFormat::readable().map(|format| format.label.into()).collect();
+    let exports = ExportFormat::ALL.iter().map(export).collect();
+    blocking(move || Ok(Json(Capabilities { imports, exports, ..app.recorder.capabilities() })))
+        .await
+}
+
+async fn processes() -> Result<Json<Vec<RunningProcess>>, Failure> {
+    blocking(|| Ok(Json(live::processes()))).await
+}
+
+#[derive(Deserialize)]
+struct Since {
+    since: Option<String>,
+}
+
+async fn profile(
+    State(app): State<App>,
+    Parameters(Since { since }): Parameters<Since>,
+) -> Result<Response, Failure> {
+    let since = since.as_deref().map(parse_milliseconds).transpose();
+    let since = since.map_err(|cause| Failure::Usage(format!("\"since\" is wrong: {cause}.")))?;
+    let profile = blocking(move || app.recorder.profile_since(since)).await?;
+    download("recording", profile, files::format_named("firefox")?, ExportOptions::default()).await
+}
+
+async fn libraries(State(app): State<App>) -> Result<Json<Vec<serde_json::Value>>, Failure> {
+    blocking(move || app.recorder.libraries().map(Json)).await
+}
+
+#[derive(Serialize, Deserialize)]
+struct Dump {
+    path: std::path::PathBuf,
+}
+
+async fn dump(
+    State(app): State<App>,
+    JsonBody(Dump { path }): JsonBody<Dump>,
+) -> Result<Json<Dump>, Failure> {
+    let path = std::path::absolute(path)
+        .map_err(|_| Failure::Usage("Name the file to write in \"path\".".into()))?;
+    blocking(move || app.recorder.dump(&path).map(|()| Json(Dump { path }))).await
+}

@@ -1,0 +1,32 @@
+//! What this machine offers to record, in the page's terms.
+
+use flamewatch_protocol::control::{Capabilities, Limit, RunningProcess};
+use flamewatch_recorder::{ProcessInfo, Sampler};
+
+pub fn capabilities() -> Capabilities {
+    let found = flamewatch_recorder::capabilities();
+    let severe = found.sampler != Some(Sampler::Perf);
+    let limit = |flamewatch_recorder::Limit { effect, cause, command }| Limit {
+        cause: format!("{effect} {cause}"),
+        command,
+        severe,
+    };
+    Capabilities {
+        sampler: found.sampler.map(|sampler| sampler.name().into()),
+        features: found.features.iter().map(ToString::to_string).collect(),
+        limits: found.limits.into_iter().map(limit).collect(),
+        ..Capabilities::default()
+    }
+}
+
+pub fn processes() -> Vec<RunningProcess> {
+    let describe = |process: ProcessInfo| RunningProcess {
+        pid: process.pid,
+        name: process.name,
+        command: process.command.join(" "),
+        user: process.owner,
+        cpu_percent: process.cpu_percent,
+        refusal: process.obstacle,
+    };
+    flamewatch_recorder::list_processes().into_iter().map(describe).collect()
+}

@@ -1,0 +1,324 @@
+//! The one state machine behind the page, the socket, the routes, `record` and `ctl`.
+//!
+//! ```text
+//! idle ── start ──> running <── pause, resume ──> paused
+//!   ^──── stop, the targets' exit or the duration's end ─┘
+//! ```
+//!
+//! A launched program has a life of its own: it outlasts a stop, and ends when flamewatch does.
+
+mod launched;
+mod machine;
+mod request;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+
+use flamewatch_profile::{Part, Profile, Time};
+use flamewatch_protocol::control::{self, Capabilities, Command, ProfileId, Push, Status};
+use flamewatch_recorder::{
+    Child, LoadedLibrary, Notice, Recording, Settings, Started, Target, now,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::failure::Failure;
+use crate::feed::Feed;
+use crate::files::Destination;
+use crate::profiles::Profiles;
+use crate::selection::nanoseconds;
+use crate::sudo;
+use launched::Launched;
+pub use machine::processes;
+pub use request::{Request, duration_of, launch};
+
+pub struct Recorder {
+    feed: Arc<Feed>,
+    profiles: Arc<Profiles>,
+    symbol_dirs: Vec<PathBuf>,
+    /// Zero on the clock of `elapsed_ms` and `since`.
+    epoch: Time,
+    /// Held while a command runs, which may take a while. `state` is only ever held briefly.
+    turn: Mutex<()>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    active: Option<Arc<Run>>,
+    last: Option<Summary>,
+    launched: Option<Arc<Launched>>,
+    /// Launched earlier, and perhaps still running.
+    children: Vec<Child>,
+    /// What the machine allowed when last asked.
+    features: Vec<String>,
+    is_shut_down: bool,
+}
+
+/// One recording.
+pub struct Run {
+    pub recording: Recording,
+    pub child: Option<Child>,
+    profile: ProfileId,
+    /// Set once the state and the open profile show that it is over.
+    finished: OnceLock<()>,
+}
+
+/// What is shown of a recording, and outlasts it without holding its samples.
+#[derive(Clone)]
+struct Summary {
+    profile: ProfileId,
+    settings: control::Settings,
+    buffer: control::Buffer,
+    libraries: Arc<[LoadedLibrary]>,
+}
+
+impl Recorder {
+    pub fn new(feed: Arc<Feed>, profiles: Arc<Profiles>, symbol_dirs: Vec<PathBuf>) -> Self {
+        let (turn, state) = Default::default();
+        Self { feed, profiles, symbol_dirs, epoch: now(), turn, state }
+    }
+
+    /// Blocks until the command has taken effect, and every client has been told.
+    pub fn obey(self: &Arc<Self>, command: Command) -> Result<Status, Failure> {
+        let _turn = self.turn.lock();
+        match command {
+            Command::Start(start) => {
+                self.check_idle()?;
+
+                self.begin(Request::from_client(start, self.default_settings())?)?;
+                return Ok(self.status());
+            }
+            Command::Stop => {
+                self.active()?.stop();
+                return Ok(self.status());
+            }
+            Command::Pause => self.active()?.recording.pause(),
+            Command::Resume => self.active()?.recording.resume(),
+            Command::Marker { name } => self.active()?.recording.add_marker(&name),
+            Command::Terminate => {
+                let launched = self.state.lock().launched.clone();
+                let running = launched.filter(|launched| launched.child.exit_status().is_none());
+                let none =
+                    || Failure::Conflict("No program that flamewatch launched is running.".into());
+                running.ok_or_else(none)?.child.terminate();
+            }
+        }
+        Ok(self.announce())
+    }
+
+    /// For `record`, whose settings go beyond those of a client's start.
+    pub fn start(self: &Arc<Self>, request: Request) -> Result<Arc<Run>, Failure> {
+        let _turn = self.turn.lock();
+        self.check_idle()?;
+        self.begin(request)
+    }
+
+    pub fn default_settings(&self) -> Settings {
+        Settings { symbol_dirs: self.symbol_dirs.clone(), ..Settings::default() }
+    }
+
+    pub fn status(&self) -> Status {
+        self.status_of(&self.state.lock())
+    }
+
+    /// Asks the machine afresh.
+    pub fn capabilities(&self) -> Capabilities {
+        let capabilities = machine::capabilities();
+        self.state.lock().features.clone_from(&capabilities.features);
+        capabilities
+    }
+
+    /// Its times count from the epoch, as `since` does.
+    pub fn profile_since(&self, since_ms: Option<f64>) -> Result<Profile, Failure> {
+        let whole = self.profile_so_far()?;
+        let since = since_ms.map(|since| self.epoch.saturating_add(nanoseconds(since)));
+        let mut profile = match since {
+            Some(since) => {
+                whole.extract(&Part { range: Some(since..Time::MAX), ..Part::default() })
+            }
+            None => Profile::clone(&whole),
+        };
+        profile.meta.origin = self.epoch;
+        Ok(profile)
+    }
+
+    pub fn libraries(&self) -> Result<Vec<serde_json::Value>, Failure> {
+        let libraries = match self.active() {
+            Ok(run) => run.recording.libraries().into(),
+            Err(_) => self.last()?.libraries,
+        };
+        let describe = |LoadedLibrary { pid, name, path, start, end, build_id }: &LoadedLibrary| json!({"pid": pid, "name": name, "path": path, "start": start, "end": end, "build_id": build_id});
+        Ok(libraries.iter().map(describe).collect())
+    }
+
+    pub fn dump(&self, path: &Path) -> Result<(), Failure> {
+        let (profile, destination) = (self.profile_so_far()?, Destination::for_recording(path)?);
+        sudo::with_user_access(|| destination.save(&profile))
+            .map_err(|error| destination.failure(&error))?
+    }
+
+    /// Stops recording, ends every launched program, and takes no more starts.
+    pub fn shut_down(&self) {
+        let _turn = self.turn.lock();
+        if let Ok(run) = self.active() {
+            run.stop();
+        }
+        let children = {
+            let mut state = self.state.lock();
+            state.is_shut_down = true;
+            std::mem::take(&mut state.children)
+        };
+        thread::scope(|scope| {
+            for child in &children {
+                scope.spawn(|| child.terminate());
+            }
+        });
+    }
+
+    fn check_idle(&self) -> Result<(), Failure> {
+        let cause = match &*self.state.lock() {
+            State { active: Some(_), .. } => "A recording is already running. Stop it first.",
+            State { is_shut_down: true, .. } => "flamewatch is quitting.",
+            _ => return Ok(()),
+        };
+        Err(Failure::Conflict(cause.into()))
+    }
+
+    fn begin(self: &Arc<Self>, request: Request) -> Result<Arc<Run>, Failure> {
+        let Request { name, target, settings } = request;
+        let command = match &target {
+            Target::Launch(launch) => launch.command.clone(),
+            Target::Attach(_) => Vec::new(),
+        };
+        let (sender, notices) = mpsc::channel();
+        let Started { recording, child } =
+            Recording::start(target, settings, move |notice| _ = sender.send(notice))?;
+        let profile = self.profiles.add(name, recording.snapshot(), true);
+        let run = Arc::new(Run { recording, child, profile, finished: OnceLock::new() });
+        {
+            let mut state = self.state.lock();
+            self.feed.transcript.send_modify(|transcript| transcript.clear());
+            state.active = Some(run.clone());
+            state.launched = run.child.clone().map(|child| Launched::follow(self, child, &command));
+            state.children.retain(|child| child.exit_status().is_none());
+            state.children.extend(run.child.clone());
+        }
+        self.announce();
+        let (recorder, followed) = (self.clone(), run.clone());
+        thread::spawn(move || recorder.follow(&followed, &notices));
+        Ok(run)
+    }
+
+    /// Hands each snapshot on, and makes the change to idle, however the recording ends.
+    fn follow(&self, run: &Run, notices: &mpsc::Receiver<Notice>) {
+        let mut was_paused =
+            run.recording.settings().paused || run.recording.settings().delay.is_some();
+        while let Ok(Notice::Snapshot) = notices.recv() {
+            self.profiles.update(run.profile, run.recording.snapshot(), true);
+            // A delay ends by itself.
+            if std::mem::replace(&mut was_paused, run.recording.is_paused()) && !was_paused {
+                self.announce();
+            }
+        }
+        self.profiles.update(run.profile, run.recording.stop(), false);
+        let summary = Summary { libraries: run.recording.libraries().into(), ..run.summary() };
+        {
+            let mut state = self.state.lock();
+            (state.active, state.last) = (None, Some(summary));
+        }
+        self.announce();
+        _ = run.finished.set(());
+    }
+
+    /// Under the lock, so that clients get the changes in the order in which they happened.
+    fn announce(&self) -> Status {
+        let state = self.state.lock();
+        let status = self.status_of(&state);
+        self.feed.publish(Push::Status(status.clone().into()));
+        status
+    }
+
+    fn status_of(&self, state: &State) -> Status {
+        let summary = state.active.as_ref().map(|run| run.summary()).or_else(|| state.last.clone());
+        Status {
+            active: state.active.is_some(),
+            paused: state.active.as_ref().is_some_and(|run| run.recording.is_paused()),
+            elapsed_ms: (now() - self.epoch) as f64 / 1e6,
+            features: state.features.clone(),
+            buffer: summary.as_ref().map(|summary| summary.buffer).unwrap_or_default(),
+            profile: summary
+                .as_ref()
+                .map(|s| s.profile)
+                .filter(|&id| self.profiles.get(id).is_ok()),
+            settings: summary.map(|summary| summary.settings),
+            launched: state.launched.as_ref().map(|launched| launched.describe()),
+        }
+    }
+
+    fn active(&self) -> Result<Arc<Run>, Failure> {
+        let idle =
+            || Failure::Conflict("Nothing is being recorded. Start a recording first.".into());
+        self.state.lock().active.clone().ok_or_else(idle)
+    }
+
+    fn last(&self) -> Result<Summary, Failure> {
+        self.state.lock().last.clone().ok_or_else(no_recording)
+    }
+
+    fn profile_so_far(&self) -> Result<Arc<Profile>, Failure> {
+        match self.active() {
+            Ok(run) => Ok(run.recording.flush()),
+            Err(_) => {
+                Ok(self.profiles.get(self.last()?.profile).map_err(|_| no_recording())?.profile)
+            }
+        }
+    }
+}
+
+fn no_recording() -> Failure {
+    Failure::Conflict("There is no recording. Start one first.".into())
+}
+
+impl Run {
+    /// Gives the final profile. Harmless once the recording is over.
+    pub fn stop(&self) -> Arc<Profile> {
+        let profile = self.recording.stop();
+        self.wait();
+        profile
+    }
+
+    pub fn wait(&self) {
+        self.finished.wait();
+    }
+
+    /// Without the libraries, which are slow to list.
+    fn summary(&self) -> Summary {
+        let (settings, buffer) = (self.recording.settings(), self.recording.buffer());
+        let flamewatch_recorder::Buffer { position, size, generation } = buffer;
+        Summary {
+            profile: self.profile,
+            settings: control::Settings {
+                entries: settings.entries.map(|entries| entries as u64),
+                interval_ms: settings.interval.unwrap_or_default().as_nanos() as f64 / 1e6,
+                features: self.recording.features().iter().map(ToString::to_string).collect(),
+                threads: settings.threads.clone(),
+                sampler: self.recording.sampler().name().into(),
+            },
+            buffer: control::Buffer { position, size, generation },
+            libraries: Arc::default(),
+        }
+    }
+}
+
+impl From<flamewatch_recorder::Error> for Failure {
+    fn from(error: flamewatch_recorder::Error) -> Self {
+        use flamewatch_recorder::Error::*;
+        match error {
+            Setting(message) => Self::Usage(message),
+            Target(message) | NotAllowed(message) => Self::Input(message),
+            System(message) => Self::System(message),
+        }
+    }
+}

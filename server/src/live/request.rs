@@ -1,0 +1,86 @@
+//! Turns what a user asked for into the recorder's target and settings.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use flamewatch_protocol::control::Start;
+use flamewatch_recorder::{Launch, Settings, Stdio, Target, User};
+
+use crate::failure::Failure;
+use crate::{demo, files, sudo};
+
+pub struct Request {
+    /// What to call the profile.
+    pub name: String,
+    pub target: Target,
+    pub settings: Settings,
+}
+
+impl Request {
+    pub fn new(target: Target, settings: Settings) -> Self {
+        let name = match &target {
+            Target::Launch(launch) => {
+                launch.command.first().map(|word| files::short_name(Path::new(word)))
+            }
+            Target::Attach(pids) => pids.first().and_then(|pid| {
+                let name = std::fs::read(format!("/proc/{pid}/comm")).ok()?;
+                Some(String::from_utf8_lossy(&name).trim_end().into())
+            }),
+        };
+        Self { name: name.unwrap_or("recording".into()), target, settings }
+    }
+
+    pub fn from_client(start: Start, defaults: Settings) -> Result<Self, Failure> {
+        let Start { pids, command, demo, cwd, env, entries, interval_ms, features, threads } =
+            start;
+        let interval = interval_ms.map(|ms| duration_of(ms / 1e3)).transpose();
+        let parse = |names: Vec<String>| names.iter().map(|name| name.parse()).collect();
+        let settings = Settings {
+            interval: interval.map_err(|cause| Failure::Usage(format!("The interval {cause}.")))?,
+            entries: entries.map(|entries| entries.try_into().unwrap_or(usize::MAX)),
+            features: features.map(parse).transpose()?,
+            threads,
+            ..defaults
+        };
+        let captured = |command| {
+            let mut launch =
+                Launch { cwd: cwd.map(Into::into), stdio: Stdio::Capture, ..launch(command) };
+            launch.env.extend(env.into_iter().map(|(name, value)| (name.into(), value.into())));
+            Target::Launch(launch)
+        };
+        match (!pids.is_empty(), !command.is_empty(), demo) {
+            (true, false, false) => Ok(Self::new(Target::Attach(pids), settings)),
+            (false, true, false) => {
+                Ok(Self::new(captured(command.into_iter().map(Into::into).collect()), settings))
+            }
+            (false, false, true) => {
+                let program =
+                    std::env::current_exe().map_err(|e| Failure::io("find flamewatch", &e))?;
+                let target = captured(vec![program.into(), demo::SUBCOMMAND.into()]);
+                Ok(Self { name: "demo".into(), target, settings })
+            }
+            _ => Err(Failure::Usage(
+                "Say what to record, with exactly one of \"pids\", \"command\" and \"demo\"."
+                    .into(),
+            )),
+        }
+    }
+}
+
+/// Runs `command` as the user, under `sudo` too.
+pub fn launch(command: Vec<OsString>) -> Launch {
+    let user = sudo::invoker();
+    Launch {
+        command,
+        env: user.map(|user| user.environment()).unwrap_or_default(),
+        run_as: user.map(|user| User { uid: user.uid, gid: user.gid, groups: user.groups.clone() }),
+        ..Launch::default()
+    }
+}
+
+/// Short enough to add to any clock reading.
+pub fn duration_of(seconds: f64) -> Result<Duration, &'static str> {
+    let duration = Duration::try_from_secs_f64(seconds).ok().filter(|_| seconds < 1e9);
+    duration.ok_or("must be a positive number of reasonable size")
+}

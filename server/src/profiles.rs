@@ -1,0 +1,103 @@
+//! The open profiles. A recording is one of them, and is replaced by each of its snapshots.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flamewatch_engine::Engine;
+use flamewatch_profile::Profile;
+use flamewatch_protocol::control::{OpenProfile, ProfileId, Push};
+use flamewatch_protocol::{Answer, Query};
+use parking_lot::Mutex;
+
+use crate::failure::Failure;
+use crate::feed::Feed;
+
+pub struct Profiles {
+    table: Mutex<Table>,
+    feed: Arc<Feed>,
+}
+
+#[derive(Default)]
+struct Table {
+    open: BTreeMap<ProfileId, Open>,
+    last_id: ProfileId,
+}
+
+#[derive(Clone)]
+pub struct Open {
+    pub listing: OpenProfile,
+    pub profile: Arc<Profile>,
+    /// Taken out while it answers, so that a panic leaves no half-built cache behind.
+    engine: Arc<Mutex<Option<Engine>>>,
+}
+
+impl Profiles {
+    pub fn new(feed: Arc<Feed>) -> Self {
+        Self { table: Mutex::default(), feed }
+    }
+
+    pub fn add(&self, name: String, profile: Arc<Profile>, live: bool) -> ProfileId {
+        let mut table = self.table.lock();
+        table.last_id += 1;
+        let id = table.last_id;
+        let listing = OpenProfile { id, name, live, generation: 0 };
+        table.open.insert(id, Open { listing, profile, engine: Arc::default() });
+        self.feed.publish(table.listing());
+        id
+    }
+
+    pub fn update(&self, id: ProfileId, snapshot: Arc<Profile>, live: bool) {
+        let mut table = self.table.lock();
+        if let Some(open) = table.open.get_mut(&id) {
+            open.profile = snapshot;
+            open.listing.live = live;
+            open.listing.generation += 1;
+            self.feed.publish(table.listing());
+        }
+    }
+
+    pub fn close(&self, id: ProfileId) -> Result<(), Failure> {
+        // This clone outlives the lock, so a large profile is freed without holding others up.
+        let open = self.get(id)?;
+        if open.listing.live {
+            let message = "This profile is still being recorded. Stop the recording first.";
+            return Err(Failure::Conflict(message.into()));
+        }
+        let mut table = self.table.lock();
+        table.open.remove(&id);
+        self.feed.publish(table.listing());
+        Ok(())
+    }
+
+    pub fn get(&self, id: ProfileId) -> Result<Open, Failure> {
+        let open = self.table.lock().open.get(&id).cloned();
+        open.ok_or_else(|| Failure::Missing(format!("No profile {id} is open.")))
+    }
+
+    pub fn list(&self) -> Vec<OpenProfile> {
+        self.table.lock().list()
+    }
+
+    /// Blocks while the engine works, and while it works for others.
+    pub fn answer(&self, id: ProfileId, query: &Query) -> Result<Answer, String> {
+        let get = || self.get(id).map_err(|failure| failure.to_string());
+        let slot = get()?.engine;
+        let mut slot = slot.lock();
+        // Taken under the lock, so that the engine never sees an older snapshot after a newer one.
+        let profile = get()?.profile;
+        let mut engine = slot.take().unwrap_or_default();
+        let answer = engine.answer(&profile, query);
+        *slot = Some(engine);
+        answer
+    }
+}
+
+impl Table {
+    fn list(&self) -> Vec<OpenProfile> {
+        self.open.values().map(|open| open.listing.clone()).collect()
+    }
+
+    fn listing(&self) -> Push {
+        Push::Profiles { profiles: self.list() }
+    }
+}

@@ -1,0 +1,98 @@
+//! The options that pick and combine parts of profiles, for the commands and the routes alike.
+
+use flamewatch_engine::Selection;
+use flamewatch_profile::{Profile, Time};
+
+use crate::failure::Failure;
+
+pub const DEFAULT_TOP: usize = 20;
+
+type RangeMs = (Option<f64>, Option<f64>);
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Selection")]
+pub struct SelectionOptions {
+    /// Only threads whose name holds this text; may be repeated
+    #[arg(long = "thread", value_name = "TEXT")]
+    threads: Vec<String>,
+    /// Only this time, in milliseconds from the start; either end may be left out
+    #[arg(long, value_name = "FROM..TO", value_parser = parse_range, allow_hyphen_values = true)]
+    range: Option<RangeMs>,
+    /// What to weigh stacks by, such as samples, cpu, blocked or wall
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Only samples with this tag; may be repeated
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = parse_tag)]
+    tags: Vec<(String, String)>,
+    /// Only stacks with a frame that matches
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+}
+
+impl SelectionOptions {
+    /// Takes one parameter of a URL.
+    pub fn set(&mut self, name: &str, value: String) -> Result<(), String> {
+        match name {
+            "thread" => self.threads.push(value),
+            "range" => self.range = Some(parse_range(&value)?),
+            "metric" => self.metric = Some(value),
+            "tag" => self.tags.push(parse_tag(&value)?),
+            "search" => self.search = Some(value),
+            _ => return Err("there is no such parameter".into()),
+        }
+        Ok(())
+    }
+
+    pub fn apply(self, profile: &Profile) -> Result<Profile, Failure> {
+        let Self { threads, range, metric, tags, search } = self;
+        let selection = Selection { threads, range_ms: range, metric, tags, search };
+        flamewatch_engine::select(profile, &selection)
+            .map_err(|e| Failure::Input(format!("Cannot select: {e}.")))
+    }
+}
+
+pub fn parse_milliseconds(text: &str) -> Result<f64, String> {
+    let number = text.trim().parse::<f64>().ok().filter(|number| number.is_finite());
+    number.ok_or_else(|| format!("{text:?} is not a number of milliseconds"))
+}
+
+/// Saturates.
+pub fn nanoseconds(milliseconds: f64) -> Time {
+    (milliseconds * 1e6).round() as Time
+}
+
+fn parse_range(text: &str) -> Result<RangeMs, String> {
+    let (from, to) = text.split_once("..").ok_or("write it as FROM..TO, such as 100..250")?;
+    let end = |text: &str| (!text.is_empty()).then(|| parse_milliseconds(text)).transpose();
+    match (end(from)?, end(to)?) {
+        (Some(from), Some(to)) if from >= to => Err("FROM must be less than TO".into()),
+        range => Ok(range),
+    }
+}
+
+fn parse_tag(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+/// Each keeps its own clock or, with `align_starts`, starts at zero. A missing offset is 0.
+pub fn merge(
+    profiles: &[&Profile],
+    offsets_ms: &[f64],
+    align_starts: bool,
+) -> Result<Profile, Failure> {
+    const LIMIT_MS: f64 = 4e12;
+    if offsets_ms.len() > profiles.len() {
+        return Err(Failure::Usage(
+            "There are more offsets than profiles. Give one for each.".into(),
+        ));
+    }
+    if offsets_ms.iter().any(|offset| offset.abs() > LIMIT_MS) {
+        return Err(Failure::Usage(format!("An offset must be within {LIMIT_MS:e} ms of zero.")));
+    }
+    let offsets = offsets_ms.iter().copied().map(nanoseconds).chain(std::iter::repeat(0));
+    let shifted = profiles.iter().zip(offsets).map(|(&profile, offset)| {
+        (profile, offset.saturating_sub(if align_starts { profile.meta.origin } else { 0 }))
+    });
+    Ok(Profile::merge(&shifted.collect::<Vec<_>>()))
+}
