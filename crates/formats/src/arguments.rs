@@ -14,11 +14,15 @@ impl Arguments {
         serde_json::to_writer(&mut self.0, value).expect("arguments have only strings as keys");
     }
 
-    pub fn intern(mut self, builder: &mut Builder) -> StringId {
-        if self.0.is_empty() {
-            return StringId::EMPTY;
+    /// Empty if there are none.
+    pub fn into_text(mut self) -> String {
+        if !self.0.is_empty() {
+            self.0.push(b'}');
         }
-        self.0.push(b'}');
-        builder.string(&String::from_utf8_lossy(&self.0))
+        String::from_utf8(self.0).expect("JSON is UTF-8")
+    }
+
+    pub fn intern(self, builder: &mut Builder) -> StringId {
+        builder.string(&self.into_text())
     }
 }

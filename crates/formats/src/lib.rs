@@ -4,19 +4,24 @@
 //! [`ExportFormat::ALL`]. Each format is a module behind a row of one of those tables.
 
 mod arguments;
+mod chrome;
 mod decimal;
 mod error;
 mod export;
 mod firefox;
 mod folded;
+mod ftrace;
 mod import;
 mod input;
 mod names;
 mod native;
 mod perf_script;
+mod perfetto;
 mod table;
 mod tasks;
 mod time;
+mod trace;
+mod v8;
 
 pub use error::ImportError;
 pub use export::{ExportFormat, ExportOptions, export};

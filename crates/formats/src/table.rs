@@ -79,8 +79,9 @@ impl ImportFormat {
             unreadable(
                 "a trace-cmd recording",
                 Bytes(|head| head.starts_with(b"\x17\x08\x44tracing")),
-                "Run `trace-cmd report -R -i FILE > trace.txt`, and open that",
+                "Run `trace-cmd report -i FILE > trace.txt`, and open that",
             ),
+            readable("Perfetto traces", Bytes(perfetto::recognise), Reader::Bytes(perfetto::read)),
             unreadable(
                 "a pprof profile",
                 Bytes(is_pprof),
@@ -103,7 +104,11 @@ impl ImportFormat {
             ),
             unreadable(
                 "a V8 heap profile",
-                Json(|key, start| key == "snapshot" || key == "head" && start.contains("selfSize")),
+                Json(|key, start| {
+                    key == "snapshot"
+                        || key == "head"
+                            && ["selfSize", "callFrame"].iter().any(|word| start.contains(word))
+                }),
                 "Open it in the Memory panel of Chrome's DevTools",
             ),
             unreadable(
@@ -162,9 +167,29 @@ impl ImportFormat {
                 "Run `inferno-collapse-dtrace FILE > profile.folded`, and open that",
             ),
             readable(
+                "Chrome trace-event JSON",
+                Json(chrome::recognise),
+                Reader::Text(chrome::read),
+            ),
+            readable(
+                "V8 .cpuprofile files",
+                Json(v8::cpuprofile::recognise),
+                Reader::Text(v8::cpuprofile::read),
+            ),
+            readable(
                 "Firefox profiles (Gecko and processed, so samply's too)",
                 Json(firefox::recognise),
                 Reader::Text(firefox::read),
+            ),
+            readable(
+                "systrace HTML",
+                Lines(ftrace::html::recognise),
+                Reader::Text(ftrace::html::read),
+            ),
+            readable(
+                "ftrace and atrace text",
+                Lines(ftrace::recognise),
+                Reader::Text(ftrace::read),
             ),
             readable(
                 "perf script text",

@@ -1,6 +1,7 @@
 //! A file's times as nanoseconds, within a range in which any two can be added or subtracted.
 
 use flamewatch_profile::Time;
+use serde_json::value::RawValue;
 
 use crate::decimal;
 
@@ -19,8 +20,27 @@ pub(crate) fn from_seconds(text: &str) -> Option<Time> {
     checked(decimal::scaled(text, 9)?)
 }
 
+/// From a number or a string that holds one.
+pub(crate) fn from_json_microseconds(value: &RawValue) -> Option<Time> {
+    match value.get().parse::<i64>() {
+        Ok(whole) => checked(whole.checked_mul(1000)?),
+        Err(_) => checked(decimal::scaled(value.get().trim_matches('"'), 3)?),
+    }
+}
+
+pub(crate) fn from_microseconds(value: f64) -> Option<Time> {
+    from_float(value, 1000)
+}
+
 pub(crate) fn from_milliseconds(value: f64) -> Option<Time> {
-    // Scaling a date in one step would round it to 256 ns.
-    let whole = (value.trunc() as i128).checked_mul(1_000_000).filter(|_| value.is_finite())?;
-    checked(whole + (value.fract() * 1e6).round() as i128)
+    from_float(value, 1_000_000)
+}
+
+/// In two parts: scaling a date in one step would round it to 256 ns.
+#[inline]
+fn from_float(value: f64, unit: Time) -> Option<Time> {
+    let whole = value as Time;
+    let fraction = (value - whole as f64) * unit as f64;
+    let rounded = (fraction + 0.5f64.copysign(fraction)) as Time;
+    add(whole.checked_mul(unit).filter(|_| value.is_finite())?, rounded)
 }

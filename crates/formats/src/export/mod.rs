@@ -1,8 +1,12 @@
 //! Every format that flamewatch writes.
 
+mod chrome;
+mod firefox;
 mod folded;
+mod frame_tree;
 mod name_tree;
 mod svg;
+mod timeline;
 
 use std::io::{self, BufWriter, Write};
 
@@ -41,6 +45,22 @@ impl ExportFormat {
             label: "flamewatch profile",
             leaves_out: "",
             write: |profile, _, out| flamewatch_store::write(profile, out),
+        },
+        Self {
+            name: "firefox",
+            extensions: &[".json"],
+            media_type: "application/json",
+            label: "Firefox Profiler",
+            leaves_out: "scheduler states, flow arrows, tags and all but one metric",
+            write: firefox::write,
+        },
+        Self {
+            name: "chrome",
+            extensions: &[".trace.json", ".chrome.json"],
+            media_type: "application/json",
+            label: "Chrome trace",
+            leaves_out: "addresses, lines within functions, tags and all but one metric",
+            write: chrome::write,
         },
         Self {
             name: "folded",

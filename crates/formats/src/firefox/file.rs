@@ -1,17 +1,18 @@
 //! Either Firefox format as it was written. Keys come in any order and tables refer to each other,
 //! so all is read before anything is converted.
 
-use std::borrow::Cow;
-
 use flamewatch_profile::{StringId, Strings};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::table::Table;
 use crate::error::Result;
-use crate::input::{Json, Text, first_value};
+use crate::input::{Json, Str, Text, first_value};
 
 const MAX_NESTING: u8 = 16;
+/// The bit that says whether a row has a value in a column, from processed versions 71 and 75.
+const FRAME_FLAGS: &[(&str, usize)] = &[("address", 2), ("lib", 2), ("category", 4), ("line", 16)];
+const FUNCTION_FLAGS: &[(&str, usize)] = &[("resource", 4), ("source", 8), ("lineNumber", 16)];
 
 /// A processed profile, or one process of a Gecko profile.
 #[derive(Default)]
@@ -157,17 +158,21 @@ impl Tables {
             "sources" => &mut self.sources,
             _ => return json.skip(),
         };
-        Table::read(json).map(|read| *table = read)
+        *table = Table::read(json)?;
+        match key {
+            "frameTable" => table.unpack_flags("inlineDepth", FRAME_FLAGS),
+            "funcTable" => table.unpack_flags("isJS", FUNCTION_FLAGS),
+            _ => {}
+        }
+        Ok(())
     }
 }
 
 impl StringArray {
     fn read_one(&mut self, json: &mut Json) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
         json.parse(|text| {
-            let string = first_value::<Option<Borrowed>>(text)?;
-            Ok(string.map(|(s, length)| (self.0.push(s.as_ref().map_or("", |s| &s.0)), length)))
+            let string = first_value::<Option<Str>>(text)?;
+            Ok(string.map(|(s, length)| (self.0.push(&s.unwrap_or_default()), length)))
         })?;
         Ok(())
     }

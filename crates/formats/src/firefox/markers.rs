@@ -103,6 +103,10 @@ impl MarkerSource<'_> {
         }
         // These began before the profile did.
         without_start.into_iter().for_each(|index| intervals[index].span.start = first);
+        // Unless the file says that it nests, a start whose end was lost must not hold all the rest.
+        for interval in intervals.iter_mut().filter(|interval| interval.span.end.is_none()) {
+            interval.is_work &= self.schemas.tell_nesting;
+        }
         add_intervals(builder, thread, intervals);
     }
 
@@ -144,16 +148,16 @@ impl MarkerSource<'_> {
 }
 
 fn add_intervals(builder: &mut Builder, thread: ThreadId, mut intervals: Vec<Interval>) {
-    intervals.sort_by_key(|interval| (interval.span.start, Reverse(interval.span.end)));
+    let end_of = |span: &Span| span.end.unwrap_or(Time::MAX);
+    intervals.sort_by_key(|interval| (interval.span.start, Reverse(end_of(&interval.span))));
     let mut open_ends: Vec<Time> = Vec::new();
     for (group, Interval { span, is_work }) in (0..).zip(intervals) {
         while open_ends.pop_if(|end| *end <= span.start).is_some() {}
-        match span.end.filter(|end| is_work && open_ends.last().is_none_or(|outer| end <= outer)) {
-            Some(end) => {
-                open_ends.push(end);
-                builder.add_slice(thread, Lane::User, span);
-            }
-            None => builder.add_async_slice(thread, group, span),
+        if is_work && open_ends.last().is_none_or(|&outer| end_of(&span) <= outer) {
+            open_ends.push(end_of(&span));
+            builder.add_slice(thread, Lane::User, span);
+        } else {
+            builder.add_async_slice(thread, group, span);
         }
     }
 }

@@ -27,7 +27,7 @@ use crate::input::{Json, Text};
 use crate::time;
 
 const NEWEST_GECKO: u64 = 36;
-const NEWEST_PROCESSED: u64 = 70;
+const NEWEST_PROCESSED: u64 = 75;
 
 pub(crate) fn recognise(key: &str, _start: &str) -> bool {
     matches!(key, "meta" | "threads" | "libs" | "pausedRanges" | "profile")
@@ -214,6 +214,11 @@ fn describe(builder: &mut Builder, meta: &Value) {
         ("Imported from", "importedFrom"),
     ];
     let facts = facts.iter().filter_map(|&(label, key)| Some((label.into(), text(key)?.into())));
+    builder.meta().facts.extend(facts);
+    let sections = meta["extra"].as_array().into_iter().flatten();
+    let entries = sections.filter_map(|section| section["entries"].as_array()).flatten();
+    let facts =
+        entries.filter_map(|e| Some((e["label"].as_str()?.into(), e["value"].as_str()?.into())));
     builder.meta().facts.extend(facts);
 
     let (version, newest) = match meta["preprocessedProfileVersion"].as_u64() {

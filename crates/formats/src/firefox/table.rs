@@ -67,6 +67,19 @@ impl Table {
         Ok(table)
     }
 
+    /// Newer tables have a `flags` column in place of nulls. Its lowest bit was a column too.
+    pub fn unpack_flags(&mut self, lowest_bit: &str, presence: &[(&str, usize)]) {
+        let Some(mut flags) = self.columns.remove("flags") else { return };
+        for &(name, bit) in presence {
+            let cells = self.columns.get_mut(name).into_iter().flat_map(|c| &mut c.numbers);
+            let absent =
+                cells.enumerate().filter(|&(row, _)| flags.index(row).unwrap_or(0) & bit == 0);
+            absent.for_each(|(_, cell)| *cell = f64::NAN);
+        }
+        flags.numbers.iter_mut().for_each(|flags| *flags %= 2.0);
+        self.columns.insert(lowest_bit.into(), flags);
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.columns.contains_key(name)
     }

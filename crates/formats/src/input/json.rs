@@ -3,8 +3,10 @@
 //! So only one value is in memory at a time, it can borrow its strings, and all that came before
 //! the end of a cut-off file is kept.
 
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use std::borrow::Cow;
+
+use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::Text;
 use crate::error::{ImportError, Result};
@@ -26,14 +28,14 @@ impl Json<'_, '_> {
     }
 
     #[inline]
-    fn eat(&mut self, byte: u8) -> Result<bool> {
+    pub fn eat(&mut self, byte: u8) -> Result<bool> {
         let found = self.peek()? == Some(byte);
         self.0.consume(found.into());
         Ok(found)
     }
 
     #[inline]
-    fn expect(&mut self, byte: u8) -> Result<()> {
+    pub fn expect(&mut self, byte: u8) -> Result<()> {
         match self.peek()? {
             Some(found) if found == byte => {
                 self.0.consume(1);
@@ -105,6 +107,11 @@ impl Json<'_, '_> {
         let mut list = Vec::new();
         self.array(|json| json.value().map(|value| list.push(value)))?;
         Ok(list)
+    }
+
+    /// An array of numbers.
+    pub fn numbers(&mut self, mut add: impl FnMut(f64)) -> Result<()> {
+        self.array(|json| json.number()?.map_or_else(|| json.value(), Ok).map(&mut add))
     }
 
     /// Takes a number, or a flag as 0 or 1, and leaves any other value.
@@ -198,4 +205,41 @@ pub(crate) type Parsed<T> = serde_json::Result<Option<(T, usize)>>;
 pub(crate) fn first_value<'de, T: Deserialize<'de>>(text: &'de str) -> Parsed<T> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
     Ok(values.next().transpose()?.map(|value| (value, values.byte_offset())))
+}
+
+/// A string that borrows if it can. Unlike `str`, it accepts the half of a surrogate pair that is
+/// left where a browser has cut a string short.
+#[derive(Default)]
+pub(crate) struct Str<'a>(pub Cow<'a, str>);
+
+impl std::ops::Deref for Str<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Str<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_bytes(StrVisitor)
+    }
+}
+
+struct StrVisitor;
+
+impl<'de> Visitor<'de> for StrVisitor {
+    type Value = Str<'de>;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("a string")
+    }
+
+    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> std::result::Result<Str<'de>, E> {
+        Ok(Str(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)))
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> std::result::Result<Str<'de>, E> {
+        Ok(Str(String::from_utf8_lossy(bytes).into_owned().into()))
+    }
 }

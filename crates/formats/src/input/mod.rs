@@ -4,6 +4,6 @@ mod json;
 mod text;
 mod unpack;
 
-pub(crate) use json::{Json, first_value};
+pub(crate) use json::{Json, Str, first_value};
 pub(crate) use text::Text;
 pub(crate) use unpack::unpack;

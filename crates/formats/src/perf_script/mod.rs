@@ -201,7 +201,7 @@ impl Reader {
                 "`samples` counts several kinds of event together. Each is also a metric.".into()
             });
         }
-        tasks::name_processes(&mut self.builder);
+        self.tasks.finish(&mut self.builder);
         Ok(self.builder.finish())
     }
 }

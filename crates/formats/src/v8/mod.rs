@@ -1,0 +1,8 @@
+//! V8's CPU profiles: a `.cpuprofile` file, or events inside a trace.
+
+mod call_tree;
+pub(crate) mod cpuprofile;
+mod embedded;
+
+pub(crate) use call_tree::CallTree;
+pub(crate) use embedded::EmbeddedProfiles;
