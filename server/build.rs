@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use wasm_bindgen_cli_support::Bindgen;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-/// Installed where the active toolchain lacks the target. `scripts/wasm-toolchain` names it too.
+/// Installed where the active toolchain lacks the target. `.ci/run` names it too.
 const FALLBACK_RUST: &str = "1.96.0";
 const INSTALL_TIME_LIMIT: Duration = Duration::from_secs(300);
 const SOURCES: [&str; 6] =

@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Sourced by scripts/test and .ci/run: installs what they need, or says exactly what to run.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/flamewatch
+
+step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+
+have() { command -v "$1" > /dev/null; }
+
+# Each argument is COMMAND:PACKAGE, or a Debian package that has no command.
+require_packages() {
+    local need missing=() as_root=()
+    for need in "$@"; do
+        if [[ $need == *:* ]]; then
+            have "${need%:*}" || missing+=("${need#*:}")
+        elif have dpkg-query && [[ $(dpkg-query -Wf '${db:Status-Status}' "$need" 2>&1) != installed ]]; then
+            missing+=("$need")
+        fi
+    done
+    ((${#missing[@]})) || return 0
+    if ! have apt-get; then
+        echo "Install what Debian calls ${missing[*]}, then run this again." >&2
+        return 1
+    fi
+    ((EUID == 0)) || as_root=(sudo --non-interactive)
+    if ! "${as_root[@]}" true 2> /dev/null; then
+        echo "Packages are missing, and only root can install them. Run this, then try again:" >&2
+        echo "    sudo apt-get update && sudo apt-get install ${missing[*]}" >&2
+        return 1
+    fi
+    step "Installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+require_rust() {
+    have cargo || { echo "Install Rust 1.95 or later with rustup, then run this again." >&2; return 1; }
+    require_packages cc:gcc libc6-dev
+}
+
+require_npm_packages() {
+    require_packages node:nodejs npm:npm
+    [[ e2e/node_modules/.package-lock.json -nt e2e/package-lock.json ]] && return
+    step "Installing the browser tests' packages"
+    (cd e2e && npm ci --no-audit --no-fund)
+}
+
+# The recorder's tests profile Go and Python 3.12 programs. Without them, those tests say so and skip.
+offer_go_and_python() {
+    local folder=$cache/test-runtimes
+    # Under root those tests run as nobody, who cannot enter root's home.
+    ((EUID != 0)) || folder=/var/cache/flamewatch/test-runtimes
+    [[ -n ${FLAMEWATCH_TEST_GO:-} && -n ${FLAMEWATCH_TEST_PYTHON:-} ]] && return
+    if [[ ! -x $folder/bin/go || ! -x $folder/bin/python3 ]]; then
+        if ! have micromamba; then
+            echo "note: two tests need go and Python 3.12+, on PATH or named by FLAMEWATCH_TEST_GO and" \
+                "FLAMEWATCH_TEST_PYTHON. With micromamba on PATH, this script installs them." >&2
+            return
+        fi
+        step "Installing Go and Python 3.12 in $folder"
+        (umask 022 && micromamba create --yes --quiet --prefix "$folder" --channel conda-forge go-nocgo python=3.12)
+    fi
+    export FLAMEWATCH_TEST_GO=${FLAMEWATCH_TEST_GO:-$folder/bin/go}
+    export FLAMEWATCH_TEST_PYTHON=${FLAMEWATCH_TEST_PYTHON:-$folder/bin/python3}
+}
