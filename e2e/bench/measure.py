@@ -1,0 +1,69 @@
+"""Runs commands, and takes their time and peak memory."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+WORKLOADS = ROOT / "e2e/workloads"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flamewatch/bench"
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Options:
+    binary: Path
+    runs: int
+    ring_seconds: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:6.2f} s  {self.cpu_seconds:6.2f} s CPU  {self.peak_mib:6.0f} MiB"
+
+
+def cached(name: str) -> Path:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    return CACHE / name
+
+
+def measure(command: Command, output: Path) -> Cost:
+    """The output goes to a file: a child's peak memory starts from this process's own."""
+    with output.open("wb") as stdout:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=stdout)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+    process.returncode = os.waitstatus_to_exitcode(status)
+    require(process.returncode == 0, f"{command[0]} exited with {process.returncode}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(
+        statistics.median(cost.seconds for cost in costs),
+        statistics.median(cost.cpu_seconds for cost in costs),
+        statistics.median(cost.peak_mib for cost in costs),
+    )
+
+
+def require(holds: bool, problem: str) -> None:
+    """A fast wrong answer counts for nothing, so it ends the run."""
+    if not holds:
+        sys.exit(f"error: {problem}")
+
+
+def verdict(is_met: bool, figure: str, target: str) -> bool:
+    print(f"{'met' if is_met else 'MISSED'}: {figure} (target: {target})", flush=True)
+    return is_met

@@ -1,0 +1,66 @@
+#!/usr/bin/env python3
+"""Measure flamewatch beside its peers, and check its answers. Exits with 1 if a target is missed.
+
+Run it on an idle Linux machine, with a release binary. Inputs and peers are kept in the user's
+cache folder, under flamewatch/bench.
+"""
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import opening
+import recording
+from measure import ROOT, Options
+
+BENCHMARKS: dict[str, Callable[[Options], bool]] = {
+    "perf-script": opening.perf_script,
+    "gecko": opening.gecko,
+    "lost-samples": recording.lost_samples,
+    "ring": recording.ring,
+}
+
+
+def positive(text: str) -> int:
+    number = int(text)
+    if number < 1:
+        raise argparse.ArgumentTypeError("it must be 1 or more")
+    return number
+
+
+def describe_machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    model = next(models, platform.machine())
+    cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
+    return f"{model}, {cores} cores, Linux {platform.release()}, load {load:.1f}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/flamewatch")
+    parser.add_argument("--runs", type=positive, default=3, help="runs behind each median (3)")
+    parser.add_argument("--ring-seconds", type=positive, default=600, help="length of ring (600)")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    if not arguments.binary.is_file():
+        parser.error(f"{arguments.binary} is missing; run `cargo build --release` or pass --binary")
+
+    options = Options(arguments.binary.resolve(), arguments.runs, arguments.ring_seconds)
+    print(describe_machine())
+    missed = []
+    for name in arguments.names or BENCHMARKS:
+        print(f"\n## {name}", flush=True)
+        if not BENCHMARKS[name](options):
+            missed.append(name)
+    print(f"\nMissed: {', '.join(missed)}" if missed else "\nEvery target was met.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
