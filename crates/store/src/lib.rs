@@ -58,14 +58,34 @@ enum Record {
     Markers,
     Points,
     Flows,
+    /// A recorder keeps fewer states than samples, and drops the oldest.
+    DroppedStates,
 }
 
 impl Record {
     const ALL: &[Self] = {
         use Record::*;
         &[
-            End, Restart, Summary, Strings, Categories, Libraries, Functions, Frames, Stacks,
-            TagSets, Processes, Threads, Counters, Samples, Slices, States, Markers, Points, Flows,
+            End,
+            Restart,
+            Summary,
+            Strings,
+            Categories,
+            Libraries,
+            Functions,
+            Frames,
+            Stacks,
+            TagSets,
+            Processes,
+            Threads,
+            Counters,
+            Samples,
+            Slices,
+            States,
+            Markers,
+            Points,
+            Flows,
+            DroppedStates,
         ]
     };
 }

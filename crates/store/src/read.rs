@@ -84,6 +84,7 @@ fn replay(profile: &mut Profile, records: &[u8]) -> Checked<bool> {
                 column(existing_or_next(lane, depth), from, sizes)?;
             }
             Record::States => column(&mut owner(threads, from)?.states, from, sizes)?,
+            Record::DroppedStates => owner(threads, from)?.states.drop_front(from.number()?),
             Record::Markers => column(&mut owner(threads, from)?.markers, from, sizes)?,
             Record::Points => column(&mut owner(counters, from)?.points, from, sizes)?,
             Record::Flows => column(&mut profile.flows, from, sizes)?,

@@ -33,7 +33,7 @@ impl<W: Write> Writer<W> {
         Ok(Self { out, block: Encoder::default(), written: Profile::default() })
     }
 
-    /// Takes the next snapshot of one recording. New and changed rows cost little; once rows have
+    /// Takes the next snapshot of one recording. New and changed rows cost little; once samples have
     /// gone, as from a ring, the whole profile is written again.
     pub fn append(&mut self, snapshot: &Profile) -> io::Result<()> {
         self.changes(snapshot)?;
@@ -119,7 +119,12 @@ impl<W: Write> Writer<W> {
                 self.column(Record::Slices, &place, old_rows.get(depth).unwrap_or(&none), row)?;
             }
         }
-        self.column(Record::States, &[id], &old.states, &new.states)?;
+        let mut kept = old.states.clone();
+        kept.drop_front(new.states.dropped() - old.states.dropped());
+        if kept.len() < old.states.len() {
+            self.record(Record::DroppedStates, &[id, old.states.len() - kept.len()], |_| ())?;
+        }
+        self.column(Record::States, &[id], &kept, &new.states)?;
         self.column(Record::Markers, &[id], &old.markers, &new.markers)
     }
 
@@ -190,7 +195,7 @@ fn pieces(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     rows.clone().step_by(RECORD_ROWS).map(move |start| start..rows.end.min(start + RECORD_ROWS))
 }
 
-/// Records add and replace rows, but remove none.
+/// Records add and replace rows, but remove none other than the oldest states.
 fn has_only_grown(old: &Profile, new: &Profile) -> bool {
     let sizes = |profile: &Profile| {
         let Profile { strings, libraries, functions, frames, stacks, tag_sets, .. } = profile;
@@ -211,7 +216,8 @@ fn has_only_grown(old: &Profile, new: &Profile) -> bool {
 fn thread_has_only_grown(old: &Thread, new: &Thread) -> bool {
     let mut lanes = old.lanes.iter().zip(&new.lanes);
     grew(old.samples.times(), new.samples.times())
-        && grew(&old.states, &new.states)
+        && old.states.dropped() <= new.states.dropped()
+        && old.states.dropped() + old.states.len() <= new.states.dropped() + new.states.len()
         && grew(&old.markers, &new.markers)
         && lanes.all(|(old, new)| {
             old.len() <= new.len() && old.iter().zip(new).all(|(old, new)| grew(old, new))

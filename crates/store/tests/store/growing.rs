@@ -33,6 +33,7 @@ proptest! {
         let mut writer = Writer::new(&file).unwrap();
         for (round, steps) in steps.chunks(9).enumerate() {
             steps.iter().for_each(|&step| growing.step(step));
+            growing.builder.thread(ThreadId(0)).states.drop_front(round % 2);
             if round % 4 == 3 {
                 growing.builder.thread(ThreadId(0)).samples.drop_front(dropped);
             }
@@ -53,11 +54,13 @@ proptest! {
 fn an_append_costs_only_what_changed() {
     let (file, mut growing) = (File::default(), Growing::new());
     fixed_steps(5000).into_iter().for_each(|(_, n)| growing.step((0, n)));
+    (0..3000).for_each(|n| growing.step((5, n)));
     let mut writer = Writer::new(&file).unwrap();
     writer.append(&growing.builder.snapshot()).unwrap();
     let before = file.0.borrow().len();
 
     growing.step((0, 1));
+    growing.builder.thread(ThreadId(0)).states.drop_front(100);
     let named = growing.builder.named_frame("named late", FunctionKind::Native, None);
     let function = growing.builder.profile()[named].function;
     growing.builder.rename_frame(FrameId(3), Frame::of(function));
