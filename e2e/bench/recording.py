@@ -38,7 +38,7 @@ def lost_samples(options: Options) -> bool:
         workload = [str(program), str(BUSY_SECONDS), str(cores), "0"]
         due = 1000 * float(subprocess.check_output([*record, "--", *workload]))
         samples, warnings = read_back(options, output)
-        lost = sum(count for kind, count in warnings.items() if "lost" in kind)
+        lost = warnings.get("lost_samples", 0)
         print(f"{cores} busy threads: {samples:,} samples, {lost} lost, {due:,.0f} ms of CPU time")
         require(abs(samples + lost - due) < 0.03 * due, "samples are missing but not counted")
         worst = max(worst, lost / (samples + lost))

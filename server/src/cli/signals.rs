@@ -34,6 +34,9 @@ fn subscribe(deliver: impl Fn(Signal) + Clone + Send + 'static) -> io::Result<()
         (SignalKind::terminate(), Signal::Terminate),
         (SignalKind::user_defined1(), Signal::Save),
     ];
+    // With a handler, passing `ulimit -f` is an error that can be reported, instead of the end.
+    #[cfg(target_os = "linux")]
+    drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
     let hangup = (!is_under_nohup()).then_some((SignalKind::hangup(), Signal::Terminate));
     for (kind, meaning) in always.into_iter().chain(hangup) {
         let (mut arrivals, deliver) = (signal(kind)?, deliver.clone());

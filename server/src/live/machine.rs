@@ -5,16 +5,16 @@ use flamewatch_recorder::{ProcessInfo, Sampler};
 
 pub fn capabilities() -> Capabilities {
     let found = flamewatch_recorder::capabilities();
-    let severe = found.sampler != Some(Sampler::Perf);
-    let limit = |flamewatch_recorder::Limit { effect, cause, command }| Limit {
+    let limit = |(index, flamewatch_recorder::Limit { effect, cause, command })| Limit {
         cause: format!("{effect} {cause}"),
         command,
-        severe,
+        // Where perf events are refused, that limit comes first.
+        severe: index == 0 && found.sampler != Some(Sampler::Perf),
     };
     Capabilities {
         sampler: found.sampler.map(|sampler| sampler.name().into()),
         features: found.features.iter().map(ToString::to_string).collect(),
-        limits: found.limits.into_iter().map(limit).collect(),
+        limits: found.limits.into_iter().enumerate().map(limit).collect(),
         ..Capabilities::default()
     }
 }

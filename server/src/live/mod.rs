@@ -53,6 +53,8 @@ struct State {
     children: Vec<Child>,
     /// What the machine allowed when last asked.
     features: Vec<String>,
+    /// Whether clients were last told that it is paused.
+    announced_pause: bool,
     is_shut_down: bool,
 }
 
@@ -213,12 +215,10 @@ impl Recorder {
 
     /// Hands each snapshot on, and makes the change to idle, however the recording ends.
     fn follow(&self, run: &Run, notices: &mpsc::Receiver<Notice>) {
-        let mut was_paused =
-            run.recording.settings().paused || run.recording.settings().delay.is_some();
         while let Ok(Notice::Snapshot) = notices.recv() {
             self.profiles.update(run.profile, run.recording.snapshot(), true);
             // A delay ends by itself.
-            if std::mem::replace(&mut was_paused, run.recording.is_paused()) && !was_paused {
+            if self.state.lock().announced_pause && !run.recording.is_paused() {
                 self.announce();
             }
         }
@@ -234,8 +234,9 @@ impl Recorder {
 
     /// Under the lock, so that clients get the changes in the order in which they happened.
     fn announce(&self) -> Status {
-        let state = self.state.lock();
+        let mut state = self.state.lock();
         let status = self.status_of(&state);
+        state.announced_pause = status.paused;
         self.feed.publish(Push::Status(status.clone().into()));
         status
     }

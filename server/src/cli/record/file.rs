@@ -60,11 +60,16 @@ impl<'a> RecordingFile<'a> {
     /// After an error it does nothing more, and [`Self::finish`] tries afresh.
     pub fn follow(&mut self, recording: &Recording) -> Result<(), Failure> {
         let stage = std::mem::replace(&mut self.stage, Stage::Whole);
+        let snapshot = recording.snapshot();
+        let has_wrapped =
+            snapshot.threads.iter().any(|thread| thread.samples.times().dropped() > 0);
         // A file that followed a ring would grow without end.
-        if recording.settings().entries.is_some() || recording.buffer().generation > 0 {
+        if recording.settings().entries.is_some()
+            || has_wrapped
+            || recording.buffer().generation > 0
+        {
             return Ok(());
         }
-        let snapshot = recording.snapshot();
         let writer = match stage {
             Stage::Whole => return Ok(()),
             Stage::Following(mut writer) => writer.append(&snapshot).map(|()| writer),

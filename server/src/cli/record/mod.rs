@@ -15,6 +15,7 @@ use super::dashboard::{DashboardOptions, with_runtime};
 use crate::app::App;
 use crate::failure::Failure;
 use crate::live::{Request, duration_of, launch};
+use crate::terminal::note;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["pids", "command"])))]
@@ -120,6 +121,9 @@ impl Record {
             ..app.recorder.default_settings()
         };
         settings.check()?;
+        if self.paused && self.no_ui {
+            note("warning: With --no-ui nothing can resume a paused recording. Try --delay.");
+        }
         let target = match self.command.is_empty() {
             true => Target::Attach(self.pids),
             false => Target::Launch(launch(self.command)),
