@@ -1,1 +1,17 @@
+//! Internal to flamewatch: the dashboard.
+//!
+//! `ui` is the page and builds only for wasm32. The other modules are its plain logic, which host
+//! tests reach.
 
+pub mod arguments;
+pub mod axis;
+pub mod color;
+pub mod flame_boxes;
+pub mod format;
+pub mod keys;
+pub mod names;
+pub mod start_form;
+pub mod tracks;
+#[cfg(target_arch = "wasm32")]
+mod ui;
+pub mod view;

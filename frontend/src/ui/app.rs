@@ -1,0 +1,180 @@
+//! The root of the page, and the state that outlives any one profile.
+
+use std::collections::HashMap;
+
+use flamewatch_protocol::control::ProfileId;
+use leptos::ev;
+use leptos::prelude::*;
+use wasm_bindgen::JsCast;
+use wasm_bindgen::closure::Closure;
+
+use super::dialogs::{HelpDialog, MergeDialog};
+use super::explorer::ProfileScreen;
+use super::header::Header;
+use super::link::{Link, LinkState};
+use super::start::StartPage;
+use super::uploads::{DropTarget, UploadList, Uploads};
+use super::widgets::{Icon, IconButton};
+use super::{browser, history};
+use crate::keys::{Action, Place};
+use crate::start_form::StartForm;
+use crate::view::View;
+
+#[derive(Clone, Copy)]
+pub struct Page {
+    pub view: RwSignal<View>,
+    pub dark: Memo<bool>,
+    /// Overrides the system's theme.
+    pub chosen_dark: RwSignal<Option<bool>>,
+    pub dialog: RwSignal<Option<Dialog>>,
+    /// Kept here so that a failed start, or the next one, finds it filled in.
+    pub form: RwSignal<StartForm>,
+    /// How the profiles that are not on screen were left.
+    left: StoredValue<HashMap<Option<ProfileId>, View>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialog {
+    Help,
+    Merge,
+}
+
+impl Page {
+    fn new() -> Self {
+        let chosen_dark = browser::remembered("flamewatch.dark", None);
+        let system_dark = system_dark();
+        Self {
+            view: RwSignal::new(history::view_in_address().unwrap_or_default()),
+            dark: Memo::new(move |_| {
+                let dark = chosen_dark.get().unwrap_or(system_dark.get());
+                // Set here, so that a canvas never reads the last theme's colours.
+                if let Some(root) = document().document_element() {
+                    _ = root.set_attribute("data-theme", if dark { "dark" } else { "light" });
+                }
+                dark
+            }),
+            chosen_dark,
+            dialog: RwSignal::new(None),
+            form: RwSignal::default(),
+            left: StoredValue::default(),
+        }
+    }
+
+    /// `None` is the start page.
+    pub fn show(self, profile: Option<ProfileId>) {
+        let present = self.view.get_untracked();
+        let mut left = self.left.write_value();
+        left.insert(present.profile, present);
+        self.view.set(left.remove(&profile).unwrap_or_else(|| View::of(profile)));
+    }
+}
+
+fn system_dark() -> RwSignal<bool> {
+    let dark = RwSignal::new(false);
+    if let Ok(Some(query)) = window().match_media("(prefers-color-scheme: dark)") {
+        dark.set(query.matches());
+        let watched = query.clone();
+        let on_change = Closure::<dyn Fn()>::new(move || dark.set(watched.matches()));
+        query.set_onchange(Some(on_change.into_js_value().unchecked_ref()));
+    }
+    dark
+}
+
+#[component]
+pub fn App() -> impl IntoView {
+    let (page, link) = (Page::new(), Link::open());
+    let uploads = Uploads::new(link, page);
+    provide_context(page);
+    provide_context(link);
+    provide_context(uploads);
+    history::follow(page.view);
+    follow_profiles(page, link);
+    Effect::new(move || _ = page.dark.get());
+    browser::on_window(ev::keydown, move |event| {
+        match browser::key_action(Place::Anywhere, &event) {
+            Some(Action::Help) => page.dialog.set(Some(Dialog::Help)),
+            Some(Action::Open) => uploads.choose_files(),
+            _ => return,
+        }
+        event.prevent_default();
+    });
+
+    let is_ready =
+        Memo::new(move |_| matches!(link.state.get(), LinkState::Online | LinkState::Lost));
+    let shown = Memo::new(move |_| {
+        let wanted = page.view.read().profile;
+        wanted.filter(|&id| link.profiles.read().iter().any(|open| open.id == id))
+    });
+    let screen = move || match shown.get() {
+        Some(profile) => view! { <ProfileScreen profile /> }.into_any(),
+        None => view! { <StartPage /> }.into_any(),
+    };
+    view! {
+        <Show when=move || link.state.get() == LinkState::Locked>
+            <main class="locked">
+                <img src="/icon.svg" alt="" />
+                <h1>"This dashboard needs its link"</h1>
+                <p>"flamewatch prints a link when it starts. Open that one: it holds a token that is new for each run."</p>
+                <code>"http://127.0.0.1:" {location().port().unwrap_or_default()} "/?token=…"</code>
+            </main>
+        </Show>
+        <Show when=move || is_ready.get()>
+            <Header />
+            <Show when=move || link.state.get() == LinkState::Lost>
+                <p class="banner" role="alert">"flamewatch does not answer. If it has quit, start it again. Retrying…"</p>
+            </Show>
+            // Keyed, so that each profile gets a screen of its own.
+            <For each=move || [shown.get()] key=|profile| *profile children=move |_| untrack(screen) />
+            <div class="notices"><UploadList /> <Errors /></div>
+            <DropTarget />
+            {move || page.dialog.get().map(|dialog| match dialog {
+                Dialog::Help => view! { <HelpDialog /> }.into_any(),
+                Dialog::Merge => view! { <MergeDialog /> }.into_any(),
+            })}
+        </Show>
+    }
+}
+
+/// Shows a recording that starts, in every tab, and leaves a profile that is closed.
+fn follow_profiles(page: Page, link: Link) {
+    let open = Memo::new(move |_| {
+        let profiles = link.profiles.read();
+        let ids = profiles.iter().map(|open| (open.id, open.live)).collect::<Vec<_>>();
+        (link.state.get() == LinkState::Online).then_some(ids)
+    });
+    Effect::new(move |before: Option<Option<Vec<ProfileId>>>| {
+        let before = before.flatten();
+        let Some(open) = open.get() else { return before };
+        let ids: Vec<ProfileId> = open.iter().map(|&(id, _)| id).collect();
+        let shown = page.view.read_untracked().profile;
+        let started = open
+            .iter()
+            .find(|(id, live)| *live && before.as_ref().is_some_and(|ids| !ids.contains(id)));
+        let is_adrift = match shown {
+            Some(id) => !ids.contains(&id) && before.as_ref().is_none_or(|ids| ids.contains(&id)),
+            None => before.is_none(),
+        };
+        if let Some(&(id, _)) = started {
+            link.errors.write().clear();
+            page.show(Some(id));
+        } else if is_adrift {
+            let live = open.iter().find(|(_, live)| *live).map(|&(id, _)| id);
+            page.show(live.or(ids.last().copied()));
+        }
+        Some(ids)
+    });
+}
+
+#[component]
+fn Errors() -> impl IntoView {
+    let errors = expect_context::<Link>().errors;
+    view! {
+        <For each=move || errors.get() key=String::clone let:error>
+            <div class="notice error" role="alert">
+                <Icon name="warning" />
+                <p>{error.clone()}</p>
+                <IconButton icon="close" label="Dismiss" on:click=move |_| errors.write().retain(|shown| *shown != error) />
+            </div>
+        </For>
+    }
+}

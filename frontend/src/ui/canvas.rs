@@ -1,0 +1,162 @@
+//! Drawing on a canvas in CSS pixels, sharp at any pixel ratio, in the page's colours.
+
+use std::sync::OnceLock;
+
+use flamewatch_protocol::CategoryInfo;
+use leptos::prelude::*;
+use wasm_bindgen::JsCast;
+use web_sys::{CanvasRenderingContext2d, CssStyleDeclaration, HtmlCanvasElement};
+
+use crate::color::{self, Rgb};
+use crate::names;
+
+const TEXT_PADDING: f64 = 4.0;
+
+pub struct Canvas {
+    pub context: CanvasRenderingContext2d,
+    pub width: f64,
+    pub height: f64,
+    ratio: f64,
+    style: CssStyleDeclaration,
+}
+
+#[derive(Clone, Copy)]
+pub struct Rect {
+    pub x: f64,
+    pub y: f64,
+    pub width: f64,
+    pub height: f64,
+}
+
+impl Canvas {
+    /// Sizes and clears it.
+    pub fn prepare(element: &HtmlCanvasElement, (width, height): (f64, f64)) -> Option<Self> {
+        let ratio = window().device_pixel_ratio();
+        let pixels = [width, height].map(|size| (size * ratio).round() as u32);
+        if [element.width(), element.height()] != pixels {
+            element.set_width(pixels[0]);
+            element.set_height(pixels[1]);
+            let style = web_sys::HtmlElement::style(element);
+            style.set_property("width", &format!("{width}px")).ok()?;
+            style.set_property("height", &format!("{height}px")).ok()?;
+        }
+        let context: CanvasRenderingContext2d = element.get_context("2d").ok()??.unchecked_into();
+        let style = window().get_computed_style(element).ok()??;
+        context.set_transform(ratio, 0.0, 0.0, ratio, 0.0, 0.0).ok()?;
+        context.clear_rect(0.0, 0.0, width, height);
+        context.set_font(&format!("12px {}", style.get_property_value("font-family").ok()?));
+        context.set_text_baseline("middle");
+        Some(Self { context, width, height, ratio, style })
+    }
+
+    /// The value of a CSS variable.
+    pub fn variable(&self, name: &str) -> String {
+        self.style.get_property_value(name).unwrap_or_default()
+    }
+
+    /// Edges snap to device pixels, and nothing shrinks to nothing.
+    pub fn fill(&self, rect: Rect, color: &str) {
+        let (x, y) = (self.snap(rect.x), self.snap(rect.y));
+        let width = (self.snap(rect.x + rect.width) - x).max(1.0 / self.ratio);
+        self.context.set_fill_style_str(color);
+        self.context.fill_rect(
+            x,
+            y,
+            width,
+            (self.snap(rect.y + rect.height) - y).max(1.0 / self.ratio),
+        );
+    }
+
+    pub fn outline(&self, rect: Rect, color: &str, thickness: f64) {
+        self.context.set_stroke_style_str(color);
+        self.context.set_line_width(thickness);
+        let (x, y) = (self.snap(rect.x) + thickness / 2.0, self.snap(rect.y) + thickness / 2.0);
+        self.context.stroke_rect(
+            x,
+            y,
+            (self.snap(rect.width) - thickness).max(1.0),
+            self.snap(rect.height) - thickness,
+        );
+    }
+
+    pub fn text(&self, text: &str, x: f64, middle: f64, color: &str) {
+        self.context.set_fill_style_str(color);
+        _ = self.context.fill_text(text, x.round(), middle.round());
+    }
+
+    /// A name, shortened to fit its box, and after it `note` if there is room to spare.
+    pub fn label(&self, rect: Rect, name: &str, note: impl FnOnce() -> String, color: &str) {
+        let room = rect.width - 2.0 * TEXT_PADDING;
+        if room < 12.0 {
+            return;
+        }
+        let shown = names::shorten(name, room, |text| self.text_width(text));
+        let (x, middle) = (rect.x + TEXT_PADDING, rect.y + rect.height / 2.0 + 0.5);
+        self.text(&shown, x, middle, color);
+        let used = self.text_width(&shown) + 8.0;
+        if room - used > 24.0
+            && let note = note()
+            && self.text_width(&note) <= room - used
+        {
+            self.context.set_global_alpha(0.68);
+            self.text(&note, x + used, middle, color);
+            self.context.set_global_alpha(1.0);
+        }
+    }
+
+    /// Asking the browser for each string is too slow, so ASCII widths are measured once.
+    pub fn text_width(&self, text: &str) -> f64 {
+        static ASCII: OnceLock<[f64; 128]> = OnceLock::new();
+        let measure = |c: char| {
+            self.context.measure_text(c.encode_utf8(&mut [0; 4])).map_or(7.0, |size| size.width())
+        };
+        let ascii = ASCII.get_or_init(|| std::array::from_fn(|code| measure(code as u8 as char)));
+        text.chars().map(|c| ascii.get(c as usize).copied().unwrap_or_else(|| measure(c))).sum()
+    }
+
+    fn snap(&self, length: f64) -> f64 {
+        (length * self.ratio).round() / self.ratio
+    }
+}
+
+/// The colours of one profile's categories in the present theme.
+#[derive(Clone, Default, PartialEq)]
+pub struct Palette {
+    pub categories: Vec<CategoryInfo>,
+    pub dark: bool,
+}
+
+impl Palette {
+    pub fn label(&self, category: u16) -> String {
+        self.categories
+            .get(usize::from(category))
+            .map(|info| info.label.clone())
+            .unwrap_or_default()
+    }
+
+    pub fn is_other(&self, category: u16) -> bool {
+        self.categories.get(usize::from(category)).is_none_or(|info| info.label == "Other")
+    }
+
+    /// A transparent category is all but the background's colour, so that its boxes can be seen.
+    pub fn rgb(&self, category: u16) -> Rgb {
+        let shades = self.categories.get(usize::from(category)).and_then(|info| info.rgb);
+        shades.unwrap_or([[222, 222, 228], [52, 53, 60]])[usize::from(self.dark)]
+    }
+
+    pub fn css(&self, category: u16) -> String {
+        color::css(self.rgb(category))
+    }
+
+    /// The fill of a box, and the colour of the text on it.
+    pub fn paint(&self, base: Rgb, name: &str, is_faded: bool) -> (String, &'static str) {
+        let tint = color::tint(base, name, self.dark);
+        match is_faded {
+            true => (
+                color::css(color::faded(tint, self.dark)),
+                if self.dark { "#9a9ba5" } else { "#6e6e79" },
+            ),
+            false => (color::css(tint), color::text_on(tint)),
+        }
+    }
+}

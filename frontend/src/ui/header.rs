@@ -1,0 +1,108 @@
+//! The top bar: open profiles, the recording's controls, and saving.
+
+use flamewatch_protocol::control::{Command, Export, OpenProfile, ProfileId};
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+
+use super::app::{Dialog, Page};
+use super::link::Link;
+use super::uploads::Uploads;
+use super::widgets::{Icon, IconButton, Menu};
+
+#[component]
+pub fn Header() -> impl IntoView {
+    let (page, link, uploads) =
+        (expect_context::<Page>(), expect_context::<Link>(), expect_context::<Uploads>());
+    let shown = Memo::new(move |_| page.view.read().profile);
+    let title = Memo::new(move |_| {
+        let profiles = link.profiles.read();
+        let open = profiles.iter().find(|open| Some(open.id) == shown.get());
+        open.map_or("flamewatch".into(), |open| format!("{} – flamewatch", open.name))
+    });
+    Effect::new(move || document().set_title(&title.read()));
+    view! {
+        <header>
+            <span class="brand"><img src="/icon.svg" alt="" />"flamewatch"</span>
+            <nav aria-label="Profiles">
+                <For each=move || link.profiles.get() key=|open| open.id let:open>
+                    <ProfileTab open />
+                </For>
+            </nav>
+            <Show when=move || shown.read().is_some()>
+                <IconButton icon="plus" label="New recording" on:click=move |_| page.show(None) />
+            </Show>
+            <span class="spacer"></span>
+            <Show when=move || link.status.read().active><RecordingControls /></Show>
+            <Show when=move || { link.profiles.read().len() > 1 }>
+                <button class="quiet" on:click=move |_| page.dialog.set(Some(Dialog::Merge))><Icon name="merge" />"Merge"</button>
+            </Show>
+            <button class="quiet" on:click=move |_| uploads.choose_files()><Icon name="folder" />"Open"</button>
+            {move || shown.get().map(|profile| view! { <SaveMenu profile /> })}
+            <IconButton icon="theme" label="Switch theme" on:click=move |_| page.chosen_dark.set(Some(!page.dark.get())) />
+            <IconButton icon="help" label="Keys and gestures" on:click=move |_| page.dialog.set(Some(Dialog::Help)) />
+        </header>
+    }
+}
+
+#[component]
+fn ProfileTab(open: OpenProfile) -> impl IntoView {
+    let (page, link) = (expect_context::<Page>(), expect_context::<Link>());
+    let OpenProfile { id, name, .. } = open;
+    let is_shown = Memo::new(move |_| page.view.read().profile == Some(id));
+    let is_live =
+        Memo::new(move |_| link.profiles.read().iter().any(|open| open.id == id && open.live));
+    let close = move |_| {
+        spawn_local(async move {
+            if let Err(failure) = link.delete(&format!("/api/profiles/{id}")).await {
+                link.report(failure.to_string());
+            }
+        });
+    };
+    let close_label = format!("Close {name}");
+    view! {
+        <div class="profile-tab" class:shown=is_shown>
+            <button title=name.clone() aria-current=move || is_shown.get().then_some("page") on:click=move |_| page.show(Some(id))>
+                {name.clone()}
+            </button>
+            {move || match is_live.get() {
+                true => view! { <span class="live-dot" class:paused=move || link.status.read().paused></span> }.into_any(),
+                false => view! { <IconButton icon="close" label=close_label.clone() on:click=close /> }.into_any(),
+            }}
+        </div>
+    }
+}
+
+#[component]
+fn RecordingControls() -> impl IntoView {
+    let link = expect_context::<Link>();
+    let is_paused = Memo::new(move |_| link.status.read().paused);
+    let markers = StoredValue::new(0);
+    let add_marker = move |_| {
+        *markers.write_value() += 1;
+        link.send(&Command::Marker { name: format!("Marker {}", markers.get_value()) });
+    };
+    view! {
+        <div class="controls" role="group" aria-label="Recording">
+            <button class="toggle" on:click=move |_| link.send(if is_paused.get() { &Command::Resume } else { &Command::Pause })>
+                {move || view! { <Icon name=if is_paused.get() { "play" } else { "pause" } /> }}
+                {move || if is_paused.get() { "Resume" } else { "Pause" }}
+            </button>
+            <button class="primary" on:click=move |_| link.send(&Command::Stop)><Icon name="stop" />"Stop"</button>
+            <button title="Mark this moment in the timeline" on:click=add_marker><Icon name="flag" />"Marker"</button>
+        </div>
+    }
+}
+
+#[component]
+fn SaveMenu(profile: ProfileId) -> impl IntoView {
+    let link = expect_context::<Link>();
+    let item = move |Export { name, label, note }| {
+        let address = link.with_token(&format!("/api/profiles/{profile}/export?to={name}"));
+        view! { <a class="menu-item" href=address download><span>{label}</span><small>{note}</small></a> }
+    };
+    view! {
+        <Menu icon="save" label="Save" class="right">
+            {move || link.capabilities.get().exports.into_iter().map(item).collect_view()}
+        </Menu>
+    }
+}

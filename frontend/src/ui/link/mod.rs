@@ -1,0 +1,69 @@
+//! The page's link to the server, and the state that the server pushes.
+
+mod feed;
+pub mod http;
+mod socket;
+
+use std::collections::HashMap;
+
+use flamewatch_protocol::Answer;
+use flamewatch_protocol::control::{Capabilities, OpenProfile, Status};
+use futures_channel::oneshot;
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+
+pub use feed::Feed;
+
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub state: RwSignal<LinkState>,
+    pub profiles: RwSignal<Vec<OpenProfile>>,
+    pub status: RwSignal<Status>,
+    pub capabilities: RwSignal<Capabilities>,
+    /// What the launched program wrote.
+    pub output: RwSignal<String>,
+    /// Shown until dismissed.
+    pub errors: RwSignal<Vec<String>>,
+    token: StoredValue<String>,
+    socket: StoredValue<Option<web_sys::WebSocket>, LocalStorage>,
+    waiting: StoredValue<HashMap<u32, oneshot::Sender<Result<Answer, String>>>>,
+    last_request: StoredValue<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LinkState {
+    Connecting,
+    /// There is no token, or the server refuses it.
+    Locked,
+    Online,
+    Lost,
+}
+
+impl Link {
+    pub fn open() -> Self {
+        let link = Self {
+            state: RwSignal::new(LinkState::Connecting),
+            profiles: RwSignal::default(),
+            status: RwSignal::default(),
+            capabilities: RwSignal::default(),
+            output: RwSignal::default(),
+            errors: RwSignal::default(),
+            token: StoredValue::default(),
+            socket: StoredValue::new_local(None),
+            waiting: StoredValue::default(),
+            last_request: StoredValue::default(),
+        };
+        spawn_local(async move {
+            link.take_token_from_address().await;
+            link.connect().await;
+        });
+        link
+    }
+
+    pub fn report(self, error: String) {
+        self.errors.update(|errors| {
+            errors.retain(|shown| *shown != error);
+            errors.push(error);
+        });
+    }
+}

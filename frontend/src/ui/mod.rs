@@ -1,0 +1,24 @@
+//! The page. Components hold markup and wiring; arithmetic and painting are plain functions.
+
+mod app;
+mod browser;
+mod canvas;
+mod dialogs;
+mod explorer;
+mod footer;
+mod header;
+mod history;
+mod link;
+mod output;
+mod panels;
+mod sidebar;
+mod start;
+mod timeline;
+mod uploads;
+mod widgets;
+
+#[wasm_bindgen::prelude::wasm_bindgen(start)]
+fn start() {
+    console_error_panic_hook::set_once();
+    leptos::mount::mount_to_body(app::App);
+}

@@ -1,0 +1,230 @@
+//! The call tree panel.
+
+use flamewatch_protocol::{NodeKey, NodePath, Query, Toggle, Tree, TreeRow, TreeWindow};
+use leptos::ev;
+use leptos::prelude::*;
+
+use super::{NoStacks, Omissions};
+use crate::format;
+use crate::keys::{Action, Place};
+use crate::ui::browser::{self, px};
+use crate::ui::explorer::Explorer;
+use crate::ui::link::Feed;
+use crate::ui::widgets::{Icon, VirtualRows, VirtualScroll};
+
+const INDENT: f64 = 12.0;
+/// Rows deeper than this shift the whole window left, so that deep stacks stay readable.
+const DEEPEST_INDENT: u32 = 30;
+
+#[derive(Clone, Copy)]
+struct TreeState {
+    explorer: Explorer,
+    scroll: VirtualScroll,
+    tree: Feed<Tree>,
+    toggles: RwSignal<Vec<(NodePath, Toggle)>>,
+    /// A row to select as soon as it has been fetched.
+    awaited: RwSignal<Option<u32>>,
+}
+
+impl TreeState {
+    fn new(explorer: Explorer) -> Self {
+        let scroll = VirtualScroll::new();
+        // What was selected in another panel starts out visible.
+        let selected = explorer.node.get_untracked();
+        let toggles = RwSignal::new(Vec::from_iter(
+            selected.split_last().map(|(_, above)| (above.to_vec(), Toggle::Open)),
+        ));
+        let tree = Feed::<Tree>::new(explorer.profile, move || {
+            let window = TreeWindow {
+                toggles: toggles.get(),
+                rows: scroll.wanted_rows(),
+                selected: explorer.node.get(),
+            };
+            Some(Query::Tree { filter: explorer.filter.get(), shape: explorer.shape.get(), window })
+        });
+        let state = Self { explorer, scroll, tree, toggles, awaited: RwSignal::new(None) };
+        Effect::watch(move || explorer.shape.get(), move |_, _, _| toggles.write().clear(), false);
+        Effect::new(move |revealed: Option<NodePath>| {
+            let Some(answer) = tree.get() else { return revealed.unwrap_or_default() };
+            scroll.row_count.set(answer.row_count);
+            if let Some(path) = state.awaited.get().and_then(|row| path_of(&answer, row)) {
+                state.awaited.set(None);
+                explorer.select_node(path);
+            }
+            let selected = explorer.node.get_untracked();
+            let Some(row) = answer
+                .selected_row
+                .filter(|_| untrack(|| !tree.is_busy()) && revealed.as_ref() != Some(&selected))
+            else {
+                return revealed.unwrap_or_default();
+            };
+            request_animation_frame(move || {
+                _ = scroll.row_count.try_get_untracked().map(|_| scroll.reveal(row))
+            });
+            selected
+        });
+        state
+    }
+
+    fn toggle(self, path: NodePath, toggle: Toggle) {
+        self.toggles.write().push((path, toggle));
+    }
+
+    /// Keys may come faster than answers, so the rows at hand are asked first.
+    fn selected_row(self, tree: &Tree) -> Option<u32> {
+        let selected = self.explorer.node.read();
+        let mut rows = (tree.first_row..)
+            .zip(&tree.rows)
+            .filter(|(_, row)| Some(&row.label.key) == selected.last());
+        let at_hand = rows.find(|&(row, _)| path_of(tree, row).as_ref() == Some(&*selected));
+        at_hand.map(|(row, _)| row).or(tree.selected_row)
+    }
+
+    fn act(self, action: Action) -> Option<()> {
+        let tree = self.tree.get()?;
+        let (path, from) =
+            (self.explorer.node.get(), self.awaited.get().or(self.selected_row(&tree)));
+        let row = from.and_then(|row| tree.rows.get(row.checked_sub(tree.first_row)? as usize));
+        let go_to = |row: u32| {
+            self.scroll.reveal(row);
+            self.awaited.set(Some(row));
+        };
+        match (action, row.and_then(|row| row.open)) {
+            (Action::Copy, _) => browser::copy(&row?.label.name),
+            (Action::ExpandAll, _) => self.toggle(path, Toggle::OpenAll),
+            (Action::Right, Some(false)) => self.toggle(path, Toggle::Open),
+            (Action::Right, Some(true)) => go_to(from? + 1),
+            (Action::Left, Some(true)) => self.toggle(path, Toggle::Close),
+            (Action::Left, _) if path.len() > 1 => {
+                self.explorer.select_node(path[..path.len() - 1].to_vec())
+            }
+            _ => go_to(self.scroll.moved(from, action)?),
+        }
+        Some(())
+    }
+}
+
+/// `None` if the row is not among those fetched.
+fn path_of(tree: &Tree, row: u32) -> Option<NodePath> {
+    let rows = tree.rows.get(..=row.checked_sub(tree.first_row)? as usize)?;
+    Some(rows.iter().fold(tree.above.clone(), |mut path, row| {
+        path.truncate(row.depth as usize);
+        path.push(row.label.key);
+        path
+    }))
+}
+
+#[component]
+pub fn CallTree() -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let state = TreeState::new(explorer);
+    let TreeState { tree, scroll, .. } = state;
+    let selected = Memo::new(move |_| state.selected_row(&*tree.get()?));
+    let rows = move || {
+        let tree = tree.get()?;
+        let depths = || tree.rows.iter().map(|row| row.depth);
+        let shift = depths().max()?.saturating_sub(DEEPEST_INDENT).min(depths().min()?);
+        let rows = (tree.first_row..).zip(tree.rows.iter().cloned());
+        Some(
+            rows.map(|(index, row)| tree_row(state, selected, index, row, shift, tree.total))
+                .collect_view(),
+        )
+    };
+    let on_key = move |event: ev::KeyboardEvent| {
+        if browser::key_action(Place::Panel, &event).and_then(|action| state.act(action)).is_some()
+        {
+            event.prevent_default();
+        }
+    };
+    let has_unnamed = Memo::new(move |_| {
+        tree.get()
+            .is_some_and(|t| t.rows.iter().any(|r| matches!(r.label.key, NodeKey::Unnamed(_))))
+    });
+    let heading = move |name: &str| match explorer.metric.read().unit.as_str() {
+        "nanoseconds" | "bytes" | "" => name.to_owned(),
+        unit => format!("{name} ({unit})"),
+    };
+    view! {
+        <section class="panel" data-painted=move || (!tree.is_busy()).then_some("call-tree") aria-busy=move || tree.is_busy().to_string()>
+            <div class="panel-bar">
+                <span class="muted clip">{move || match (explorer.shape.get().inverted, explorer.filter.read().search.is_empty()) {
+                    (_, false) => "Only stacks that hold a match",
+                    (true, _) => "Running functions, and below each its callers",
+                    (false, _) => "Callers, and below each what it calls",
+                }}</span>
+                <span class="spacer"></span>
+                <Omissions has_unnamed />
+            </div>
+            <div class="table call-tree" role="treegrid" aria-label="Call tree" tabindex="0" on:keydown=on_key
+                aria-rowcount=move || scroll.row_count.get() + 1
+                aria-activedescendant=move || selected.get().map(|row| format!("call-{row}"))
+            >
+                <div class="row heading" role="row">
+                    <span class="number wide" role="columnheader">{move || heading("Total")}</span>
+                    <span class="number wide" role="columnheader">{move || heading("Self")}</span>
+                    <span role="columnheader">"Function"</span>
+                    <span role="columnheader">"Library"</span>
+                </div>
+                <VirtualRows scroll first_row=Signal::derive(move || tree.get().map_or(0, |tree| tree.first_row))>{rows}</VirtualRows>
+            </div>
+            <Show when=move || tree.get().is_some_and(|tree| tree.row_count == 0)><NoStacks /></Show>
+        </section>
+    }
+}
+
+fn tree_row(
+    state: TreeState,
+    selected: Memo<Option<u32>>,
+    index: u32,
+    row: TreeRow,
+    shift: u32,
+    all: f64,
+) -> impl IntoView {
+    let explorer = state.explorer;
+    let TreeRow { label, depth, total, own, category, inlined, matches, open } = row;
+    let path = move || path_of(&*state.tree.get()?, index);
+    let flip = move |everything: bool| {
+        let opening = if everything { Toggle::OpenAll } else { Toggle::Open };
+        if let Some((path, is_open)) = path().zip(open) {
+            state.toggle(path, if is_open { Toggle::Close } else { opening });
+        }
+    };
+    let on_press = move |event: ev::MouseEvent| {
+        explorer.select_node(path().unwrap_or_default());
+        if browser::is_within(&event, ".twisty") || event.detail() == 2 {
+            flip(event.alt_key());
+        }
+    };
+    let unit = explorer.metric.read().unit.clone();
+    let figures = |weight: f64| {
+        let [amount, share] = if weight > 0.0 {
+            [format::amount(weight, &unit), format::percent(weight, all)]
+        } else {
+            Default::default()
+        };
+        view! { <span class="number" role="gridcell">{amount}</span><span class="number muted" role="gridcell">{share}</span> }
+    };
+    let place = if label.library.is_empty() {
+        label.source.rsplit('/').next().unwrap_or_default().into()
+    } else {
+        label.library
+    };
+    view! {
+        <div class="row" class:odd=!index.is_multiple_of(2) role="row" id=format!("call-{index}") aria-rowindex=index + 2
+            aria-expanded=open.map(|open| open.to_string())
+            aria-selected=move || (selected.get() == Some(index)).to_string()
+            on:mousedown=on_press
+        >
+            {figures(total)}
+            {figures(own)}
+            <span class="name" role="gridcell" style:padding-left=px(f64::from((depth - shift).min(2 * DEEPEST_INDENT)) * INDENT)>
+                <span class="twisty" class:open=open == Some(true)>{open.map(|_| view! { <Icon name="right" /> })}</span>
+                <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
+                <span class="clip" class:match=matches title=label.name.clone()>{label.name.clone()}</span>
+                {inlined.then(|| view! { <span class="badge">"inlined"</span> })}
+            </span>
+            <span class="clip muted" role="gridcell" title=label.source>{place}</span>
+        </div>
+    }
+    .attr("aria-level", depth + 1)
+}

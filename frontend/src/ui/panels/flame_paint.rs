@@ -1,0 +1,71 @@
+//! Paints a laid-out flame graph.
+
+use flamewatch_protocol::{Flame, FlameBox, NodeKey, NodeLabel};
+
+use crate::ui::canvas::{Canvas, Palette, Rect};
+use crate::{color, format};
+
+pub const ROW: f64 = 20.0;
+
+pub struct Scene<'a> {
+    pub flame: &'a Flame,
+    pub palette: &'a Palette,
+    pub by_library: bool,
+    pub scrolled: f64,
+    pub selected: Option<usize>,
+}
+
+pub fn rect_of(flame_box: &FlameBox, width: f64) -> Rect {
+    let (x, full) = (f64::from(flame_box.x) * width, f64::from(flame_box.width) * width);
+    // Narrow boxes cannot spare a pixel for the gap.
+    let gap = if full > 3.0 && flame_box.x + flame_box.width < 0.9999 { 1.0 } else { 0.0 };
+    Rect { x, y: f64::from(flame_box.depth) * ROW, width: full - gap, height: ROW - 1.0 }
+}
+
+pub fn paint(canvas: &Canvas, scene: &Scene) {
+    let Scene { flame, palette, .. } = *scene;
+    let on_screen = |flame_box: &FlameBox| {
+        let rect = rect_of(flame_box, canvas.width);
+        Some(Rect { y: rect.y - scene.scrolled, ..rect })
+            .filter(|rect| rect.y > -ROW && rect.y < canvas.height)
+    };
+    let all = flame.boxes.first().map_or(0.0, |root| root.total);
+    let neutral = (canvas.variable("--box-neutral"), canvas.variable("--text"));
+    for (index, flame_box) in flame.boxes.iter().enumerate() {
+        let Some(rect) = on_screen(flame_box) else { continue };
+        let is_faded =
+            !flame_box.matches && (flame.matched.is_some() || index < flame.zoomed as usize);
+        let Some(label) = flame_box.label.map(|label| &flame.labels[label as usize]) else {
+            canvas.context.set_global_alpha(0.45);
+            canvas.fill(rect, &palette.paint(palette.rgb(flame_box.category), "", is_faded).0);
+            canvas.context.set_global_alpha(1.0);
+            continue;
+        };
+        let (fill, text) = match label.key {
+            NodeKey::All | NodeKey::Thread(_) | NodeKey::Process(_) => {
+                (neutral.0.clone(), neutral.1.as_str())
+            }
+            _ if scene.by_library => {
+                palette.paint(color::hue_of(origin(label), palette.dark), &label.name, is_faded)
+            }
+            _ => palette.paint(palette.rgb(flame_box.category), &label.name, is_faded),
+        };
+        canvas.fill(rect, &fill);
+        canvas.label(rect, &label.name, || format::percent(flame_box.total, all), text);
+    }
+    if let Some(rect) = scene.selected.and_then(|index| on_screen(&flame.boxes[index])) {
+        canvas.outline(rect, &canvas.variable("--text"), 2.0);
+    }
+}
+
+/// Where a function comes from. With no library or file, its outermost namespace has to do.
+fn origin(label: &NodeLabel) -> &str {
+    let file = label.source.rsplit_once(':').map_or(label.source.as_str(), |(file, _)| file);
+    let namespace =
+        label.name.trim_start_matches(['<', '_', '&']).split([':', '.', '/', '_', '`']).next();
+    [label.library.as_str(), file]
+        .into_iter()
+        .chain(namespace)
+        .find(|text| !text.is_empty())
+        .unwrap_or_default()
+}

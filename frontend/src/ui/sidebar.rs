@@ -1,0 +1,126 @@
+//! Details of the selected node, slice or marker. Tooltips show the same.
+
+use flamewatch_protocol::{CategoryShare, EventRow, FlowArrow, NodeDetails, NodeLabel};
+use leptos::prelude::*;
+
+use super::explorer::Explorer;
+use super::widgets::{Facts, Icon};
+use crate::{arguments, axis, format};
+
+#[component]
+pub fn Sidebar() -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let has_event = Memo::new(move |_| explorer.event.read().is_some());
+    let node = explorer.node_details(move || (!has_event.get()).then(|| explorer.node.get()));
+    let facts = Memo::new(move |_| {
+        explorer.summary.get().map(|summary| summary.facts.clone()).unwrap_or_default()
+    });
+    let event = Memo::new(move |_| explorer.event_details.get());
+    let node_part = move || {
+        let details = node.get()?;
+        let Some(label) = details.label.clone() else {
+            return Some(view! { <p class="muted">"The selected function is not in this part of the profile."</p> }.into_any());
+        };
+        let card = view! {
+            <NodeCard label inlined=details.inlined total=details.total own=details.own all=details.all />
+            <CategoryBars details=&details with_subcategories=true />
+        };
+        Some(card.into_any())
+    };
+    let event_part = move || {
+        let details = event.get()?;
+        let flows =
+            details.flows.iter().cloned().map(|flow| view! { <FlowLink flow /> }).collect_view();
+        Some(view! {
+            <EventCard row=details.row.clone()? />
+            {(!details.flows.is_empty()).then(|| view! { <h3>"Flows"</h3>{flows} })}
+        })
+    };
+    view! {
+        <aside class="sidebar" aria-label="Details" tabindex="0">
+            <Show when=move || has_event.get() fallback=node_part>{event_part}</Show>
+            <Show when=move || !has_event.get() && explorer.node.read().is_empty()>
+                <h3>"Profile"</h3>
+                {move || view! { <Facts rows=facts.get() /> }}
+            </Show>
+        </aside>
+    }
+}
+
+#[component]
+pub fn NodeCard(label: NodeLabel, inlined: bool, total: f64, own: f64, all: f64) -> impl IntoView {
+    let metric = expect_context::<Explorer>().metric;
+    let figure = move |name: &'static str, weight: f64| {
+        let amount = move || format::amount_with_unit(weight, &metric.read().unit);
+        view! { <span class="muted">{name}</span><b>{format::percent(weight, all)}</b><span>{amount}</span> }
+    };
+    let places = [label.library, label.source].into_iter().filter(|place| !place.is_empty());
+    view! {
+        <h2>{label.name}{inlined.then(|| view! { <span class="badge">"inlined"</span> })}</h2>
+        {places.map(|place| view! { <p class="place">{place}</p> }).collect_view()}
+        <div class="weights">{figure("Total", total)}{figure("Self", own)}</div>
+    }
+}
+
+#[component]
+pub fn CategoryBars<'a>(
+    details: &'a NodeDetails,
+    with_subcategories: bool,
+) -> impl IntoView + use<> {
+    const IN_A_TOOLTIP: usize = 5;
+    let (palette, total) = (expect_context::<Explorer>().palette, details.total);
+    let bar = move |CategoryShare { category, weight, subcategories }| {
+        let parts = subcategories.into_iter().filter(|_| with_subcategories).map(|(name, weight)| {
+            view! { <span class="clip muted subcategory">{name}</span><span></span><span class="muted">{format::percent(weight, total)}</span> }
+        });
+        view! {
+            <span class="clip" title=move || palette.read().label(category)>{move || palette.read().label(category)}</span>
+            <span class="bar"><span style:width=format!("{}%", 100.0 * weight / total) style:background=move || palette.read().css(category)></span></span>
+            <span>{format::percent(weight, total)}</span>
+            {parts.collect_view()}
+        }
+    };
+    let shown =
+        details.categories.iter().take(if with_subcategories { usize::MAX } else { IN_A_TOOLTIP });
+    view! { <div class="category-bars">{shown.cloned().map(bar).collect_view()}</div> }
+}
+
+#[component]
+fn EventCard(row: EventRow) -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let is_slice = row.event.row.is_some();
+    let for_slices =
+        |time: i64| if is_slice { format::duration(time as f64) } else { String::new() };
+    let facts = [
+        ("Duration", for_slices(axis::length(&row.time))),
+        ("Self time", for_slices(row.self_time)),
+        (
+            "Start",
+            format::seconds(row.time.start.saturating_sub(untrack(|| explorer.origin())), 1_000),
+        ),
+        ("Category", explorer.palette.read_untracked().label(row.category)),
+        ("Thread", row.thread),
+    ];
+    let arguments = arguments::flatten(&row.args);
+    view! {
+        <h2>{row.name}{row.unfinished.then(|| view! { <span class="badge">"unfinished"</span> })}</h2>
+        <Facts rows=facts.map(|(name, value)| (name.to_owned(), value)).into() />
+        {(!arguments.is_empty()).then(|| view! { <h3>"Arguments"</h3><Facts rows=arguments /> })}
+    }
+}
+
+#[component]
+fn FlowLink(flow: FlowArrow) -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let FlowArrow { name, outgoing, other, from_time, to_time, .. } = flow;
+    let text = other
+        .as_ref()
+        .map_or("no slice".into(), |other| format!("{} on {}", other.name, other.thread));
+    let delay = format::duration(to_time.saturating_sub(from_time) as f64);
+    view! {
+        <button class="menu-item flow" disabled=other.is_none() on:click=move |_| _ = other.as_ref().map(|row| explorer.show_event(row, false))>
+            <span><Icon name="right" />{if outgoing { "To " } else { "From " }}{text}</span>
+            <small>{name}" · "{delay}</small>
+        </button>
+    }
+}

@@ -1,0 +1,182 @@
+//! What the pointer, the wheel and the keys do in the timeline.
+
+use flamewatch_protocol::{EventRef, Run, TrackData, TrackRef};
+use leptos::ev;
+use leptos::prelude::*;
+use web_sys::Element;
+
+use super::{LABELS, RULER, TimelineState};
+use crate::keys::{Action, Place};
+use crate::tracks::{Strip, Track};
+use crate::ui::browser;
+
+/// How far off, in pixels, the pointer may be and still hit.
+const SLOP: f64 = 4.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Pointer {
+    /// On the canvas.
+    pub x: f64,
+    pub y: f64,
+    pub on_screen: (f64, f64),
+}
+
+/// What lies under the pointer.
+pub struct Hit {
+    pub track: Track,
+    pub strip: Strip,
+    pub run: Option<Run>,
+}
+
+impl Hit {
+    pub fn event(&self) -> Option<EventRef> {
+        let index = self.run.as_ref()?.index;
+        match self.strip.source {
+            TrackRef::Markers(thread) => Some(EventRef { thread, row: None, index }),
+            TrackRef::Slices { thread, lane, row } => {
+                Some(EventRef { thread, row: Some((lane, row)), index })
+            }
+            _ => None,
+        }
+    }
+}
+
+pub fn hit(state: TimelineState) -> Option<Hit> {
+    let pointer = state.pointer.get().filter(|pointer| pointer.y >= RULER)?;
+    let (layout, axis, tracks) = (state.layout.read(), state.axis.read(), state.tracks.get()?);
+    let (track, strip) = layout.strip_at(pointer.y - RULER + state.scrolled.get())?;
+    let distance = |run: &Run| {
+        (axis.x(run.time.start) - pointer.x).max(pointer.x - axis.x(run.time.end)).max(0.0)
+    };
+    let run = match tracks.tracks.iter().find(|(source, _)| *source == strip.source) {
+        Some((_, TrackData::Runs(runs))) => {
+            runs.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))
+        }
+        _ => None,
+    };
+    Some(Hit { track: track.clone(), strip, run: run.filter(|run| distance(run) <= SLOP).cloned() })
+}
+
+/// A press that becomes a range selection if the pointer moves, and a click if not.
+#[derive(Clone, Copy)]
+pub struct Drag {
+    state: TimelineState,
+    /// Where the press was, and the time of the range's fixed end.
+    press: StoredValue<Option<(f64, i64)>>,
+    has_moved: StoredValue<bool>,
+}
+
+impl Drag {
+    pub fn new(state: TimelineState) -> Self {
+        Self { state, press: StoredValue::new(None), has_moved: StoredValue::new(false) }
+    }
+
+    pub fn press(self, event: &ev::PointerEvent) {
+        if event.button() != 0 {
+            return;
+        }
+        let (x, axis) = (self.point(event).x, self.state.axis.get());
+        _ = event_target::<Element>(event).set_pointer_capture(event.pointer_id());
+        // Pressing on an edge of the selection moves that edge.
+        let range = self.state.explorer.view.get().filter.range;
+        let mut edges = range
+            .into_iter()
+            .flat_map(|range| [(range.start, range.end), (range.end, range.start)]);
+        let opposite =
+            edges.find(|&(edge, _)| (axis.x(edge) - x).abs() <= SLOP).map(|(_, opposite)| opposite);
+        self.press.set_value(Some((x, opposite.unwrap_or(axis.time(x)))));
+        self.has_moved.set_value(false);
+    }
+
+    pub fn moved(self, event: &ev::PointerEvent) {
+        let (state, x) = (self.state, self.point(event).x);
+        let Some((from, anchor)) = self.press.get_value() else { return };
+        if !self.has_moved.get_value() && (x - from).abs() < SLOP {
+            return;
+        }
+        self.has_moved.set_value(true);
+        state.pointer.set(None);
+        let axis = state.axis.get();
+        if state.explorer.is_live.get() {
+            // The axis holds still under the selection while the recording goes on.
+            state.viewport.set(Some(axis.range.clone()));
+        }
+        let time = axis.time(x.clamp(0.0, axis.width));
+        state.explorer.view.write().filter.range =
+            Some(anchor.min(time)..anchor.max(time)).filter(|range| !range.is_empty());
+    }
+
+    pub fn release(self, event: &ev::PointerEvent) {
+        let explorer = self.state.explorer;
+        if self.press.write_value().take().is_none() || self.has_moved.get_value() {
+            return;
+        }
+        let hit = hit(self.state);
+        let event_hit = hit.as_ref().and_then(Hit::event);
+        explorer.event.set(event_hit);
+        if event_hit.is_some() {
+            return;
+        }
+        let mut view = explorer.view.get();
+        if view.filter.range.take().is_none()
+            && let Some(Hit { strip: Strip { source: TrackRef::Graph(threads), .. }, .. }) = hit
+        {
+            view.toggle_threads(&threads, event.ctrl_key() || event.meta_key());
+        }
+        explorer.view.set(view);
+    }
+
+    fn point(self, event: &ev::PointerEvent) -> Pointer {
+        let (x, y) = browser::position_in(&event_target::<Element>(event), event);
+        let pointer =
+            Pointer { x, y, on_screen: (event.client_x().into(), event.client_y().into()) };
+        self.state.pointer.set(Some(pointer));
+        pointer
+    }
+}
+
+pub fn select_range_of_slice(state: TimelineState) {
+    if let Some(run) = hit(state).and_then(|hit| hit.run).filter(|run| !run.time.is_empty()) {
+        state.explorer.view.write().filter.range = Some(run.time);
+    }
+}
+
+pub fn wheel(state: TimelineState, event: &ev::WheelEvent) {
+    let (axis, limits) = (state.axis.get(), state.limits.get());
+    let scale = if event.delta_mode() == ev::WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { 20.0 };
+    let (across, down) = (event.delta_x() * scale, event.delta_y() * scale);
+    if event.ctrl_key() || event.meta_key() {
+        let x = state
+            .scroller
+            .get()
+            .map_or(0.0, |scroller| browser::position_in(&scroller, event).0 - LABELS);
+        // A pinch sends small steps and a wheel large ones.
+        state.look_at(axis.zoomed(
+            x.clamp(0.0, axis.width),
+            (down.clamp(-40.0, 40.0) / 100.0).exp(),
+            &limits,
+        ));
+    } else if event.shift_key() || across.abs() > down.abs() {
+        state.look_at(axis.panned(if across == 0.0 { down } else { across }, &limits));
+    } else {
+        return;
+    }
+    event.prevent_default();
+}
+
+pub fn key(state: TimelineState, event: &ev::KeyboardEvent) -> Option<()> {
+    let (explorer, axis, limits) = (state.explorer, state.axis.get(), state.limits.get());
+    let x = state.pointer.get().map_or(axis.width / 2.0, |pointer| pointer.x);
+    match browser::key_action(Place::Timeline, event)? {
+        Action::ZoomIn => state.look_at(axis.zoomed(x, 1.0 / 1.4, &limits)),
+        Action::ZoomOut => state.look_at(axis.zoomed(x, 1.4, &limits)),
+        Action::Left => state.look_at(axis.panned(-axis.width / 8.0, &limits)),
+        Action::Right => state.look_at(axis.panned(axis.width / 8.0, &limits)),
+        _ if explorer.view.read().filter.range.is_some() => {
+            explorer.view.write().zoom_to_selection()
+        }
+        _ => explorer.show_event(explorer.event_details.current()?.row.as_ref()?, true),
+    }
+    event.prevent_default();
+    Some(())
+}

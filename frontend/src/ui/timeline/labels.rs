@@ -1,0 +1,77 @@
+//! The names beside the tracks, with their controls. Only those on screen exist.
+
+use leptos::ev;
+use leptos::prelude::*;
+
+use super::{OVERSCAN, RULER, TimelineState};
+use crate::tracks::{Kind, Track};
+use crate::ui::browser::px;
+use crate::ui::widgets::{Icon, IconButton};
+
+#[component]
+pub fn TrackLabels(state: TimelineState, height: Signal<f64>) -> impl IntoView {
+    let visible = Memo::new(move |_| {
+        let top = state.scrolled.get();
+        state.layout.read().tracks_in(&(top - OVERSCAN..top + height.get() + OVERSCAN)).to_vec()
+    });
+    move || visible.get().into_iter().map(|track| label(state, track)).collect_view()
+}
+
+fn label(state: TimelineState, track: Track) -> impl IntoView {
+    let Track {
+        key,
+        kind,
+        label,
+        note,
+        tooltip,
+        indent,
+        threads,
+        collapsed,
+        pinned,
+        top,
+        height,
+        ..
+    } = track;
+    let explorer = state.explorer;
+    let is_selectable = !threads.is_empty();
+    let is_selected = {
+        let threads = threads.clone();
+        move || {
+            is_selectable
+                && threads.iter().all(|thread| explorer.filter.read().threads.contains(thread))
+        }
+    };
+    let is_pressed = is_selected.clone();
+    let select = move |event: ev::MouseEvent| {
+        explorer.view.write().toggle_threads(&threads, event.ctrl_key() || event.meta_key())
+    };
+    let (fold_key, pin_key) = (key.clone(), key.clone());
+    let twisty = collapsed.map(|collapsed| {
+        view! {
+            <button class="twisty" class:open=!collapsed aria-label=format!("{} {label}", if collapsed { "Expand" } else { "Collapse" })
+                on:click=move |_| state.prefer(&fold_key, |preference| preference.collapsed = Some(!collapsed))
+            ><Icon name="right" /></button>
+        }
+    });
+    let pin = matches!(kind, Kind::Thread { .. } | Kind::Counter { .. }).then(|| {
+        view! {
+            <IconButton icon="pin" label=format!("{} {label}", if pinned { "Unpin" } else { "Pin" })
+                on:click=move |_| state.prefer(&pin_key, |preference| preference.pinned = !pinned) />
+        }
+    });
+    view! {
+        <div class="track-label" class:process=kind == Kind::Process class:selected=is_selected style:top=px(top + RULER) style:height=px(height)>
+            <div class="track-label-row" style:padding-left=px(f64::from(indent) * 8.0 + if collapsed.is_some() { 2.0 } else { 18.0 })>
+                {twisty}
+                <button class="track-name clip" title=tooltip disabled=!is_selectable aria-pressed=move || is_pressed().to_string() on:click=select>
+                    {label.clone()}
+                </button>
+                <span class="track-note muted">{pinned.then(|| view! { <Icon name="pin" /> })}{note}</span>
+                <span class="track-actions">
+                    {pin}
+                    <IconButton icon="hide" label=format!("Hide {label}") on:click=move |_| state.prefer(&key, |preference| preference.hidden = Some(true)) />
+                </span>
+            </div>
+        </div>
+    }
+}

@@ -1,0 +1,38 @@
+//! Line icons on a 16 by 16 grid.
+
+use leptos::prelude::*;
+
+const PATHS: &[(&str, &str)] = &[
+    ("close", "M4.5 4.5l7 7M11.5 4.5l-7 7"),
+    ("down", "M5 6.5l3 3 3-3"),
+    ("flag", "M4 14V2.5M4 3h8l-2 2.7 2 2.8H4"),
+    ("folder", "M2 3.5h4l1.5 1.7H14v7.3H2z"),
+    (
+        "help",
+        "M8 1.8a6.2 6.2 0 100 12.4A6.2 6.2 0 008 1.8M6.2 6.4a1.8 1.8 0 113 1.3c-.7.6-1.2.8-1.2 1.6M8 11.3v.1",
+    ),
+    ("hide", "M1.8 8S4 4 8 4s6.2 4 6.2 4S12 12 8 12 1.8 8 1.8 8M3 13L13 3"),
+    ("merge", "M2 4h3l4 4h5M2 12h3l4-4M11.5 5.5L14 8l-2.5 2.5"),
+    ("pause", "M5.5 3.5v9M10.5 3.5v9"),
+    ("pin", "M5 2.5h6M6 2.5v4L4 9.5h8l-2-3v-4M8 9.5V14"),
+    ("play", "M5 3.2v9.6L12.5 8z"),
+    ("plus", "M8 3.5v9M3.5 8h9"),
+    ("record", "M8 3.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9M8 7a1 1 0 100 2 1 1 0 000-2"),
+    ("right", "M6.5 5l3 3-3 3"),
+    ("save", "M8 2.5v7.5M5 7l3 3 3-3M3 11v2.5h10V11"),
+    ("search", "M7 2.8a4.2 4.2 0 100 8.4 4.2 4.2 0 000-8.4M10.2 10.2l3.3 3.3"),
+    ("sidebar", "M2 3h12v10H2zM10 3v10"),
+    ("stop", "M4.5 4.5h7v7h-7z"),
+    ("terminal", "M3 4.5L6.5 8 3 11.5M8.5 12H13"),
+    ("theme", "M8 2a6 6 0 100 12A6 6 0 008 2v12M8 5.3l3.6-2M8 8.6l5.6-3M8 11.8l6-3.2"),
+    ("tracks", "M2.5 4h11M2.5 8h7M2.5 12h9"),
+    ("upload", "M8 10.5V3M5 6l3-3 3 3M3 11v2.5h10V11"),
+    ("warning", "M8 2.3l6.2 11H1.8zM8 6.5v3M8 11.4v.1"),
+    ("zoom", "M7 2.8a4.2 4.2 0 100 8.4 4.2 4.2 0 000-8.4M10.2 10.2l3.3 3.3M5.2 7h3.6M7 5.2v3.6"),
+];
+
+#[component]
+pub fn Icon(name: &'static str) -> impl IntoView {
+    let path = PATHS.iter().find(|(known, _)| *known == name).map(|(_, path)| *path);
+    view! { <svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=path /></svg> }
+}

@@ -1,0 +1,99 @@
+//! A scrolling table of any length that holds only the rows near the screen.
+
+use std::ops::Range;
+
+use leptos::html;
+use leptos::prelude::*;
+
+use crate::keys::Action;
+use crate::ui::browser::{self, px};
+
+const ROW: f64 = 20.0;
+/// Browsers cap an element's height. A longer table scrolls in proportion.
+const MAX_HEIGHT: f64 = 8e6;
+/// Rows are fetched in steps of this many, with a step to spare on each side.
+const STEP: u32 = 16;
+
+#[derive(Clone, Copy)]
+pub struct VirtualScroll {
+    element: NodeRef<html::Div>,
+    size: RwSignal<(f64, f64)>,
+    scrolled: RwSignal<f64>,
+    pub row_count: RwSignal<u32>,
+}
+
+impl VirtualScroll {
+    pub fn new() -> Self {
+        let element = NodeRef::new();
+        Self {
+            element,
+            size: browser::size_of(element),
+            scrolled: RwSignal::new(0.0),
+            row_count: RwSignal::new(0),
+        }
+    }
+
+    pub fn wanted_rows(self) -> Range<u32> {
+        let first =
+            ((self.scrolled.get() * self.stretch() / ROW) as u32 / STEP).saturating_sub(1) * STEP;
+        first..first + self.page() + 4 * STEP
+    }
+
+    pub fn reveal(self, row: u32) {
+        let (stretch, Some(element)) = (untrack(|| self.stretch()), self.element.get_untracked())
+        else {
+            return;
+        };
+        let (top, height) = (f64::from(row) * ROW, f64::from(element.client_height()));
+        browser::scroll_into_view(&element, top / stretch..(top + ROW - height) / stretch + height);
+    }
+
+    /// The row that a key moves to.
+    pub fn moved(self, from: Option<u32>, action: Action) -> Option<u32> {
+        let last = self.row_count.get().checked_sub(1)?;
+        let row = match (action, from) {
+            (Action::Last, _) => last,
+            (Action::First, _)
+            | (Action::Up | Action::Down | Action::PageUp | Action::PageDown, None) => 0,
+            (Action::Up, Some(row)) => row.saturating_sub(1),
+            (Action::Down, Some(row)) => row + 1,
+            (Action::PageUp, Some(row)) => row.saturating_sub(self.page()),
+            (Action::PageDown, Some(row)) => row + self.page(),
+            _ => return None,
+        };
+        Some(row.min(last))
+    }
+
+    fn page(self) -> u32 {
+        (self.size.get().1 / ROW) as u32
+    }
+
+    fn full_height(self) -> f64 {
+        f64::from(self.row_count.get()) * ROW
+    }
+
+    /// Pixels of rows for each pixel scrolled.
+    fn stretch(self) -> f64 {
+        let viewport = self.size.get().1;
+        ((self.full_height() - viewport) / (MAX_HEIGHT - viewport)).max(1.0)
+    }
+}
+
+#[component]
+pub fn VirtualRows(
+    scroll: VirtualScroll,
+    #[prop(into)] first_row: Signal<u32>,
+    children: Children,
+) -> impl IntoView {
+    let top =
+        move || f64::from(first_row.get()) * ROW - scroll.scrolled.get() * (scroll.stretch() - 1.0);
+    view! {
+        <div class="rows" role="rowgroup" tabindex="-1" node_ref=scroll.element
+            on:scroll:target=move |event| scroll.scrolled.set(event.target().scroll_top().into())
+        >
+            <div class="rows-extent" role="presentation" style:height=move || px(scroll.full_height().min(MAX_HEIGHT))>
+                <div class="rows-window" role="presentation" style:top=move || px(top())>{children()}</div>
+            </div>
+        </div>
+    }
+}
