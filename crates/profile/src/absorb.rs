@@ -61,6 +61,30 @@ impl Builder {
     /// Adds `part` as new processes and threads, and returns each copied thread's old and new id.
     /// Slices keep their rows, so a snapshot shows them too.
     pub fn absorb(&mut self, source: &Profile, part: &Part) -> HashMap<ThreadId, ThreadId> {
+        let mut copier = self.copier(source, part);
+        let ids = part.threads.clone().unwrap_or_else(|| source.listed_threads());
+        let threads = ids.into_iter().map(|id| (id, copier.thread(&source[id]))).collect();
+        copier.counters();
+        copier.flows(&threads);
+        for paused in &source.paused {
+            let cut = copier.cut(paused.start, paused.end);
+            copier.to.paused().extend(cut);
+        }
+        threads
+    }
+
+    /// Copies stacks that no row may use yet, and replaces each id with its copy's.
+    pub fn absorb_stacks<'a>(
+        &mut self,
+        source: &Profile,
+        ids: impl Iterator<Item = &'a mut StackId>,
+    ) {
+        let all = Part::default();
+        let mut copier = self.copier(source, &all);
+        ids.for_each(|id| *id = copier.stack(*id));
+    }
+
+    fn copier<'a>(&'a mut self, source: &'a Profile, part: &'a Part) -> Copier<'a> {
         let mut copier = Copier {
             metrics: source.metrics.iter().map(|metric| self.metric_like(metric)).collect(),
             range: part.range.clone().filter(|_| source.meta.timed).unwrap_or(Time::MIN..Time::MAX),
@@ -74,15 +98,7 @@ impl Builder {
             part,
         };
         copier.stacks[0] = Some(StackId::ROOT);
-        let ids = part.threads.clone().unwrap_or_else(|| source.listed_threads());
-        let threads = ids.into_iter().map(|id| (id, copier.thread(&source[id]))).collect();
-        copier.counters();
-        copier.flows(&threads);
-        for paused in &source.paused {
-            let cut = copier.cut(paused.start, paused.end);
-            copier.to.paused().extend(cut);
-        }
-        threads
+        copier
     }
 
     /// The metric that takes `metric`'s weights, and the factor that they need.
