@@ -1,0 +1,84 @@
+//! An executable or shared library, held open.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::elf::{Elf, Source, hex};
+use crate::unwind_tables::UnwindTables;
+
+/// It stays readable after the file is deleted or replaced.
+pub struct Binary {
+    pub(crate) elf: Elf,
+    pub(crate) arch: Arch,
+    /// The linked address of the file's first byte.
+    pub(crate) base: u64,
+    /// As its process sees it.
+    pub(crate) path: PathBuf,
+    /// The folder that is `/` to its process.
+    pub(crate) root: PathBuf,
+    tables: OnceLock<UnwindTables>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+impl Arch {
+    pub const NATIVE: Self =
+        if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+}
+
+impl Binary {
+    /// `None` unless it is ELF for a known [`Arch`]. `root` and `path` only lead to debug files.
+    pub fn from_file(file: File, root: &Path, path: &Path) -> Option<Self> {
+        Self::new(Source::file(file)?, root, path)
+    }
+
+    /// For code that has no file, such as the vDSO.
+    pub fn from_bytes(bytes: Vec<u8>, name: &str) -> Option<Self> {
+        Self::new(Source::Memory(bytes), Path::new("/"), Path::new(name))
+    }
+
+    fn new(source: Source, root: &Path, path: &Path) -> Option<Self> {
+        let elf = Elf::parse(source)?;
+        let arch = match elf.machine {
+            object::elf::EM_X86_64 => Arch::X86_64,
+            object::elf::EM_AARCH64 => Arch::Aarch64,
+            _ => return None,
+        };
+        let first = elf.segments.first()?;
+        let base = first.address.checked_sub(first.offsets.start)?;
+        let (root, path) = (root.into(), path.into());
+        Some(Self { elf, arch, base, path, root, tables: OnceLock::new() })
+    }
+
+    /// Lower-case hex; empty if it has none.
+    pub fn build_id(&self) -> String {
+        hex(&self.elf.build_id)
+    }
+
+    /// The relative address of the first byte of an executable mapping of these file offsets.
+    ///
+    /// A mapping starts on a page, and so perhaps in the segment before the executable one, which
+    /// lld links at another distance from its offset.
+    pub fn relative_start(&self, mapped: Range<u64>) -> Option<u64> {
+        let touched = self.elf.segments.iter().filter(|segment| {
+            segment.offsets.start < mapped.end && mapped.start < segment.offsets.end
+        });
+        let segment = touched.min_by_key(|segment| !segment.executable)?;
+        let distance = segment.address.wrapping_sub(segment.offsets.start);
+        Some(mapped.start.wrapping_add(distance).wrapping_sub(self.base))
+    }
+
+    pub(crate) fn linked(&self, relative: u64) -> u64 {
+        relative.wrapping_add(self.base)
+    }
+
+    pub(crate) fn tables(&self) -> &UnwindTables {
+        self.tables.get_or_init(|| UnwindTables::read(self))
+    }
+}

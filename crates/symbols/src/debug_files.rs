@@ -1,0 +1,83 @@
+//! Finds a binary's separate debug files. A file counts only if its build id or checksum matches.
+
+use std::path::{Path, PathBuf};
+
+use crate::Binary;
+use crate::elf::{Elf, Source, hex, string_at, u32_at};
+
+pub(crate) struct Search<'a> {
+    pub binary: &'a Binary,
+    pub symbol_dirs: &'a [PathBuf],
+}
+
+impl Search<'_> {
+    /// The file that holds what was stripped from the binary, and its path.
+    pub fn debug_file(&self) -> Option<(Elf, PathBuf)> {
+        let Binary { elf, path, .. } = self.binary;
+        let link = elf.bytes_of(".gnu_debuglink").unwrap_or_default();
+        let linked_name = string_at(&link, 0);
+        let crc = u32_at(&link, (linked_name.len() + 1).next_multiple_of(4));
+
+        let mut paths = self.by_build_id(&elf.build_id);
+        let name = path.file_name()?.to_string_lossy();
+        for name in [linked_name, &format!("{name}.debug"), &name] {
+            let folder = path.parent()?;
+            let system = under(Path::new("/usr/lib/debug"), folder);
+            for folder in [folder, &folder.join(".debug"), &system] {
+                paths.extend(self.in_each_root(&folder.join(name)));
+            }
+            paths.extend(self.symbol_dirs.iter().map(|folder| folder.join(name)));
+        }
+        let matches = |file: &Elf| match elf.build_id[..] {
+            [] => crc.is_some() && file.crc() == crc,
+            _ => file.build_id == elf.build_id,
+        };
+        let found = paths.into_iter().filter_map(|path| Some((Elf::open(&path)?, path)));
+        let adds = |file: &Elf, name| file.section(name).is_some() && elf.section(name).is_none();
+        found
+            .filter(|(file, _)| adds(file, ".debug_info") || adds(file, ".symtab"))
+            .find(|(file, _)| matches(file))
+    }
+
+    /// The file into which `dwz` moved what several debug files share.
+    pub fn shared_file(&self, debug: &Elf, debug_path: &Path) -> Option<Elf> {
+        let link = debug.bytes_of(".gnu_debugaltlink")?;
+        let name = string_at(&link, 0);
+        let build_id = link.get(name.len() + 1..)?;
+        let real_path = debug_path.canonicalize().unwrap_or_else(|_| debug_path.into());
+        let mut paths = self.by_build_id(build_id);
+        paths.extend(self.in_each_root(&real_path.parent()?.join(name)));
+        paths.iter().filter_map(|path| Elf::open(path)).find(|file| file.build_id == build_id)
+    }
+
+    /// Where a split-DWARF file that was written to `path` may be now.
+    pub fn places_of(&self, path: &Path) -> Vec<PathBuf> {
+        let beside = self.binary.path.with_file_name(path.file_name().unwrap_or_default());
+        let given =
+            self.symbol_dirs.iter().filter_map(|folder| Some(folder.join(path.file_name()?)));
+        self.in_each_root(path).into_iter().chain(self.in_each_root(&beside)).chain(given).collect()
+    }
+
+    fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
+        let Some((first, rest)) = build_id.split_first() else { return Vec::new() };
+        let file = format!(".build-id/{first:02x}/{}.debug", hex(rest));
+        let given = self.symbol_dirs.iter().map(|folder| folder.join(&file));
+        given.chain(self.in_each_root(&Path::new("/usr/lib/debug").join(&file))).collect()
+    }
+
+    /// The process's root is gone once it has exited.
+    fn in_each_root(&self, path: &Path) -> [PathBuf; 2] {
+        [under(&self.binary.root, path), path.into()]
+    }
+}
+
+fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// The xz-compressed symbols that Fedora and Android leave in stripped binaries.
+pub(crate) fn mini_debug_info(elf: &Elf) -> Option<Elf> {
+    let mut bytes = Vec::new();
+    lzma_rs::xz_decompress(&mut &elf.bytes_of(".gnu_debugdata")?[..], &mut bytes).ok()?;
+    Elf::parse(Source::Memory(bytes))
+}

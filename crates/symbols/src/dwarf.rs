@@ -1,0 +1,102 @@
+//! Inline frames, files and lines.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::Arc;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{DwarfPackage, EndianArcSlice, LittleEndian, Reader as _, SectionId};
+
+use crate::Place;
+use crate::debug_files::Search;
+use crate::demangle::demangle;
+use crate::elf::Elf;
+
+type Reader = EndianArcSlice<LittleEndian>;
+
+/// Large, and about variables and types only.
+const UNUSED: [SectionId; 5] = [
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugMacinfo,
+    SectionId::DebugMacro,
+    SectionId::DebugTypes,
+];
+
+pub(crate) struct Dwarf {
+    context: Context<Reader>,
+    package: Option<DwarfPackage<Reader>>,
+}
+
+impl Dwarf {
+    pub fn load(elf: &Elf, path: &Path, search: &Search<'_>) -> Option<Self> {
+        elf.section(".debug_info")?;
+        let Ok(mut sections) = gimli::Dwarf::load(|id| section(elf, id, Some(id.name())));
+        if let Some(shared) = search.shared_file(elf, path) {
+            let Ok(()) = sections.load_sup(|id| section(&shared, id, Some(id.name())));
+        }
+        let packages = search.places_of(&search.binary.path.with_added_extension("dwp"));
+        let package = packages.iter().find_map(|path| Elf::open(path)).and_then(|file| {
+            let load = |id| section(&file, id, id.dwo_name()).map_err(|never| match never {});
+            DwarfPackage::load::<_, gimli::Error>(load, reader(Vec::new())).ok()
+        });
+        Some(Self { context: Context::from_dwarf(sections).ok()?, package })
+    }
+
+    /// Innermost first. A place's name is empty where only the line is known.
+    pub fn places(&self, address: u64, search: &Search<'_>) -> Vec<Place> {
+        let mut lookup = self.context.find_frames(address);
+        let frames = loop {
+            match lookup {
+                LookupResult::Output(frames) => break frames,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.split_unit(&load, search).map(Arc::new));
+                }
+            }
+        };
+        let mut places = Vec::new();
+        let Ok(mut frames) = frames else { return places };
+        while let Ok(Some(frame)) = frames.next() {
+            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+            places.push(Place {
+                name: demangle(&name.unwrap_or_default()),
+                file: file.unwrap_or_default().into(),
+                line: line.unwrap_or(0),
+                unnamed: false,
+            });
+        }
+        places
+    }
+
+    fn split_unit(
+        &self,
+        load: &SplitDwarfLoad<Reader>,
+        search: &Search<'_>,
+    ) -> Option<gimli::Dwarf<Reader>> {
+        if let Some(package) = &self.package
+            && let Ok(Some(unit)) = package.find_cu(load.dwo_id, &load.parent)
+        {
+            return Some(unit);
+        }
+        let text = |part: &Option<Reader>| Some(part.as_ref()?.to_string().ok()?.into_owned());
+        let path = Path::new(&text(&load.comp_dir).unwrap_or_default()).join(text(&load.path)?);
+        search.places_of(&path).iter().find_map(|path| {
+            let file = Elf::open(path)?;
+            let Ok(mut unit) = gimli::Dwarf::load(|id| section(&file, id, id.dwo_name()));
+            let id = unit.unit(unit.units().next().ok()??).ok()?.dwo_id;
+            unit.make_dwo(&load.parent);
+            (id == Some(load.dwo_id)).then_some(unit)
+        })
+    }
+}
+
+fn section(elf: &Elf, id: SectionId, name: Option<&str>) -> Result<Reader, Infallible> {
+    // A package's index gives each unit a part of every section, so none of those may be missing.
+    let wanted = name.filter(|name| name.ends_with(".dwo") || !UNUSED.contains(&id));
+    Ok(reader(wanted.and_then(|name| elf.bytes_of(name)).unwrap_or_default()))
+}
+
+fn reader(bytes: Vec<u8>) -> Reader {
+    Reader::new(bytes.into(), LittleEndian)
+}

@@ -1,0 +1,114 @@
+//! Recognises calls, jumps and stubs in machine code. Addresses are linked ones.
+
+use std::ops::Range;
+
+use crate::elf::{span, u32_at, u64_at};
+use crate::{Arch, Binary};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    To(u64),
+    /// Through a register, memory or a PLT stub.
+    Indirect,
+}
+
+/// The call that `return_address` follows, if it follows one.
+pub(crate) fn call_before(binary: &Binary, return_address: u64) -> Option<Call> {
+    let code = binary.elf.bytes_at(return_address.checked_sub(8)?..return_address)?;
+    let last_word = u32_at(&code, 4)?;
+    let target = match binary.arch {
+        Arch::X86_64 if code[3] == 0xe8 => displaced(return_address, last_word),
+        Arch::X86_64 => {
+            let is_call = |len: &usize| code[8 - len] == 0xff && code[9 - len] >> 3 & 7 == 2;
+            return [2, 3, 4, 6, 7].iter().any(is_call).then_some(Call::Indirect);
+        }
+        Arch::Aarch64 if last_word >> 26 == 0b100101 => branch(return_address - 4, last_word),
+        Arch::Aarch64 => return (last_word & 0xfeff_f000 == 0xd63f_0000).then_some(Call::Indirect),
+    };
+    let mut stubs = binary.elf.sections.iter().filter(|section| section.name.starts_with(".plt"));
+    let is_stub = stubs.any(|section| section.addresses.contains(&target));
+    Some(if is_stub { Call::Indirect } else { Call::To(target) })
+}
+
+/// Where the code may jump. On x86-64 every byte is tried, so only believe a function's start.
+pub(crate) fn jump_targets(arch: Arch, code: &[u8], start: u64) -> impl Iterator<Item = u64> {
+    let step = if arch == Arch::X86_64 { 1 } else { 4 };
+    (0..code.len()).step_by(step).filter_map(move |offset| {
+        let address = |after: usize| start.wrapping_add((offset + after) as u64);
+        match (arch, &code[offset..]) {
+            (Arch::X86_64, [0xe9, rest @ ..]) => Some(displaced(address(5), u32_at(rest, 0)?)),
+            (Arch::X86_64, [0x0f, 0x80..=0x8f, rest @ ..]) => {
+                Some(displaced(address(6), u32_at(rest, 0)?))
+            }
+            (Arch::X86_64, &[0xeb, short, ..]) if offset + 2 == code.len() => {
+                Some(displaced(address(2), short as i8 as u32))
+            }
+            (Arch::X86_64, _) => None,
+            (Arch::Aarch64, rest) => {
+                u32_at(rest, 0).filter(|word| word >> 26 == 0b101).map(|b| branch(address(0), b))
+            }
+        }
+    })
+}
+
+/// Each stub of a PLT section, with the GOT slot that it jumps through.
+pub(crate) fn stubs(arch: Arch, code: &[u8], start: u64, size: usize) -> Vec<(Range<u64>, u64)> {
+    let address = |offset: usize| start.wrapping_add(offset as u64);
+    let x86 = |offset: usize| {
+        let stub = code.get(offset..offset + size)?;
+        let end = offset + stub.windows(2).position(|opcode| opcode == [0xff, 0x25])? + 6;
+        Some((span(address(offset), size as u64), displaced(address(end), u32_at(code, end - 4)?)))
+    };
+    let arm = |offset: usize| {
+        let (adrp, ldr) = (u32_at(code, offset)?, u32_at(code, offset + 4)?);
+        let pages = ((adrp >> 5 & 0x7_ffff) << 2 | adrp >> 29 & 3) << 11;
+        let page = (address(offset) & !0xfff).wrapping_add_signed(i64::from(pages as i32) << 1);
+        let slot = page.wrapping_add(u64::from(ldr >> 10 & 0xfff) * 8);
+        (adrp & 0x9f00_001f == 0x9000_0010 && ldr & 0xffc0_03ff == 0xf940_0211)
+            .then(|| (span(address(offset), 16), slot))
+    };
+    match arch {
+        Arch::X86_64 => (0..code.len()).step_by(size).filter_map(x86).collect(),
+        Arch::Aarch64 => (0..code.len()).step_by(4).filter_map(arm).collect(),
+    }
+}
+
+/// Whether `mov x8, #139; svc #0` is here. The aarch64 vDSO gives it no unwind entry.
+pub(crate) fn is_arm_sigreturn(binary: &Binary, address: u64) -> bool {
+    binary.arch == Arch::Aarch64
+        && binary.path.as_os_str() == "[vdso]"
+        && binary.elf.bytes_at(span(address, 8)).and_then(|code| u64_at(&code, 0))
+            == Some(0xd400_0001_d280_1168)
+}
+
+fn displaced(next_instruction: u64, displacement: u32) -> u64 {
+    next_instruction.wrapping_add_signed((displacement as i32).into())
+}
+
+/// The target of an aarch64 `b` or `bl`.
+fn branch(address: u64, word: u32) -> u64 {
+    address.wrapping_add_signed(((word << 6) as i32 >> 4).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(words: &[u32]) -> Vec<u8> {
+        words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    }
+
+    #[test]
+    fn aarch64_stub_names_its_slot() {
+        // adrp x16, +0x20000; ldr x17, [x16, #8]; add x16, x16, #8; br x17
+        let code = words(&[0x9000_0110, 0xf940_0611, 0x9100_2210, 0xd61f_0220]);
+        assert_eq!(stubs(Arch::Aarch64, &code, 0x630, 16), [(0x630..0x640, 0x2_0008)]);
+    }
+
+    #[test]
+    fn aarch64_jumps_go_both_ways_and_calls_are_not_jumps() {
+        // b +8; bl +8; b -8
+        let code = words(&[0x1400_0002, 0x9400_0002, 0x17ff_fffe]);
+        assert_eq!(jump_targets(Arch::Aarch64, &code, 0x100).collect::<Vec<_>>(), [0x108, 0x100]);
+    }
+}

@@ -1,0 +1,23 @@
+//! Internal to flamewatch: what binaries and JIT compilers say about their code.
+//!
+//! A [`Binary`] is cheap to open and is all that the [`Unwinder`] needs. Its [`Names`] can be slow
+//! to load. A *relative address* counts from the address at which the file's first byte is linked.
+
+mod binary;
+mod debug_files;
+mod demangle;
+mod dwarf;
+mod elf;
+mod go;
+mod instructions;
+mod jit;
+mod names;
+mod symbol_table;
+mod unwind_tables;
+mod unwinder;
+
+pub use binary::{Arch, Binary};
+pub use elf::hex;
+pub use jit::{JitCode, JitFormat, JitFunction, JitReader, JitTable};
+pub use names::{Names, Place};
+pub use unwinder::{Code, Registers, Unwinder};

@@ -1,0 +1,142 @@
+//! Names for the addresses of a binary, or of the kernel.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::Binary;
+use crate::debug_files::{Search, mini_debug_info};
+use crate::demangle::demangle;
+use crate::dwarf::Dwarf;
+use crate::go::add_go_functions;
+use crate::instructions::jump_targets;
+use crate::symbol_table::SymbolTable;
+
+/// The most code that is searched for tail calls. It takes in the C and C++ libraries.
+const SEARCHED_CODE_BYTES: u64 = 4 << 20;
+
+/// The default has no names.
+#[derive(Default)]
+pub struct Names {
+    binary: Option<Arc<Binary>>,
+    symbol_dirs: Vec<PathBuf>,
+    symbols: SymbolTable,
+    dwarf: Option<Dwarf>,
+    /// For an unnamed function, the start of the only named one that jumps to it.
+    jumpers: HashMap<u64, Option<u64>>,
+}
+
+/// A line in a function.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub name: String,
+    pub file: String,
+    /// Counted from 1; 0 if unknown.
+    pub line: u32,
+    /// The name is made from an address, which is the same throughout one function.
+    pub unnamed: bool,
+}
+
+impl Names {
+    /// Finds and reads the debug files, which can take seconds.
+    pub fn load(binary: Arc<Binary>, symbol_dirs: &[PathBuf]) -> Self {
+        let (elf, search) = (&binary.elf, Search { binary: &binary, symbol_dirs });
+        let mut symbols = SymbolTable::default();
+        symbols.add_section(elf, ".dynsym");
+        let mut has_all = symbols.add_section(elf, ".symtab");
+        let mut dwarf = Dwarf::load(elf, &binary.path, &search);
+        if (dwarf.is_none() || !has_all)
+            && let Some((debug, path)) = search.debug_file()
+        {
+            has_all = has_all || symbols.add_section(&debug, ".symtab");
+            dwarf = dwarf.or_else(|| Dwarf::load(&debug, &path, &search));
+        }
+        has_all = has_all
+            || mini_debug_info(elf).is_some_and(|mini| symbols.add_section(&mini, ".symtab"))
+            || add_go_functions(elf, &mut symbols).is_some();
+        symbols.settle();
+        let jumpers = if has_all { HashMap::new() } else { find_jumpers(&binary, &symbols) };
+        symbols.add_stubs(&binary);
+        Self { binary: Some(binary), symbol_dirs: symbol_dirs.into(), symbols, dwarf, jumpers }
+    }
+
+    /// From the text of `/proc/kallsyms`. Its addresses are looked up as they are.
+    pub fn of_kernel(kallsyms: &str) -> Self {
+        let mut symbols = SymbolTable::default();
+        for line in kallsyms.lines() {
+            let mut fields = line.split_ascii_whitespace();
+            if let (Some(address), Some(kind @ ("t" | "T" | "w" | "W")), Some(name)) =
+                (fields.next(), fields.next(), fields.next())
+                && let Ok(address @ 1..) = u64::from_str_radix(address, 16)
+            {
+                symbols.add(address..u64::MAX, name, false, kind != "t");
+            }
+        }
+        symbols.settle();
+        Self { symbols, ..Self::default() }
+    }
+
+    /// The function at a relative address, then each one inlined there, innermost last.
+    /// Never empty: `library` makes a name where none is known.
+    pub fn places(&self, relative: u64, library: &str) -> Vec<Place> {
+        let address = self.binary.as_ref().map_or(relative, |binary| binary.linked(relative));
+        let mut places = self.dwarf_places(address);
+        let mut outer = places.pop().unwrap_or_default();
+        if let Some(symbol) = self.symbols.at(address) {
+            outer.name = demangle(symbol.name);
+            // A function that includes lines of another file must stay one function.
+            let first = self.dwarf_places(symbol.addresses.start).pop().unwrap_or_default();
+            if first.file != outer.file {
+                (outer.file, outer.line) = (first.file, 0);
+            }
+        }
+        if outer.name.is_empty() {
+            outer = Place { name: self.made_up_name(relative, library), unnamed: true, ..outer };
+        }
+        places.retain(|inlined| !inlined.name.is_empty());
+        places.push(outer);
+        places.reverse();
+        places
+    }
+
+    fn dwarf_places(&self, address: u64) -> Vec<Place> {
+        let (Some(dwarf), Some(binary)) = (&self.dwarf, &self.binary) else { return Vec::new() };
+        dwarf.places(address, &Search { binary, symbol_dirs: &self.symbol_dirs })
+    }
+
+    fn made_up_name(&self, relative: u64, library: &str) -> String {
+        let Some(binary) = &self.binary else { return library.into() };
+        let address = binary.linked(relative);
+        let start = binary.tables().function_at(address).map_or(address, |f| f.addresses.start);
+        let name = format!("{library}+{:#x}", start.wrapping_sub(binary.base));
+        match self.jumpers.get(&start).and_then(|&jumper| self.symbols.at(jumper?)) {
+            Some(jumper) => format!("{name} via {}", demangle(jumper.name)),
+            None => name,
+        }
+    }
+}
+
+/// In a stripped library `pthread_mutex_unlock` jumps to an unnamed function, and so leaves no
+/// frame of its own. The jump is the only clue to what that function does.
+fn find_jumpers(binary: &Binary, symbols: &SymbolTable) -> HashMap<u64, Option<u64>> {
+    let mut jumpers = HashMap::new();
+    let small = |text: &&crate::elf::Section| {
+        text.addresses.end - text.addresses.start <= SEARCHED_CODE_BYTES
+    };
+    let Some(text) = binary.elf.section(".text").filter(small) else { return jumpers };
+    let code = binary.elf.bytes(text).unwrap_or_default();
+    let offset = |address: u64| address.wrapping_sub(text.addresses.start) as usize;
+    for symbol in symbols.sized() {
+        let (start, end) = (symbol.addresses.start, symbol.addresses.end);
+        let code = code.get(offset(start)..offset(end)).unwrap_or_default();
+        for target in jump_targets(binary.arch, code, start) {
+            let starts_function =
+                || binary.tables().function_at(target).is_some_and(|f| f.addresses.start == target);
+            if !symbol.addresses.contains(&target) && starts_function() {
+                let jumper = jumpers.entry(target).or_insert(Some(start));
+                *jumper = jumper.filter(|&jumper| jumper == start);
+            }
+        }
+    }
+    jumpers
+}
