@@ -16,3 +16,16 @@ pub enum Error {
     #[error("{0}")]
     System(String),
 }
+
+impl Error {
+    /// `action` completes "Cannot …".
+    pub(crate) fn system(action: &str, cause: impl Into<std::io::Error>) -> Self {
+        let cause = cause.into();
+        let cure = match cause.raw_os_error() {
+            Some(libc::EMFILE | libc::ENFILE) => " Raise the open-file limit (ulimit -Hn).",
+            Some(libc::EAGAIN) => " Raise the process limit (ulimit -u).",
+            _ => "",
+        };
+        Self::System(format!("Cannot {action}: {cause}.{cure}"))
+    }
+}

@@ -2,14 +2,26 @@
 //!
 //! [`Recording::start`] launches or attaches. The recording runs on threads of its own, and
 //! publishes a snapshot about ten times a second. All times are on the clock of [`now`].
+//!
+//! ```text
+//! sampler thread (perf or ptrace) ── batches of events ──┐
+//! watcher thread (blocked stacks, counters, timers) ─────┼─> pump thread ─> snapshots
+//! the owner (pause, markers) ────────────────────────────┘   (merge by time, unwind, name)
+//! ```
 
 #![cfg(target_os = "linux")]
 
+mod assemble;
 mod capabilities;
+mod control;
 mod error;
+mod event;
 mod linux;
+mod plan;
+mod pump;
 mod recording;
 mod settings;
+mod trouble;
 
 pub use capabilities::{Capabilities, Limit};
 pub use error::Error;

@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use flamewatch_profile::Profile;
 
-use crate::{Child, Error, Feature, Sampler, Settings, Target};
+use crate::control::Control;
+use crate::event::Kind;
+use crate::linux::{self, Gate, Watcher};
+use crate::plan::Plan;
+use crate::{Child, Error, Feature, Sampler, Settings, Target, pump};
 
 /// Every method may be called from any thread. Dropping the handle stops the recording.
 #[derive(Debug)]
 pub struct Recording {
-    settings: Settings,
-    profile: Arc<Profile>,
+    plan: Arc<Plan>,
+    control: Arc<Control>,
 }
 
 #[derive(Debug)]
@@ -64,67 +68,103 @@ impl Recording {
     ///
     /// `notify` must be quick, and must neither stop nor drop the recording: send to a channel.
     pub fn start(
-        _target: Target,
+        target: Target,
         settings: Settings,
-        _notify: impl Fn(Notice) + Send + 'static,
+        notify: impl Fn(Notice) + Send + 'static,
     ) -> Result<Started, Error> {
         settings.check()?;
-        Err(Error::System("This build has no sampler.".into()))
+        linux::raise_open_file_limit();
+        let mut plan = Plan::new(&target, settings)?;
+        let mut gate = None;
+        if let Target::Launch(launch) = &target {
+            plan.roots = vec![gate.insert(Gate::fork(launch, plan.has(Feature::Jit))?).pid()];
+        }
+        let plan = Arc::new(plan);
+        let control = Arc::new(Control::new(plan.starts_paused())?);
+        let sampling = linux::start_sampler(&plan, &control)?;
+        let origin = sampling.origin;
+        let child = gate.map(Gate::open).transpose()?;
+
+        let start_threads = || {
+            Watcher::start(&plan, &control, origin, child.clone())?;
+            pump::start(&plan, &control, sampling, notify)
+        };
+        if let Err(error) = start_threads() {
+            child.inspect(|child| child.signal(libc::SIGKILL));
+            return Err(error);
+        }
+        control.wait_until(|published| published.profile.meta.end.is_some());
+        Ok(Started { recording: Self { plan, control }, child })
     }
 
     /// No sample is taken from now until [`Self::resume`]. Pausing twice is harmless.
-    pub fn pause(&self) {}
+    pub fn pause(&self) {
+        self.control.set_paused(true);
+    }
 
-    pub fn resume(&self) {}
+    pub fn resume(&self) {
+        self.control.set_paused(false);
+    }
 
     /// Also true during the delay.
     pub fn is_paused(&self) -> bool {
-        self.settings.paused
+        self.control.is_paused()
     }
 
     /// An instant, now, on the first target's main thread.
-    pub fn add_marker(&self, _name: &str) {}
+    pub fn add_marker(&self, name: &str) {
+        self.control.post(0, 0, Kind::Marker(name.into()));
+    }
 
     /// Blocks until the last samples are in and named, and gives the final profile. The targets
     /// run on. Calling it again, or after the recording ended by itself, gives the same profile.
     pub fn stop(&self) -> Arc<Profile> {
-        self.snapshot()
+        self.control.end(Ending::Stopped);
+        self.control.wait_until(|_| false)
     }
 
     /// `None` while it runs.
     pub fn ending(&self) -> Option<Ending> {
-        None
+        self.control.published().ending
     }
 
     /// The profile so far, up to its `meta.end`. Its `meta.origin` is the recording's start.
     pub fn snapshot(&self) -> Arc<Profile> {
-        self.profile.clone()
+        self.control.published().profile.clone()
     }
 
-    /// Blocks, for some tens of milliseconds, until a snapshot holds all that happened before the call.
+    /// Blocks, for some tens of milliseconds, until a snapshot holds all that happened before the
+    /// call. It waits up to two seconds more for names that are still loading.
     pub fn flush(&self) -> Arc<Profile> {
-        self.snapshot()
+        let time = self.control.ask_for_flush();
+        self.control.wait_until(|published| published.flushed >= time)
     }
 
     pub fn buffer(&self) -> Buffer {
-        Buffer::default()
+        self.control.published().buffer
     }
 
     /// By pid, then by address.
     pub fn libraries(&self) -> Vec<LoadedLibrary> {
-        Vec::new()
+        self.control.published().libraries.values().flatten().cloned().collect()
     }
 
     /// The settings in force: the interval, the sampler and the features are filled in.
     pub fn settings(&self) -> &Settings {
-        &self.settings
+        &self.plan.settings
     }
 
     pub fn sampler(&self) -> Sampler {
-        self.settings.sampler.unwrap_or(Sampler::Perf)
+        self.plan.sampler
     }
 
     pub fn features(&self) -> &[Feature] {
-        self.settings.features.as_deref().unwrap_or_default()
+        self.plan.features()
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.control.end(Ending::Stopped);
     }
 }

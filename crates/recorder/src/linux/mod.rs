@@ -1,79 +1,71 @@
 //! Everything that talks to the kernel.
 
-use std::io::PipeReader;
-use std::process::ExitStatus;
+mod access;
+mod attach;
+mod child;
+mod launch;
+mod perf;
+pub(crate) mod proc;
+mod processes;
+mod ptrace;
+mod sampling;
+mod watcher;
+
+use std::sync::OnceLock;
+use std::thread::{self, JoinHandle};
 
 use flamewatch_profile::Time;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::time::ClockId;
 
-use crate::Capabilities;
+pub(crate) use self::access::Access;
+pub use self::access::capabilities;
+pub use self::child::Child;
+pub(crate) use self::launch::{Gate, wants_own_perf_map};
+pub(crate) use self::perf::PerfEvent;
+pub use self::processes::{ProcessInfo, list_processes};
+pub(crate) use self::sampling::{Sampling, start_sampler};
+pub(crate) use self::watcher::Watcher;
+use crate::Error;
+
+pub(crate) const MILLISECOND: Time = 1_000_000;
+
+/// The soft and hard limit as they were, for launched programs to get back.
+static OPEN_FILE_LIMIT: OnceLock<Option<(u64, u64)>> = OnceLock::new();
 
 /// `CLOCK_MONOTONIC`, in nanoseconds.
-#[allow(unsafe_code)]
 pub fn now() -> Time {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the kernel writes one timespec.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec * 1_000_000_000 + time.tv_nsec
+    read_clock(ClockId::CLOCK_MONOTONIC).unwrap_or_default()
 }
 
-/// Tries each thing out, which takes a few milliseconds.
-pub fn capabilities() -> Capabilities {
-    let (features, events, limits) = Default::default();
-    Capabilities { sampler: None, features, events, attach: false, limits }
+fn read_clock(clock: ClockId) -> Option<Time> {
+    clock.now().ok().map(|time| time.tv_sec() * 1000 * MILLISECOND + time.tv_nsec())
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct ProcessInfo {
-    pub pid: u32,
-    pub name: String,
-    /// May be empty.
-    pub command: Vec<String>,
-    pub uid: u32,
-    /// The user's name, else the uid.
-    pub owner: String,
-    /// 100 is one busy core.
-    pub cpu_percent: f64,
-    pub resident_bytes: u64,
-    /// Why it cannot be recorded, with the cure.
-    pub obstacle: Option<String>,
+/// Within a quarter of `period`, so that a timer cannot fall in step with the program.
+fn jittered(period: Time) -> Time {
+    let random = (now() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
+    period * 3 / 4 + period * random as Time / 2048
 }
 
-/// User-space processes, busiest first. Blocks for 200 ms, over which it measures CPU use.
-pub fn list_processes() -> Vec<ProcessInfo> {
-    Vec::new()
+/// Attaching takes three files for each thread on each CPU.
+pub(crate) fn raise_open_file_limit() {
+    OPEN_FILE_LIMIT.get_or_init(|| {
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+        setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok().map(|()| (soft, hard))
+    });
 }
 
-/// A launched program. Clones share it, and dropping them leaves it running.
-#[derive(Clone, Debug)]
-pub struct Child {
-    pid: u32,
+pub(crate) fn spawn<T: Send + 'static>(
+    name: &str,
+    run: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>, Error> {
+    let builder = thread::Builder::new().name(format!("record-{name}"));
+    builder.spawn(run).map_err(|cause| Error::system("start a thread", cause))
 }
 
-impl Child {
-    pub fn pid(&self) -> u32 {
-        self.pid
-    }
-
-    /// Standard output and error together, under [`crate::Stdio::Capture`], for the first caller.
-    pub fn take_output(&self) -> Option<PipeReader> {
-        None
-    }
-
-    /// Blocks until it has exited. Any number of threads may wait.
-    pub fn wait(&self) -> ExitStatus {
-        ExitStatus::default()
-    }
-
-    /// `None` while it runs.
-    pub fn exit_status(&self) -> Option<ExitStatus> {
-        None
-    }
-
-    /// Sends a signal, unless it has exited. A captured program's whole process group gets it.
-    pub fn signal(&self, _signal: i32) {}
-
-    /// Sends `SIGTERM`, and `SIGKILL` two seconds later if need be. Blocks until it has exited.
-    pub fn terminate(&self) -> ExitStatus {
-        self.wait()
-    }
+pub(crate) fn machine() -> String {
+    let Ok(system) = nix::sys::utsname::uname() else { return String::new() };
+    let (release, kind) = (system.release().display(), system.machine().display());
+    format!("Linux {release} on {kind}, {} CPUs", proc::online_cpus().len())
 }

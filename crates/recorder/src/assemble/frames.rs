@@ -1,0 +1,197 @@
+//! Gives each code address its frame. Debug files load on another thread, so that a slow one
+//! delays names and never samples: until then frames have a placeholder for a function.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use flamewatch_profile::{
+    Builder, Frame, FrameId, Function, FunctionId, FunctionKind, Library, Time,
+};
+use flamewatch_symbols::{Binary, JitCode, Names};
+use hashbrown::HashMap;
+
+use super::jit_files::JitFiles;
+use super::modules::{Module, Modules};
+use crate::linux::spawn;
+use crate::trouble::Trouble;
+
+const LOADING: &str = "[loading names]";
+const GENERATED: &str = "[generated code]";
+
+pub(super) struct Frames {
+    kernel: Rc<Module>,
+    /// `None` asks for the kernel's names.
+    requests: Sender<Option<Arc<Binary>>>,
+    answers: Receiver<Names>,
+    /// In the order of the requests.
+    loading: VecDeque<Rc<Module>>,
+    generated: HashMap<Arc<str>, FrameId>,
+}
+
+impl Frames {
+    pub fn new(symbol_dirs: Vec<PathBuf>) -> Self {
+        let ((requests, asked), (answer, answers)) = (channel(), channel());
+        let load = move |binary: Option<Arc<Binary>>| match binary {
+            Some(binary) => Names::load(binary, &symbol_dirs),
+            None => {
+                Names::of_kernel(&std::fs::read_to_string("/proc/kallsyms").unwrap_or_default())
+            }
+        };
+        // Without the thread, requests fail and frames are named after their libraries.
+        spawn("names", move || asked.iter().try_for_each(|binary| answer.send(load(binary)).ok()))
+            .ok();
+        let kernel = Module::new(Library::at("[kernel]"), FunctionKind::Kernel, None);
+        Self { kernel, requests, answers, loading: VecDeque::new(), generated: HashMap::new() }
+    }
+
+    pub fn in_kernel(&mut self, builder: &mut Builder, address: u64) -> FrameId {
+        self.in_module(builder, &self.kernel.clone(), address)
+    }
+
+    pub fn in_module(
+        &mut self,
+        builder: &mut Builder,
+        module: &Rc<Module>,
+        relative: u64,
+    ) -> FrameId {
+        if let Some(&frame) = module.frames.borrow().get(&relative) {
+            return frame;
+        }
+        if module.names.get().is_none() && !self.loading.iter().any(|it| Rc::ptr_eq(it, module)) {
+            self.request(builder, module);
+        }
+        let frame = match module.names.get() {
+            Some(names) => describe(builder, module, names, relative),
+            None => {
+                let function = placeholder(builder, &module.library, LOADING, module.kind);
+                Frame { address: Some(relative), ..Frame::of(function) }
+            }
+        };
+        let frame = builder.frame(frame);
+        module.frames.borrow_mut().insert(relative, frame);
+        frame
+    }
+
+    pub fn in_generated_code(
+        &mut self,
+        builder: &mut Builder,
+        jit: &JitFiles,
+        address: u64,
+    ) -> FrameId {
+        let Some(code) = jit.table.at(address) else {
+            let function = placeholder(builder, &jit.library(), GENERATED, FunctionKind::Script);
+            // The address is only of use if a first map may still come.
+            let address = jit.table.is_empty().then_some(address);
+            return builder.frame(Frame { address, ..Frame::of(function) });
+        };
+        *self.generated.entry(code.symbol.clone()).or_insert_with(|| {
+            let frame = describe_generated(builder, code, jit.language);
+            builder.frame(frame)
+        })
+    }
+
+    /// For a runtime that wrote its map after the samples, as a JVM does on request or at exit.
+    pub fn name_generated_code(&mut self, builder: &mut Builder, jit: &mut JitFiles) {
+        let library = jit.library();
+        if !builder.profile().libraries.iter().any(|known| **known == library) {
+            return;
+        }
+        jit.table.advance(Time::MAX);
+        let function = placeholder(builder, &library, GENERATED, FunctionKind::Script);
+        for (id, address) in frames_of(builder, function) {
+            if let Some(code) = jit.table.at(address) {
+                let frame = describe_generated(builder, code, jit.language);
+                builder.rename_frame(id, frame);
+            }
+        }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        !self.loading.is_empty()
+    }
+
+    /// Names the frames of each module whose names have arrived, or, with `wait`, of all.
+    pub fn take_loaded(&mut self, builder: &mut Builder, wait: bool) {
+        while self.is_loading() {
+            let answer = match wait {
+                true => Some(self.answers.recv().unwrap_or_default()),
+                false => self.answers.try_recv().ok(),
+            };
+            let Some((names, module)) = answer.and_then(|it| Some((it, self.loading.pop_front()?)))
+            else {
+                return;
+            };
+            let names = module.names.get_or_init(|| names);
+            let function = placeholder(builder, &module.library, LOADING, module.kind);
+            for (id, relative) in frames_of(builder, function) {
+                let frame = describe(builder, &module, names, relative);
+                builder.rename_frame(id, frame);
+            }
+        }
+    }
+
+    /// The builder has been replaced, and its ids with it.
+    pub fn forget(&mut self, modules: &Modules) {
+        self.generated = HashMap::new();
+        for module in modules.all().chain([&self.kernel]) {
+            module.frames.take();
+        }
+    }
+
+    fn request(&mut self, builder: &mut Builder, module: &Rc<Module>) {
+        let is_readable = module.binary.is_some() || module.kind == FunctionKind::Kernel;
+        if is_readable && self.requests.send(module.binary.clone()).is_ok() {
+            self.loading.push_back(module.clone());
+        } else {
+            module.names.get_or_init(Names::default);
+            Trouble::UnreadableBinaries.report(builder, 1);
+        }
+    }
+}
+
+/// The innermost frame at an address. Those around it are added to the builder.
+fn describe(builder: &mut Builder, module: &Module, names: &Names, relative: u64) -> Frame {
+    let library = Some(builder.library(module.library.clone()));
+    let mut innermost: Option<Frame> = None;
+    for (inline_depth, place) in (0..=u16::MAX).zip(names.places(relative, &module.library.name)) {
+        let (name, file) = (builder.string(&place.name), builder.string(&place.file));
+        let function =
+            Function { name, library, file, line: 0, kind: module.kind, unnamed: place.unnamed };
+        Trouble::UnnamedFrames.report(builder, place.unnamed.into());
+        innermost = Some(Frame {
+            line: place.line,
+            address: Some(relative),
+            inline_depth,
+            outer: innermost.map(|outer| builder.frame(outer)),
+            ..Frame::of(builder.function(function))
+        });
+    }
+    innermost.expect("an address always has a place")
+}
+
+fn describe_generated(builder: &mut Builder, code: &JitCode, language: FunctionKind) -> Frame {
+    let function = code.function(language);
+    let (name, file) = (builder.string(function.name), builder.string(function.file));
+    let (line, kind) = (function.line, function.kind);
+    Frame::of(builder.function(Function { name, file, line, kind, ..Function::default() }))
+}
+
+fn placeholder(
+    builder: &mut Builder,
+    library: &Library,
+    name: &str,
+    kind: FunctionKind,
+) -> FunctionId {
+    let (name, library) = (builder.string(name), Some(builder.library(library.clone())));
+    builder.function(Function { name, library, kind, unnamed: true, ..Function::default() })
+}
+
+/// Found by search, not remembered, so that a compaction in between does no harm.
+fn frames_of(builder: &Builder, function: FunctionId) -> Vec<(FrameId, u64)> {
+    let frames = builder.profile().frames.iter().enumerate();
+    let frames = frames.filter(|(_, frame)| frame.function == function);
+    frames.filter_map(|(id, frame)| Some((FrameId::new(id), frame.address?))).collect()
+}

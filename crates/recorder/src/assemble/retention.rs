@@ -1,0 +1,183 @@
+//! Keeps a recording within its entries and its bytes.
+//!
+//! Old rows are dropped at every snapshot. The stacks and names that only they used are freed
+//! later, by copying what is left into new tables once the old ones have doubled.
+
+use flamewatch_profile::{
+    Builder, CounterId, Marker, Part, Point, Profile, StateSlice, Thread, ThreadId, Time,
+};
+use hashbrown::{HashMap, HashSet};
+
+use super::rows::Rows;
+use crate::trouble::Trouble;
+use crate::{Buffer, Settings};
+
+/// A time, a stack and five weights in its thread, and the time again in the list of all.
+const SAMPLE_BYTES: usize = 60;
+/// Room for a stack that is new from root to leaf.
+const BYTES_PER_ENTRY: usize = 4096;
+const STATE_BYTES_PER_ENTRY: usize = 256;
+const SMALLEST_BUDGET: usize = 16 << 20;
+/// Less than this is not worth a compaction.
+const TABLE_SLACK: usize = 1 << 20;
+/// Dropping threads renumbers the rest, which upsets a selection, so it is done rarely.
+const SPENT_THREADS_KEPT: usize = 1000;
+
+pub(super) struct Retention {
+    entries: Option<usize>,
+    budget: usize,
+    /// Scheduler states can outnumber samples a hundredfold, and must not crowd them out.
+    state_budget: usize,
+    compacted_bytes: usize,
+    dropped_since_compaction: bool,
+}
+
+#[derive(Default)]
+struct Usage {
+    states: usize,
+    /// Of all kinds of row on a timeline, states too.
+    rows: usize,
+    tables: usize,
+}
+
+impl Retention {
+    pub fn new(&Settings { entries, memory_limit, .. }: &Settings) -> Self {
+        let room = |bytes: usize| entries.map_or(usize::MAX, |n| n.saturating_mul(bytes));
+        let budget = room(BYTES_PER_ENTRY).max(SMALLEST_BUDGET).min(memory_limit);
+        let state_budget = room(STATE_BYTES_PER_ENTRY).max(SMALLEST_BUDGET / 2).min(budget / 2);
+        Self { entries, budget, state_budget, compacted_bytes: 0, dropped_since_compaction: false }
+    }
+
+    pub fn buffer(&self, rows: &Rows) -> Buffer {
+        let total = (rows.sample_times.dropped() + rows.sample_times.len()) as u64;
+        let size = self.entries.unwrap_or(self.budget / SAMPLE_BYTES).max(1) as u64;
+        Buffer { position: total % size, size, generation: total / size }
+    }
+
+    pub fn trim(&mut self, rows: &mut Rows) {
+        let excess = self.entries.map_or(0, |kept| rows.sample_times.len().saturating_sub(kept));
+        if let Some(last) = excess.checked_sub(1) {
+            self.drop_until(rows, rows.sample_times[last]);
+        }
+        let mut usage = Usage::of(rows.builder.profile());
+        if usage.states > self.state_budget {
+            warn_once(&mut rows.builder, Trouble::StatesCut);
+        }
+        while usage.states > self.state_budget {
+            let threads = &rows.builder.profile().threads;
+            let oldest = threads.iter().filter_map(|thread| Some(thread.states.first()?.end)).min();
+            let cutoff = an_eighth_on(oldest, rows.now());
+            drop_states(&mut rows.builder, cutoff);
+            usage = Usage::of(rows.builder.profile());
+        }
+        if usage.rows + usage.tables > self.budget {
+            let oldest = rows.builder.profile().bounds().map(|bounds| bounds.start);
+            let oldest = rows.sample_times.first().copied().or(oldest);
+            self.drop_until(rows, an_eighth_on(oldest, rows.now()));
+            self.entries.get_or_insert(rows.sample_times.len().max(1));
+            warn_once(&mut rows.builder, Trouble::MemoryLimit);
+        }
+    }
+
+    pub fn wants_compaction(&self, profile: &Profile) -> bool {
+        if !self.dropped_since_compaction {
+            return false;
+        }
+        let Usage { rows, tables, .. } = Usage::of(profile);
+        // Compacting before the budget is reached spares the rows that it would cost.
+        let grown = tables.saturating_sub(self.compacted_bytes);
+        let is_tight = rows + tables > self.budget / 16 * 15 && grown > self.budget / 16;
+        is_tight || rows + tables > self.budget || grown > self.compacted_bytes + TABLE_SLACK
+    }
+
+    /// Gives the old profile, and the new id of each thread that is left.
+    pub fn compact(
+        &mut self,
+        builder: &mut Builder,
+        in_use: &HashSet<ThreadId>,
+    ) -> (Profile, HashMap<ThreadId, ThreadId>) {
+        // The old builder's indexes are freed before the copy is made.
+        let old = std::mem::take(builder).snapshot();
+        let mut threads: Vec<ThreadId> = (0..old.threads.len()).map(ThreadId::new).collect();
+        let is_spent = |id: &ThreadId| old[*id].is_empty() && !in_use.contains(id);
+        if threads.iter().filter(|id| is_spent(id)).count() > SPENT_THREADS_KEPT {
+            threads.retain(|id| !is_spent(id));
+        }
+        builder.meta().clone_from(&old.meta);
+        builder.warnings().clone_from(&old.warnings);
+        let moved = builder.absorb(&old, &Part { threads: Some(threads), ..Part::default() });
+        builder.supersede(&old);
+        self.compacted_bytes = Usage::of(builder.profile()).tables;
+        self.dropped_since_compaction = false;
+        (old, moved)
+    }
+
+    /// Drops every kind of row up to and including `cutoff`.
+    fn drop_until(&mut self, rows: &mut Rows, cutoff: Time) {
+        let is_old = |&time: &Time| time <= cutoff;
+        rows.sample_times.drop_front(rows.sample_times.partition_point(is_old));
+        let is_paused = rows.is_paused();
+        let builder = &mut rows.builder;
+        drop_states(builder, cutoff);
+        for id in (0..builder.profile().threads.len()).map(ThreadId::new) {
+            let thread = &builder.profile()[id];
+            let samples = thread.samples.times().partition_point(is_old);
+            let markers = thread.markers.partition_point(|marker| is_old(&marker.time));
+            // Changing a thread copies its newest rows away from the last snapshot.
+            if samples + markers > 0 {
+                builder.thread(id).samples.drop_front(samples);
+                builder.thread(id).markers.drop_front(markers);
+            }
+        }
+        for id in (0..builder.profile().counters.len()).map(CounterId::new) {
+            let points = builder.profile()[id].points.partition_point(|point| is_old(&point.time));
+            if points > 0 {
+                builder.counter(id).points.drop_front(points);
+            }
+        }
+        let paused = builder.paused();
+        let closed = paused.len().saturating_sub(is_paused.into());
+        paused.drain(..paused[..closed].partition_point(|span| span.end <= cutoff));
+        self.dropped_since_compaction = true;
+    }
+}
+
+fn drop_states(builder: &mut Builder, cutoff: Time) {
+    for id in (0..builder.profile().threads.len()).map(ThreadId::new) {
+        let count = builder.profile()[id].states.partition_point(|slice| slice.end <= cutoff);
+        if count > 0 {
+            builder.thread(id).states.drop_front(count);
+        }
+    }
+}
+
+fn an_eighth_on(oldest: Option<Time>, now: Time) -> Time {
+    oldest.map_or(now, |oldest| oldest + (now - oldest) / 8)
+}
+
+fn warn_once(builder: &mut Builder, trouble: Trouble) {
+    if !trouble.is_reported(builder) {
+        trouble.report(builder, 1);
+    }
+}
+
+impl Usage {
+    fn of(profile: &Profile) -> Self {
+        let mut usage = Self::default();
+        for thread in &profile.threads {
+            usage.states += thread.states.len() * size_of::<StateSlice>();
+            usage.rows += thread.samples.len() * SAMPLE_BYTES;
+            usage.rows += thread.markers.len() * size_of::<Marker>();
+        }
+        let points: usize = profile.counters.iter().map(|counter| counter.points.len()).sum();
+        usage.rows += usage.states + points * size_of::<Point>();
+        // Each row counts with its entries in the builder's index and in our caches.
+        usage.tables = profile.stacks.len() * 32
+            + profile.frames.len() * 96
+            + profile.functions.len() * 48
+            + profile.libraries.len() * 512
+            + profile.strings.bytes()
+            + (profile.threads.len() + profile.counters.len()) * 2 * size_of::<Thread>();
+        usage
+    }
+}

@@ -1,0 +1,134 @@
+//! The profile under construction, and its clock.
+
+use flamewatch_profile::{
+    Builder, Column, FunctionKind, Metric, MetricId, Profile, StackId, StateSlice, TagsId,
+    ThreadId, Time,
+};
+
+use crate::plan::Plan;
+use crate::{Feature, Sampler};
+
+pub(super) struct Rows {
+    pub builder: Builder,
+    /// The time of every sample that is kept, over all threads. No two are equal.
+    pub sample_times: Column<Time>,
+    pub timing: Timing,
+    /// Never goes back, so rows are in order even if an event comes late.
+    clock: Time,
+    paused: bool,
+    /// For the fields of [`Weights`], in order. `None` is a metric that this recording lacks.
+    metrics: [Option<MetricId>; 5],
+}
+
+/// What the sampler can tell about time.
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    pub interval: Time,
+    /// Threads' states are reported.
+    pub states: bool,
+    /// A thread that is reported as running really has a CPU.
+    pub exact: bool,
+    /// Samples fall evenly over CPU time.
+    pub timed_samples: bool,
+    /// Time in the kernel gets no samples.
+    pub kernel_hidden: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Weights {
+    pub samples: i64,
+    pub cpu: Time,
+    pub blocked: Time,
+    pub wall: Time,
+    pub events: i64,
+}
+
+impl Rows {
+    pub fn new(plan: &Plan, origin: Time) -> Self {
+        let mut builder = Builder::default();
+        *builder.meta() = plan.meta(origin);
+        let states = plan.has(Feature::OffCpu);
+        let metrics = [
+            (true, Metric::SAMPLES, Metric::SAMPLES),
+            (true, "cpu", Metric::NANOSECONDS),
+            (states, "blocked", Metric::NANOSECONDS),
+            (states, "wall", Metric::NANOSECONDS),
+            (!plan.event.is_clock(), plan.event.name, "events"),
+        ]
+        .map(|(wanted, name, unit)| wanted.then(|| builder.metric(name, unit)));
+        let timing = Timing {
+            interval: plan.interval,
+            states,
+            exact: plan.sampler == Sampler::Perf,
+            timed_samples: plan.event.follows_cpu_time(),
+            kernel_hidden: !plan.has(Feature::Kernel),
+        };
+        let paused = plan.starts_paused();
+        builder.paused().extend(paused.then_some(origin..origin));
+        Self { builder, sample_times: Column::default(), timing, clock: origin, paused, metrics }
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock
+    }
+
+    pub fn advance(&mut self, time: Time) {
+        self.clock = self.clock.max(time);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    pub fn pause(&mut self) {
+        // A sample may have this very time.
+        self.clock += 1;
+        self.builder.paused().push(self.clock..self.clock);
+        self.paused = true;
+    }
+
+    pub fn resume(&mut self) {
+        self.extend_pause();
+        self.paused = false;
+    }
+
+    pub fn snapshot(&mut self) -> Profile {
+        self.extend_pause();
+        self.builder.meta().end = Some(self.clock);
+        self.builder.snapshot()
+    }
+
+    pub fn push_sample(&mut self, thread: ThreadId, stack: StackId, weights: Weights) {
+        if self.sample_times.last() == Some(&self.clock) {
+            self.clock += 1;
+        }
+        let Weights { samples, cpu, blocked, wall, events } = weights;
+        let (mut given, mut count) = ([(MetricId::default(), 0); 5], 0);
+        for (metric, weight) in self.metrics.into_iter().zip([samples, cpu, blocked, wall, events])
+        {
+            if let Some(metric) = metric {
+                given[count] = (metric, weight);
+                count += 1;
+            }
+        }
+        self.builder.thread(thread).samples.push(self.clock, stack, &given[..count], TagsId::NONE);
+        self.sample_times.push(self.clock);
+    }
+
+    /// A sample whose stack is one made-up frame.
+    pub fn push_label(&mut self, thread: ThreadId, label: (&str, FunctionKind), weights: Weights) {
+        let frame = self.builder.named_frame(label.0, label.1, None);
+        let stack = self.builder.stack(StackId::ROOT, frame);
+        self.push_sample(thread, stack, weights);
+    }
+
+    pub fn push_state(&mut self, thread: ThreadId, slice: StateSlice) {
+        self.builder.thread(thread).states.push(slice);
+    }
+
+    fn extend_pause(&mut self) {
+        if let Some(span) = self.builder.paused().last_mut().filter(|_| self.paused) {
+            span.end = self.clock;
+        }
+    }
+}

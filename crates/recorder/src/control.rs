@@ -1,0 +1,153 @@
+//! The state that a recording's threads and its owner share.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use flamewatch_profile::{Profile, Time};
+use hashbrown::HashMap;
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use crate::event::{Event, Kind};
+use crate::{Buffer, Ending, Error, LoadedLibrary, now};
+
+#[derive(Debug)]
+pub(crate) struct Control {
+    /// Events get their time under this lock, so none can arrive after its time has been passed.
+    inbox: Mutex<Vec<Event>>,
+    paused: AtomicBool,
+    /// The owner has paused or resumed, which overrules a delay.
+    steered: AtomicBool,
+    end: OnceLock<(Time, Ending)>,
+    flush_wanted: AtomicI64,
+    /// Tells the sampler of a pause, a resume or the end.
+    bell: EventFd,
+    watched: Mutex<Watched>,
+    published: Mutex<Published>,
+    news: Condvar,
+}
+
+/// What the pump asks the watcher to look at.
+#[derive(Debug, Default)]
+pub(crate) struct Watched {
+    /// Threads that blocked lately: by tid, the pid and how many more times to look.
+    pub blocked: HashMap<u32, (u32, u8)>,
+    /// Each pid, with one of its live threads.
+    pub processes: Vec<(u32, u32)>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Published {
+    pub profile: Arc<Profile>,
+    pub buffer: Buffer,
+    pub libraries: BTreeMap<u32, Vec<LoadedLibrary>>,
+    /// The latest flush that has been served.
+    pub flushed: Time,
+    pub ending: Option<Ending>,
+}
+
+impl Control {
+    pub fn new(paused: bool) -> Result<Self, Error> {
+        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
+        Ok(Self {
+            inbox: Mutex::default(),
+            paused: paused.into(),
+            steered: false.into(),
+            end: OnceLock::new(),
+            flush_wanted: 0.into(),
+            bell: bell.map_err(|cause| Error::system("start recording", cause))?,
+            watched: Mutex::default(),
+            published: Mutex::default(),
+            news: Condvar::new(),
+        })
+    }
+
+    pub fn post(&self, pid: u32, tid: u32, kind: Kind) {
+        let mut inbox = lock(&self.inbox);
+        if self.end.get().is_none() {
+            inbox.push(Event { time: now(), pid, tid, kind });
+        }
+    }
+
+    pub fn take_posted(&self) -> Vec<Event> {
+        std::mem::take(&mut lock(&self.inbox))
+    }
+
+    pub fn set_paused(&self, paused: bool) {
+        self.steered.store(true, SeqCst);
+        let mut inbox = lock(&self.inbox);
+        if self.end.get().is_none() && self.paused.swap(paused, SeqCst) != paused {
+            let kind = if paused { Kind::Pause } else { Kind::Resume };
+            inbox.push(Event { time: now(), pid: 0, tid: 0, kind });
+            self.ring();
+        }
+    }
+
+    pub fn end_delay(&self) {
+        if !self.steered.load(SeqCst) {
+            self.set_paused(false);
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused.load(SeqCst)
+    }
+
+    /// The first call decides.
+    pub fn end(&self, ending: Ending) {
+        self.end.get_or_init(|| (now(), ending));
+        self.ring();
+    }
+
+    pub fn ended(&self) -> Option<(Time, Ending)> {
+        self.end.get().copied()
+    }
+
+    pub fn ask_for_flush(&self) -> Time {
+        let time = now();
+        self.flush_wanted.fetch_max(time, SeqCst);
+        time
+    }
+
+    pub fn flush_wanted(&self) -> Time {
+        self.flush_wanted.load(SeqCst)
+    }
+
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+
+    pub fn silence_bell(&self) {
+        self.bell.read().ok();
+    }
+
+    fn ring(&self) {
+        self.bell.write(1).ok();
+    }
+
+    pub fn watched(&self) -> MutexGuard<'_, Watched> {
+        lock(&self.watched)
+    }
+
+    pub fn published(&self) -> MutexGuard<'_, Published> {
+        lock(&self.published)
+    }
+
+    pub fn publish(&self, change: impl FnOnce(&mut Published)) {
+        change(&mut self.published());
+        self.news.notify_all();
+    }
+
+    /// Also returns once the final profile is out.
+    pub fn wait_until(&self, done: impl Fn(&Published) -> bool) -> Arc<Profile> {
+        let waiting = |published: &mut Published| published.ending.is_none() && !done(published);
+        let published = self.news.wait_while(self.published(), waiting);
+        published.unwrap_or_else(PoisonError::into_inner).profile.clone()
+    }
+}
+
+/// A panic in one thread must not cost the owner the profile so far.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

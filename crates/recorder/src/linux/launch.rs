@@ -1,0 +1,260 @@
+//! Starts a program in two steps, so that a sampler can get hold of it before its first instruction.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString, c_char};
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write, pipe};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+
+use super::{Child, OPEN_FILE_LIMIT, spawn};
+use crate::{Error, Launch, Stdio, User};
+
+/// Plain `--perf-basic-prof` would leave a log in the user's folder.
+const NODE_OPTIONS: &str = "--perf-basic-prof-only-functions --interpreted-frames-native-stack";
+
+unsafe extern "C" {
+    static mut environ: *const *const c_char;
+}
+
+/// A forked child that waits to run its program. Dropping it unopened makes the child exit.
+pub(crate) struct Gate {
+    child: Child,
+    launch: Launch,
+    /// `None` once opened.
+    go: Option<PipeWriter>,
+    /// Gets the step and the errno of a failure, and is closed by a successful `exec`.
+    failure: PipeReader,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Streams,
+    User,
+    Folder,
+    Exec,
+}
+
+/// All that the child needs, made beforehand: it must not allocate, since another thread may have
+/// held the allocator's lock at the fork.
+struct Recipe<'a> {
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    cwd: Option<CString>,
+    user: Option<&'a User>,
+    /// For input and for output.
+    streams: Option<[RawFd; 2]>,
+    open_file_limit: Option<(u64, u64)>,
+    /// Both ends.
+    go: [RawFd; 2],
+    failure: RawFd,
+}
+
+impl Gate {
+    /// With `name_scripts`, Node.js and Python are asked to write perf maps.
+    pub fn fork(launch: &Launch, name_scripts: bool) -> Result<Self, Error> {
+        if launch.command.first().is_none_or(|program| program.is_empty()) {
+            return Err(Error::Setting("The command is empty. Name a program to run.".into()));
+        }
+        let arguments: Vec<_> = launch.command.iter().map(c_string).collect::<Result<_, _>>()?;
+        let environment = environment(launch, name_scripts)?;
+        let failed = |cause| Error::system("start the program", cause);
+        let ((wait, go), (failure, report)) = (pipe().map_err(failed)?, pipe().map_err(failed)?);
+        let captured = match launch.stdio {
+            Stdio::Inherit => None,
+            Stdio::Capture => {
+                Some((File::open("/dev/null").map_err(failed)?, pipe().map_err(failed)?))
+            }
+        };
+        let recipe = Recipe {
+            arguments: pointers(&arguments),
+            environment: pointers(&environment),
+            cwd: launch.cwd.as_ref().map(c_string).transpose()?,
+            user: launch.run_as.as_ref(),
+            streams: captured
+                .as_ref()
+                .map(|(input, (_, output))| [input.as_raw_fd(), output.as_raw_fd()]),
+            open_file_limit: OPEN_FILE_LIMIT.get().copied().flatten(),
+            go: [wait.as_raw_fd(), go.as_raw_fd()],
+            failure: report.as_raw_fd(),
+        };
+        // SAFETY: the child only runs `Recipe::run`, which is fit for a fork of a threaded process.
+        let pid = match unsafe { libc::fork() } {
+            // SAFETY: this is the new child, and the recipe's strings and files are still alive.
+            0 => unsafe { recipe.run() },
+            -1 => return Err(failed(io::Error::last_os_error())),
+            pid => pid as u32,
+        };
+        let child = Child::new(pid, captured.map(|(_, (output, _))| output));
+        let reaped = child.clone();
+        spawn("reaper", move || reaped.reap())?;
+        Ok(Self { child, launch: launch.clone(), go: Some(go), failure })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.pid()
+    }
+
+    /// Lets the program start, and waits to hear whether it did.
+    pub fn open(mut self) -> Result<Child, Error> {
+        let mut report = Vec::new();
+        self.go.take().and_then(|mut go| go.write_all(&[1]).ok());
+        self.failure.read_to_end(&mut report).ok();
+        let [step, errno] = report[..] else { return Ok(self.child.clone()) };
+        self.child.wait();
+        Err(explain(&self.launch, step, errno.into()))
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        // Closing would not do: another launch's child may hold a copy of this end.
+        if let Some(mut go) = self.go.take() {
+            go.write_all(&[0]).ok();
+            self.child.wait();
+        }
+    }
+}
+
+impl Recipe<'_> {
+    /// # Safety
+    /// Only for a child just forked, while all that the recipe points to is alive.
+    unsafe fn run(&self) -> ! {
+        // SAFETY: as for this function. `report` outlives the write.
+        unsafe {
+            if let Some(step) = self.try_exec() {
+                let report = [step as u8, *libc::__errno_location() as u8];
+                libc::write(self.failure, report.as_ptr().cast(), report.len());
+            }
+            libc::_exit(127)
+        }
+    }
+
+    /// Gives the step that failed, or `None` if the launch was called off.
+    unsafe fn try_exec(&self) -> Option<Step> {
+        // SAFETY: none of these calls allocates or locks, and each pointer is to a live value of
+        // the right type. With one thread left, nobody else reads `environ`.
+        unsafe {
+            libc::close(self.go[1]);
+            let mut go = 0u8;
+            while libc::read(self.go[0], (&raw mut go).cast(), 1) < 0
+                && *libc::__errno_location() == libc::EINTR
+            {}
+            (go == 1).then_some(())?;
+
+            // Rust ignores SIGPIPE, and `exec` would hand that on.
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+            let mut no_signals = std::mem::zeroed();
+            libc::sigemptyset(&mut no_signals);
+            libc::sigprocmask(libc::SIG_SETMASK, &no_signals, std::ptr::null_mut());
+            if let Some((rlim_cur, rlim_max)) = self.open_file_limit {
+                libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur, rlim_max });
+            }
+            if let Some([input, output]) = self.streams
+                && (libc::dup2(input, 0)
+                    | libc::dup2(output, 1)
+                    | libc::dup2(output, 2)
+                    | libc::setsid())
+                    < 0
+            {
+                return Some(Step::Streams);
+            }
+            if let Some(User { uid, gid, groups }) = self.user
+                && (libc::setgroups(groups.len(), groups.as_ptr()) < 0
+                    || libc::setgid(*gid) < 0
+                    || libc::setuid(*uid) < 0)
+            {
+                return Some(Step::User);
+            }
+            if self.cwd.as_ref().is_some_and(|cwd| libc::chdir(cwd.as_ptr()) < 0) {
+                return Some(Step::Folder);
+            }
+            // Not execvpe, which searches our PATH instead of the program's.
+            environ = self.environment.as_ptr();
+            libc::execvp(self.arguments[0], self.arguments.as_ptr());
+            Some(Step::Exec)
+        }
+    }
+}
+
+/// Whether the user asked for a perf map too, and so would miss the file.
+pub(crate) fn wants_own_perf_map(launch: &Launch) -> bool {
+    let variables = variables(launch);
+    let options = launch.command.iter().chain(variables.get(OsStr::new("NODE_OPTIONS")));
+    let mut options = options.map(|word| word.to_string_lossy());
+    variables.contains_key(OsStr::new("PYTHONPERFSUPPORT"))
+        || launch.command.windows(2).any(|pair| pair == ["-X", "perf"])
+        || options.any(|word| word.contains("--perf-basic-prof") || word == "-Xperf")
+}
+
+fn variables(launch: &Launch) -> BTreeMap<OsString, OsString> {
+    std::env::vars_os().chain(launch.env.iter().cloned()).collect()
+}
+
+fn environment(launch: &Launch, name_scripts: bool) -> Result<Vec<CString>, Error> {
+    let mut variables = variables(launch);
+    if name_scripts {
+        variables.entry("PYTHONPERFSUPPORT".into()).or_insert_with(|| "1".into());
+        let options = variables.entry("NODE_OPTIONS".into()).or_default();
+        options.extend([if options.is_empty() { "" } else { " " }, NODE_OPTIONS].map(OsStr::new));
+    }
+    let entry = |(name, value)| c_string([name, value].join(OsStr::new("=")));
+    variables.into_iter().map(entry).collect()
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
+    let problem = "A command, folder or variable holds a NUL character. Remove it.";
+    CString::new(text.as_ref().as_bytes()).map_err(|_| Error::Setting(problem.into()))
+}
+
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+}
+
+fn explain(launch: &Launch, step: u8, errno: i32) -> Error {
+    let cause = io::Error::from_raw_os_error(errno);
+    let program = &launch.command[0];
+    if step == Step::Streams as u8 {
+        return Error::system("capture the program's output", cause);
+    }
+    if step == Step::User as u8 {
+        return Error::NotAllowed(format!(
+            "Only root can run {program:?} as another user: {cause}."
+        ));
+    }
+    if step == Step::Folder as u8 {
+        let folder = launch.cwd.clone().unwrap_or_default();
+        return Error::Target(format!(
+            "Cannot enter the folder {folder:?}: {cause}. Check its path."
+        ));
+    }
+    let has_path = program.as_bytes().contains(&b'/');
+    let is_here = launch.cwd.clone().unwrap_or_default().join(program).is_file();
+    Error::Target(match (errno, has_path, is_here) {
+        // A folder in PATH that cannot be searched turns "not found" into "permission denied".
+        (libc::ENOENT | libc::EACCES, false, true) => {
+            format!(
+                "The command {program:?} was not found in PATH. Put ./ before it to run the one here."
+            )
+        }
+        (libc::ENOENT | libc::EACCES, false, false) => {
+            format!(
+                "The command {program:?} was not found in PATH. Check its spelling, or give its path."
+            )
+        }
+        (libc::ENOENT, true, false) => {
+            format!("The command {program:?} was not found. Check its path, and that it is built.")
+        }
+        (libc::ENOENT, true, true) => {
+            format!("The interpreter or loader that {program:?} needs was not found. Install it.")
+        }
+        (libc::EACCES, ..) => {
+            format!(
+                "Cannot run {program:?}: permission denied. Check that it is executable (chmod +x)."
+            )
+        }
+        _ => format!("Cannot run {program:?}: {cause}."),
+    })
+}

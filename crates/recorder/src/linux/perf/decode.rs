@@ -1,0 +1,101 @@
+//! From perf records to events.
+
+use flamewatch_profile::{State, Time};
+use flamewatch_symbols::Registers;
+use linux_perf_event_reader::constants::PERF_CONTEXT_MAX;
+use linux_perf_event_reader::{
+    BranchSampleFormat, ContextSwitchRecord, Endianness, EventRecord, Mmap2FileId, RawData,
+    RawEventRecord, ReadFormat, RecordIdParseInfo, RecordParseInfo, SampleFormat, SampleRecord,
+    TaskWasPreempted,
+};
+use perf_event_open_sys::bindings::perf_event_attr;
+
+use super::events::REGISTERS;
+use crate::event::{Event, FileId, Kind, Map, Sample, UserStack, Weight};
+use crate::trouble::Trouble;
+
+/// Every record that is not a sample ends with its pid and tid, time, id and CPU.
+pub(super) fn layout(attributes: &perf_event_attr) -> RecordParseInfo {
+    RecordParseInfo {
+        endian: Endianness::NATIVE,
+        sample_format: SampleFormat::from_bits_truncate(attributes.sample_type),
+        branch_sample_format: BranchSampleFormat::empty(),
+        read_format: ReadFormat::empty(),
+        sample_regs_user: attributes.sample_regs_user,
+        user_regs_count: attributes.sample_regs_user.count_ones() as u8,
+        sample_regs_intr: 0,
+        intr_regs_count: 0,
+        common_data_offset_from_end: Some(32),
+        nonsample_record_time_offset_from_end: Some(24),
+        sample_record_time_offset_from_start: Some(8),
+        id_parse_info: RecordIdParseInfo {
+            nonsample_record_id_offset_from_end: Some(16),
+            sample_record_id_offset_from_start: Some(16),
+        },
+    }
+}
+
+/// `loss` is what a lost record in this ring means.
+pub(super) fn decode(record: &RawEventRecord<'_>, loss: Trouble) -> Option<Event> {
+    let common = record.common_data().ok()?;
+    let (mut pid, mut tid, cpu) = (common.pid?, common.tid?, common.cpu? as u16);
+    let kind = match record.parse().ok()? {
+        EventRecord::Sample(sample) => Kind::Sample(Box::new(Sample {
+            user: user_stack(&sample),
+            kernel: kernel_stack(&sample),
+            cpu,
+            weight: Weight::Period(sample.period.unwrap_or(0) as i64),
+        })),
+        EventRecord::ContextSwitch(switch) => Kind::Switch(match switch {
+            ContextSwitchRecord::In { .. } => State::Running { cpu },
+            ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => State::Runnable,
+            ContextSwitchRecord::Out { .. } => State::Blocked,
+        }),
+        // The common fields are those of the thread that acted, which here may be another.
+        EventRecord::Fork(fork) => {
+            (pid, tid) = (fork.pid, fork.tid);
+            Kind::Fork { parent_pid: fork.ppid as u32, parent_tid: fork.ptid as u32 }
+        }
+        EventRecord::Comm(comm) => {
+            (pid, tid) = (comm.pid, comm.tid);
+            if comm.is_execve { Kind::Exec(text(comm.name)) } else { Kind::Rename(text(comm.name)) }
+        }
+        EventRecord::Exit(exit) => {
+            (pid, tid) = (exit.pid, exit.tid);
+            Kind::Exit
+        }
+        EventRecord::Mmap2(map) => Kind::Map(Box::new(Map {
+            start: map.address,
+            end: map.address.checked_add(map.length)?,
+            offset: map.page_offset,
+            path: text(map.path),
+            file: match map.file_id {
+                Mmap2FileId::InodeAndVersion(file) => FileId::Inode(file.inode),
+                Mmap2FileId::BuildId(id) => FileId::BuildId(flamewatch_symbols::hex(&id)),
+            },
+        })),
+        EventRecord::Lost(lost) => Kind::Trouble(loss, lost.count),
+        EventRecord::Throttle(_) => Kind::Trouble(Trouble::Throttled, 1),
+        _ => return None,
+    };
+    Some(Event { time: common.timestamp? as Time, pid: pid as u32, tid: tid as u32, kind })
+}
+
+fn user_stack(sample: &SampleRecord<'_>) -> Option<UserStack> {
+    let registers = sample.user_regs.as_ref()?;
+    let [fp, lr, sp, pc] = REGISTERS.map(|number| registers.get(number?));
+    let (copy, valid) = sample.user_stack?;
+    let bytes = copy.get(0..valid as usize).map(|valid| valid.as_slice().into_owned());
+    let registers = Registers { pc: pc?, sp: sp?, fp, lr };
+    Some(UserStack { registers, bytes: bytes.unwrap_or_default() })
+}
+
+fn kernel_stack(sample: &SampleRecord<'_>) -> Vec<u64> {
+    let Some(chain) = sample.callchain else { return Vec::new() };
+    let entries = (0..chain.len()).filter_map(|index| chain.get(index));
+    entries.filter(|&address| address < PERF_CONTEXT_MAX).collect()
+}
+
+fn text(bytes: RawData<'_>) -> String {
+    String::from_utf8_lossy(&bytes.as_slice()).into()
+}

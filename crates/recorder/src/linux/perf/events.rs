@@ -1,0 +1,212 @@
+//! The events that can be sampled, and how each stream of records is asked for.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use perf_event_open_sys::{ioctls, perf_event_open};
+
+use crate::plan::Plan;
+use crate::trouble::Trouble;
+use crate::{Error, Feature};
+
+/// The kernel's numbers for the frame pointer, link register, stack pointer and pc.
+#[cfg(target_arch = "aarch64")]
+pub(super) const REGISTERS: [Option<u64>; 4] = [Some(29), Some(30), Some(31), Some(32)];
+#[cfg(target_arch = "x86_64")]
+pub(super) const REGISTERS: [Option<u64>; 4] = [Some(6), None, Some(7), Some(8)];
+
+#[derive(Debug)]
+pub(crate) struct PerfEvent {
+    pub name: &'static str,
+    kind: u32,
+    config: u32,
+}
+
+/// Each has a ring of its own, so that a flood of one kind cannot push out another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stream {
+    Samples,
+    /// Forks, exits, names and mappings. It stays on through a pause.
+    Tasks,
+    Switches,
+}
+
+const fn software(name: &'static str, config: u32) -> PerfEvent {
+    PerfEvent { name, kind: sys::PERF_TYPE_SOFTWARE, config }
+}
+
+const fn hardware(name: &'static str, config: u32) -> PerfEvent {
+    PerfEvent { name, kind: sys::PERF_TYPE_HARDWARE, config }
+}
+
+const DUMMY: PerfEvent = software("dummy", sys::PERF_COUNT_SW_DUMMY);
+
+impl PerfEvent {
+    pub const DEFAULT: &Self = &Self::ALL[0];
+    pub const ALL: &[Self] = &[
+        software("cpu-clock", sys::PERF_COUNT_SW_CPU_CLOCK),
+        software("task-clock", sys::PERF_COUNT_SW_TASK_CLOCK),
+        software("page-faults", sys::PERF_COUNT_SW_PAGE_FAULTS),
+        software("minor-faults", sys::PERF_COUNT_SW_PAGE_FAULTS_MIN),
+        software("major-faults", sys::PERF_COUNT_SW_PAGE_FAULTS_MAJ),
+        software("context-switches", sys::PERF_COUNT_SW_CONTEXT_SWITCHES),
+        software("cpu-migrations", sys::PERF_COUNT_SW_CPU_MIGRATIONS),
+        hardware("cycles", sys::PERF_COUNT_HW_CPU_CYCLES),
+        hardware("ref-cycles", sys::PERF_COUNT_HW_REF_CPU_CYCLES),
+        hardware("instructions", sys::PERF_COUNT_HW_INSTRUCTIONS),
+        hardware("cache-references", sys::PERF_COUNT_HW_CACHE_REFERENCES),
+        hardware("cache-misses", sys::PERF_COUNT_HW_CACHE_MISSES),
+        hardware("branches", sys::PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
+        hardware("branch-misses", sys::PERF_COUNT_HW_BRANCH_MISSES),
+        hardware("stalled-cycles-frontend", sys::PERF_COUNT_HW_STALLED_CYCLES_FRONTEND),
+        hardware("stalled-cycles-backend", sys::PERF_COUNT_HW_STALLED_CYCLES_BACKEND),
+    ];
+
+    pub fn named(name: Option<&str>) -> Result<&'static Self, Error> {
+        let Some(name) = name else { return Ok(Self::DEFAULT) };
+        Self::ALL.iter().find(|event| event.name == name).ok_or_else(|| {
+            let known = Self::ALL.iter().map(|event| event.name).collect::<Vec<_>>().join(", ");
+            Error::Setting(format!("There is no event {name:?}. Choose from {known}."))
+        })
+    }
+
+    pub fn is_clock(&self) -> bool {
+        self.name.ends_with("clock")
+    }
+
+    pub fn follows_cpu_time(&self) -> bool {
+        self.is_clock() || self.name.ends_with("cycles")
+    }
+
+    /// It never happens while user code runs.
+    pub fn is_in_kernel(&self) -> bool {
+        matches!(self.name, "context-switches" | "cpu-migrations")
+    }
+
+    /// Tries to sample it in this thread.
+    pub fn probe(&self, in_kernel: bool) -> io::Result<()> {
+        let mut attributes = self.attributes();
+        attributes.sample_period = 1_000_000;
+        attributes.set_exclude_kernel((!in_kernel).into());
+        open(&mut attributes, 0, None).map(drop)
+    }
+
+    /// Disabled, in user space only, and with the fields that every record carries.
+    fn attributes(&self) -> perf_event_attr {
+        let fields = sys::PERF_SAMPLE_TID
+            | sys::PERF_SAMPLE_TIME
+            | sys::PERF_SAMPLE_ID
+            | sys::PERF_SAMPLE_CPU;
+        let mut attributes = perf_event_attr {
+            size: size_of::<perf_event_attr>() as u32,
+            type_: self.kind,
+            config: self.config.into(),
+            sample_type: fields.into(),
+            clockid: libc::CLOCK_MONOTONIC,
+            ..perf_event_attr::default()
+        };
+        attributes.set_use_clockid(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_disabled(1);
+        attributes.set_exclude_kernel(1);
+        attributes
+    }
+}
+
+impl Stream {
+    pub fn attributes(self, plan: &Plan) -> perf_event_attr {
+        let mut attributes = match self {
+            Self::Samples => sample_attributes(plan),
+            Self::Tasks | Self::Switches => DUMMY.attributes(),
+        };
+        if self == Self::Tasks {
+            attributes.set_task(1);
+            attributes.set_comm(1);
+            attributes.set_comm_exec(1);
+            attributes.set_mmap(1);
+            attributes.set_mmap2(1);
+            attributes.set_build_id(1);
+            // Kernels before 5.12 know no build ids.
+            let is_known = open(&mut attributes, 0, None).is_ok();
+            attributes.set_build_id(is_known.into());
+        }
+        attributes.set_context_switch((self == Self::Switches).into());
+        attributes.set_inherit(1);
+        let waits_for_resume = self == Self::Samples && plan.starts_paused();
+        attributes.set_enable_on_exec((plan.launched && !waits_for_resume).into());
+        attributes
+    }
+
+    pub fn loss(self) -> Trouble {
+        match self {
+            Self::Samples => Trouble::LostSamples,
+            Self::Tasks => Trouble::LostTaskRecords,
+            Self::Switches => Trouble::LostSwitches,
+        }
+    }
+}
+
+fn sample_attributes(plan: &Plan) -> perf_event_attr {
+    let mut attributes = plan.event.attributes();
+    attributes.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+    attributes.sample_regs_user = REGISTERS.iter().flatten().map(|number| 1 << number).sum();
+    attributes.sample_stack_user = plan.stack_size();
+    if plan.event.is_clock() {
+        attributes.sample_period = plan.interval as u64;
+    } else {
+        // The kernel tunes the period until samples come at this rate.
+        let most = crate::linux::proc::sysctl("kernel/perf_event_max_sample_rate");
+        attributes.sample_freq =
+            (1_000_000_000 / plan.interval).min(most.unwrap_or(1000)).max(1) as u64;
+        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_PERIOD);
+        attributes.set_freq(1);
+    }
+    if plan.has(Feature::Kernel) {
+        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
+        attributes.set_exclude_callchain_user(1);
+    }
+    attributes
+        .set_exclude_kernel((!plan.has(Feature::Kernel) && !plan.event.is_in_kernel()).into());
+    attributes
+}
+
+/// An event of the calling thread that only owns a ring. A target's own event would make the ring
+/// poll as hung up once that target had exited.
+pub(super) fn open_ring_owner(cpu: u16, wake_at_bytes: u32) -> io::Result<OwnedFd> {
+    let mut attributes = DUMMY.attributes();
+    attributes.set_watermark(1);
+    attributes.wakeup_watermark = wake_at_bytes;
+    open(&mut attributes, 0, Some(cpu))
+}
+
+/// `tid` 0 is the calling thread.
+pub(super) fn open(
+    attributes: &mut perf_event_attr,
+    tid: u32,
+    cpu: Option<u16>,
+) -> io::Result<OwnedFd> {
+    let (cpu, flags) = (cpu.map_or(-1, i32::from), sys::PERF_FLAG_FD_CLOEXEC.into());
+    // SAFETY: the attributes are whole, and carry their own size.
+    let fd = checked(unsafe { perf_event_open(attributes, tid as i32, cpu, -1, flags) })?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+pub(super) fn send_to(event: &OwnedFd, ring_owner: &OwnedFd) -> io::Result<()> {
+    // SAFETY: this request takes a descriptor and no pointer.
+    checked(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), ring_owner.as_raw_fd()) }).map(drop)
+}
+
+/// Reaches the copies that threads and children have inherited too.
+pub(super) fn set_enabled(event: &OwnedFd, enabled: bool) {
+    let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+    // SAFETY: these requests take no pointer.
+    unsafe { request(event.as_raw_fd(), 0) };
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}

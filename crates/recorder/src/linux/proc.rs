@@ -1,0 +1,205 @@
+//! Reads `/proc`. A task can vanish at any moment, so every answer may be empty.
+//!
+//! `/proc/TID` works for any thread, and still does when the main thread has exited.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{IoSliceMut, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use flamewatch_profile::{State, Time};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::time::ClockId;
+use nix::unistd::{Pid, SysconfVar, sysconf};
+
+use super::{MILLISECOND, now, read_clock};
+use crate::event::{FileId, Found, Map};
+
+const PF_KTHREAD: u64 = 0x0020_0000;
+/// `USER_HZ` is 100 on every architecture that we run on.
+const CLOCK_TICK: Time = 10 * MILLISECOND;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stat {
+    pub name: String,
+    pub state: u8,
+    pub parent: u32,
+    pub is_kernel_thread: bool,
+    pub cpu_time: Time,
+    pub threads: u64,
+    /// Since boot.
+    pub started: Time,
+    pub virtual_bytes: u64,
+    pub resident_pages: u64,
+    pub cpu: u16,
+}
+
+impl Stat {
+    /// A process outlives its main thread.
+    pub fn process_is_gone(&self) -> bool {
+        self.is_zombie() && self.threads <= 1
+    }
+
+    pub fn is_zombie(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+
+    fn read(path: &str) -> Option<Self> {
+        let mut bytes = [0; 1024];
+        let len = File::open(path).ok()?.read(&mut bytes).ok()?;
+        let text = String::from_utf8_lossy(&bytes[..len]);
+        // The name may hold anything, brackets too.
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
+        let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
+        // Numbered as in proc_pid_stat(5).
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        Some(Self {
+            name: name.into(),
+            state: *fields.first()?.as_bytes().first()?,
+            parent: number(4)? as u32,
+            is_kernel_thread: number(9)? & PF_KTHREAD != 0,
+            cpu_time: (number(14)? + number(15)?) as Time * CLOCK_TICK,
+            threads: number(20)?,
+            started: number(22)? as Time * CLOCK_TICK,
+            virtual_bytes: number(23)?,
+            resident_pages: number(24)?,
+            cpu: number(39)? as u16,
+        })
+    }
+}
+
+/// Times in it are the whole process's.
+pub(crate) fn stat(pid: u32) -> Option<Stat> {
+    Stat::read(&format!("/proc/{pid}/stat"))
+}
+
+pub(crate) fn thread_stat(pid: u32, tid: u32) -> Option<Stat> {
+    Stat::read(&format!("/proc/{pid}/task/{tid}/stat"))
+}
+
+/// `None` if the thread has exited.
+pub(crate) fn found(pid: u32, tid: u32) -> Option<Found> {
+    let thread = thread_stat(pid, tid).filter(|thread| !thread.is_zombie())?;
+    let leader = thread_stat(pid, pid)?;
+    let age = read_clock(ClockId::CLOCK_BOOTTIME)? - leader.started;
+    let running = State::Running { cpu: thread.cpu };
+    let state = if thread.state == b'R' { running } else { State::Blocked };
+    Some(Found { name: thread.name, process_name: leader.name, state, born: now() - age })
+}
+
+pub(crate) struct Status(String);
+
+impl Status {
+    pub fn of(tid: u32) -> Option<Self> {
+        text(format!("/proc/{tid}/status")).map(Self)
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+
+    /// Of several pids that is the innermost namespace's, and of several uids the one for files.
+    pub fn last_number(&self, name: &str) -> Option<u32> {
+        self.field(name)?.split_ascii_whitespace().next_back()?.parse().ok()
+    }
+}
+
+pub(crate) fn pids() -> Vec<u32> {
+    numbered_entries("/proc")
+}
+
+pub(crate) fn tids(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+fn numbered_entries(folder: &str) -> Vec<u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(crate) fn command_line(pid: u32) -> Vec<String> {
+    let words = text(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    words.trim_end_matches('\0').split_terminator('\0').map(String::from).collect()
+}
+
+/// The executable mappings.
+pub(crate) fn maps(tid: u32) -> Vec<Map> {
+    let parse = |line: &str| {
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let mut fields = line.splitn(6, ' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        fields.next()?.contains('x').then_some(())?;
+        let (offset, inode) = (hex(fields.next()?)?, fields.nth(1)?.parse().ok()?);
+        let path = fields.next().unwrap_or_default().trim_start().into();
+        Some(Map { start: hex(start)?, end: hex(end)?, offset, path, file: FileId::Inode(inode) })
+    };
+    text(format!("/proc/{tid}/maps")).unwrap_or_default().lines().filter_map(parse).collect()
+}
+
+/// The folder that is `/` to the thread.
+pub(crate) fn root(tid: u32) -> PathBuf {
+    format!("/proc/{tid}/root").into()
+}
+
+/// Never blocks, whatever the target has put at the path.
+pub(crate) fn open_regular(path: &Path, follow_link: bool) -> Option<File> {
+    path.is_file().then_some(())?;
+    let flags = libc::O_NONBLOCK | if follow_link { 0 } else { libc::O_NOFOLLOW };
+    OpenOptions::new().read(true).custom_flags(flags).open(path).ok()
+}
+
+/// A file that the thread has open.
+pub(crate) fn open_file_named(tid: u32, name: &str) -> Option<File> {
+    let mut links = fs::read_dir(format!("/proc/{tid}/fd")).ok()?.flatten().map(|it| it.path());
+    open_regular(&links.find(|link| fs::read_link(link).is_ok_and(|to| to == *name))?, true)
+}
+
+/// Every 64-bit process has the same one.
+pub(crate) fn own_vdso() -> Option<Vec<u8>> {
+    let map = maps(std::process::id()).into_iter().find(|map| map.path == "[vdso]")?;
+    let mut bytes = vec![0; (map.end - map.start) as usize];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, map.start).ok()?;
+    Some(bytes)
+}
+
+/// Up to `len` bytes of a thread's stack: as many as can be read.
+pub(crate) fn read_stack(tid: u32, sp: u64, len: u32) -> Vec<u8> {
+    // A read only promises to succeed in part between two of its pieces.
+    const PIECE: usize = 4096;
+    let (start, end) = (sp as usize, (sp as usize).saturating_add(len as usize));
+    let pieces: Vec<RemoteIoVec> = (start / PIECE..end.div_ceil(PIECE))
+        .map(|page| ((page * PIECE).max(start), (page + 1).saturating_mul(PIECE).min(end)))
+        .map(|(base, end)| RemoteIoVec { base, len: end - base })
+        .collect();
+    let mut bytes = vec![0; len as usize];
+    let read =
+        process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(&mut bytes)], &pieces);
+    bytes.truncate(read.unwrap_or(0));
+    bytes
+}
+
+/// As in `kernel/perf_event_paranoid`.
+pub(crate) fn sysctl(name: &str) -> Option<i64> {
+    text(format!("/proc/sys/{name}"))?.trim().parse().ok()
+}
+
+pub(crate) fn online_cpus() -> Vec<u16> {
+    let list = text("/sys/devices/system/cpu/online").unwrap_or_default();
+    let run = |run: &str| {
+        let (first, last) = run.split_once('-').unwrap_or((run, run));
+        Some(first.parse::<u16>().ok()?..=last.parse().ok()?)
+    };
+    let cpus: Vec<u16> = list.trim().split(',').filter_map(run).flatten().collect();
+    if !cpus.is_empty() {
+        return cpus;
+    }
+    (0..sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1) as u16).collect()
+}
+
+pub(crate) fn page_size() -> usize {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as usize
+}
+
+fn text(path: impl AsRef<Path>) -> Option<String> {
+    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into())
+}

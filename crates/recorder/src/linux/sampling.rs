@@ -1,0 +1,138 @@
+//! The sampler's thread, and the bounded queue from it to the pump.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use flamewatch_profile::Time;
+
+use super::{MILLISECOND, now, perf, ptrace, spawn};
+use crate::control::Control;
+use crate::event::{Event, Kind};
+use crate::plan::Plan;
+use crate::trouble::Trouble;
+use crate::{Ending, Error, Sampler};
+
+/// How often a sampler hands over what it has, even if that is nothing.
+pub(super) const BATCH_EVERY: Time = 20 * MILLISECOND;
+const QUEUE_BYTES: usize = 64 << 20;
+
+pub(crate) struct Batch {
+    pub events: Vec<Event>,
+    /// No later batch holds an event from before this time.
+    pub horizon: Time,
+    bytes: usize,
+}
+
+/// The pump's end. Dropping it ends the recording and lets go of the targets.
+pub(crate) struct Sampling {
+    pub origin: Time,
+    batches: Receiver<Batch>,
+    queued_bytes: Arc<AtomicUsize>,
+    control: Arc<Control>,
+    thread: Option<JoinHandle<i32>>,
+}
+
+/// The sampler's end.
+pub(super) struct Feed {
+    started: Sender<Result<Time, Error>>,
+    batches: Sender<Batch>,
+    queued_bytes: Arc<AtomicUsize>,
+}
+
+/// Returns once the targets are being followed.
+pub(crate) fn start_sampler(plan: &Arc<Plan>, control: &Arc<Control>) -> Result<Sampling, Error> {
+    let ((started, outcome), (sender, batches)) = (channel(), channel());
+    let queued_bytes = Arc::new(AtomicUsize::new(0));
+    let feed = Feed { started, batches: sender, queued_bytes: queued_bytes.clone() };
+    let (plan, shared) = (plan.clone(), control.clone());
+    let thread = spawn("sampler", move || {
+        ask_for_prompt_wakeups();
+        let sample = if plan.sampler == Sampler::Perf { perf::sample } else { ptrace::sample };
+        if let Err(error) = sample(&plan, &shared, &feed) {
+            feed.started.send(Err(error)).ok();
+        }
+        nix::unistd::gettid().as_raw()
+    })?;
+    let mut sampling = Sampling {
+        origin: 0,
+        batches,
+        queued_bytes,
+        control: control.clone(),
+        thread: Some(thread),
+    };
+    let failed = |_| Error::System("The sampler failed as it started.".into());
+    sampling.origin = outcome.recv().map_err(failed)??;
+    Ok(sampling)
+}
+
+impl Sampling {
+    /// `None` after the last.
+    pub fn next_batch(&self) -> Option<Batch> {
+        let batch = self.batches.recv().ok()?;
+        self.queued_bytes.fetch_sub(batch.bytes, Relaxed);
+        Some(batch)
+    }
+}
+
+impl Drop for Sampling {
+    fn drop(&mut self) {
+        self.control.end(Ending::Stopped);
+        let Some(Ok(tid)) = self.thread.take().map(JoinHandle::join) else { return };
+        // The kernel detaches a thread's tracees as it exits, which is just after it is joined.
+        let exists = || std::path::Path::new(&format!("/proc/self/task/{tid}")).exists();
+        let deadline = now() + 1000 * MILLISECOND;
+        while exists() && now() < deadline {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+}
+
+impl Feed {
+    /// The recording's time zero is now.
+    pub fn announce_start(&self) {
+        self.started.send(Ok(now())).ok();
+    }
+
+    /// If the pump has fallen far behind, what can be spared is dropped and counted.
+    pub fn send(&self, mut events: Vec<Event>, horizon: Time) {
+        if self.queued_bytes.load(Relaxed) > QUEUE_BYTES {
+            let samples = events.extract_if(.., |it| matches!(it.kind, Kind::Sample(_))).count();
+            let switches = events.extract_if(.., |it| matches!(it.kind, Kind::Switch(_))).count();
+            for (trouble, count) in
+                [(Trouble::LostSamples, samples), (Trouble::LostSwitches, switches)]
+            {
+                let kind = Kind::Trouble(trouble, count as u64);
+                events.push(Event { time: horizon, pid: 0, tid: 0, kind });
+            }
+            events.shrink_to_fit();
+        }
+        let bytes = events.iter().map(Event::bytes).sum();
+        self.queued_bytes.fetch_add(bytes, Relaxed);
+        self.batches.send(Batch { events, horizon, bytes }).ok();
+    }
+}
+
+/// Asks for short time slices, with which Linux 6.12 and later run a waking thread at once, and
+/// for a higher priority, which only root gets. Being refused costs nothing but precision.
+#[allow(unsafe_code)]
+fn ask_for_prompt_wakeups() {
+    // SAFETY: getpriority takes no pointers.
+    let present = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
+    for sched_nice in [present, present.min(-10)] {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_OTHER as u32,
+            sched_flags: 0,
+            sched_nice,
+            sched_priority: 0,
+            sched_runtime: 300_000,
+            sched_deadline: 0,
+            sched_period: 0,
+        };
+        // SAFETY: the kernel reads one sched_attr, whose size it is told.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+    }
+}

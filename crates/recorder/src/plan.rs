@@ -1,0 +1,140 @@
+//! Settings resolved against the machine and the target.
+
+use std::path::Path;
+use std::time::Duration;
+
+use flamewatch_profile::{Meta, Time};
+
+use crate::linux::{Access, PerfEvent, machine, proc, wants_own_perf_map};
+use crate::{Error, Feature, Limit, Sampler, Settings, Target};
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    /// With the interval, the sampler and the features filled in.
+    pub settings: Settings,
+    pub sampler: Sampler,
+    pub interval: Time,
+    pub event: &'static PerfEvent,
+    /// The pids that were asked for, or the launched one.
+    pub roots: Vec<u32>,
+    pub launched: bool,
+    /// Node.js and Python write their perf maps only because we asked, so we remove them.
+    pub removes_perf_maps: bool,
+    /// Why ptrace is used though nobody asked for it.
+    pub fallback: Option<Limit>,
+    command: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(target: &Target, mut settings: Settings) -> Result<Self, Error> {
+        let event = PerfEvent::named(settings.event.as_deref())?;
+        let access = Access::probe();
+        let sampler = settings.sampler.or(access.best_sampler()).unwrap_or(Sampler::Perf);
+        access.check_sampler(sampler)?;
+        access.check_event(event, sampler)?;
+        let fallback = access.perf_limit().filter(|_| settings.sampler.is_none());
+        settings.features = Some(choose_features(&settings, &access, sampler)?);
+        settings.sampler = Some(sampler);
+        let usual = Duration::from_millis(if sampler == Sampler::Perf { 1 } else { 5 });
+        let interval = nanoseconds(*settings.interval.get_or_insert(usual));
+
+        let (roots, command) = match target {
+            Target::Launch(launch) => {
+                let words = launch.command.iter().map(|word| word.to_string_lossy().into());
+                (Vec::new(), words.collect())
+            }
+            Target::Attach(pids) => {
+                let Some(&first) = pids.first() else {
+                    return Err(Error::Setting("No process was named. Give a pid.".into()));
+                };
+                pids.iter().try_for_each(|&pid| access.check_process(pid, sampler))?;
+                (pids.clone(), proc::command_line(first))
+            }
+        };
+        let launched = matches!(target, Target::Launch(_));
+        let removes_perf_maps =
+            matches!(target, Target::Launch(launch) if !wants_own_perf_map(launch));
+        Ok(Self {
+            settings,
+            sampler,
+            interval,
+            event,
+            roots,
+            launched,
+            removes_perf_maps,
+            fallback,
+            command,
+        })
+    }
+
+    pub fn features(&self) -> &[Feature] {
+        self.settings.features.as_deref().unwrap_or_default()
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features().contains(&feature)
+    }
+
+    pub fn starts_paused(&self) -> bool {
+        self.settings.paused || self.settings.delay.is_some_and(|delay| !delay.is_zero())
+    }
+
+    /// How many bytes of stack a sample copies.
+    pub fn stack_size(&self) -> u32 {
+        if self.has(Feature::Stackwalk) { self.settings.stack_size & !7 } else { 0 }
+    }
+
+    pub fn meta(&self, origin: Time) -> Meta {
+        let program = self.command.first().filter(|_| self.launched);
+        let launched = program.and_then(|path| Path::new(path).file_name()?.to_str());
+        let product = launched.map(String::from).or_else(|| Some(proc::stat(self.roots[0])?.name));
+        let list = |words: Vec<String>| words.join(", ");
+        let facts = [
+            ("Command", self.command.join(" ")),
+            ("Process ids", list(self.roots.iter().map(u32::to_string).collect())),
+            ("Machine", machine()),
+            ("Sampler", self.sampler.name().into()),
+            ("Event", self.event.name.into()),
+            ("Interval", format!("{} ms", self.interval as f64 / 1e6)),
+            ("Features", list(self.features().iter().map(Feature::to_string).collect())),
+            ("Thread filters", list(self.settings.threads.clone())),
+            ("Entries", self.settings.entries.map(|n| n.to_string()).unwrap_or_default()),
+        ];
+        let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
+        Meta {
+            format: "flamewatch".into(),
+            product: product.unwrap_or_default(),
+            timed: true,
+            origin,
+            end: Some(origin),
+            interval: Some(self.interval),
+            facts: facts.map(|(name, value)| (name.into(), value)).collect(),
+            ..Meta::default()
+        }
+    }
+}
+
+fn choose_features(
+    settings: &Settings,
+    access: &Access,
+    sampler: Sampler,
+) -> Result<Vec<Feature>, Error> {
+    let mut chosen = Vec::new();
+    for feature in Feature::ALL.into_iter().filter(|it| !settings.no_features.contains(it)) {
+        let named = settings.features.as_ref().map(|named| named.contains(&feature));
+        match (named, access.feature_limit(feature, sampler)) {
+            (Some(true), Some(limit)) => {
+                let message = format!("The feature {feature} is not allowed here. {limit}");
+                return Err(Error::NotAllowed(message));
+            }
+            (Some(true) | None, None) => chosen.push(feature),
+            _ => {}
+        }
+    }
+    Ok(chosen)
+}
+
+/// Capped far enough below the largest time that adding a few cannot overflow.
+pub(crate) fn nanoseconds(duration: Duration) -> Time {
+    duration.as_nanos().min(Time::MAX as u128 / 8) as Time
+}

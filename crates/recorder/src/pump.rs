@@ -1,0 +1,119 @@
+//! The thread that puts events in time order, hands them to the assembler, and publishes.
+
+use std::sync::Arc;
+
+use flamewatch_profile::{State, Time};
+
+use crate::assemble::{Assembler, Settling};
+use crate::control::Control;
+use crate::event::{Event, Kind};
+use crate::linux::{MILLISECOND, Sampling, spawn};
+use crate::plan::Plan;
+use crate::{Ending, Error, Notice};
+
+const PUBLISH_EVERY: Time = 90 * MILLISECOND;
+const FLUSH_WAITS_FOR_NAMES: Time = 2000 * MILLISECOND;
+/// Enough to last until the next batch, if the thread keeps waking and blocking.
+const LOOKS_AT_BLOCKED_THREAD: u8 = 5;
+
+struct Pump<'a> {
+    control: &'a Control,
+    assembler: Assembler,
+    /// Events that an earlier one may still overtake.
+    waiting: Vec<Event>,
+    flushed: Time,
+}
+
+/// Tells everyone that the recording is over, even if the pump panics.
+struct Farewell<F: Fn(Notice)> {
+    control: Arc<Control>,
+    notify: F,
+}
+
+pub(crate) fn start(
+    plan: &Arc<Plan>,
+    control: &Arc<Control>,
+    sampling: Sampling,
+    notify: impl Fn(Notice) + Send + 'static,
+) -> Result<(), Error> {
+    let (plan, control) = (plan.clone(), control.clone());
+    let run = move || {
+        let farewell = Farewell { control: control.clone(), notify };
+        let assembler = Assembler::new(plan, sampling.origin);
+        let mut pump = Pump { control: &control, assembler, waiting: Vec::new(), flushed: 0 };
+        pump.run(sampling, &farewell.notify);
+        // Before the debug files are freed, which takes a while.
+        drop(farewell);
+    };
+    spawn("pump", run).map(drop)
+}
+
+impl Pump<'_> {
+    fn run(&mut self, sampling: Sampling, notify: &dyn Fn(Notice)) {
+        self.publish();
+        let mut published = sampling.origin - PUBLISH_EVERY;
+        while let Some(batch) = sampling.next_batch() {
+            self.watch_blocked(&batch.events);
+            self.waiting.extend(batch.events);
+            let horizon = batch.horizon.min(self.control.ended().map_or(Time::MAX, |(end, _)| end));
+            self.apply_until(horizon);
+
+            let wanted = self.control.flush_wanted();
+            let patience = if self.assembler.is_loading() { FLUSH_WAITS_FOR_NAMES } else { 0 };
+            let flush = wanted > self.flushed && horizon >= wanted + patience;
+            if flush || horizon >= published + PUBLISH_EVERY {
+                self.assembler.settle(horizon, if flush { Settling::All } else { Settling::Due });
+                self.flushed = if flush { wanted } else { self.flushed };
+                self.publish();
+                published = horizon;
+                notify(Notice::Snapshot);
+            }
+        }
+        drop(sampling);
+        let end = self.control.ended().map_or(published, |(end, _)| end);
+        self.apply_until(end);
+        self.assembler.finish(end);
+        self.publish();
+    }
+
+    /// Done as events arrive, not as they are applied, so that the watcher looks sooner.
+    fn watch_blocked(&self, events: &[Event]) {
+        let mut watched = self.control.watched();
+        for Event { pid, tid, kind, .. } in events {
+            if matches!(kind, Kind::Switch(State::Blocked) | Kind::Found(_) | Kind::Rename(_)) {
+                watched.blocked.insert(*tid, (*pid, LOOKS_AT_BLOCKED_THREAD));
+            } else if matches!(kind, Kind::Exit) {
+                watched.blocked.remove(tid);
+            }
+        }
+    }
+
+    fn apply_until(&mut self, horizon: Time) {
+        self.waiting.extend(self.control.take_posted());
+        self.waiting.sort_by_key(|event| event.time);
+        let due = self.waiting.partition_point(|event| event.time <= horizon);
+        self.assembler.take_loaded_names();
+        self.waiting.drain(..due).for_each(|event| self.assembler.apply(event));
+    }
+
+    fn publish(&mut self) {
+        self.control.watched().processes = self.assembler.live_processes();
+        let mut profile = Arc::new(self.assembler.snapshot());
+        self.control.publish(|published| {
+            // The old snapshot is freed outside the lock.
+            std::mem::swap(&mut published.profile, &mut profile);
+            published.buffer = self.assembler.buffer();
+            published.flushed = self.flushed;
+            self.assembler.update_libraries(&mut published.libraries);
+        });
+    }
+}
+
+impl<F: Fn(Notice)> Drop for Farewell<F> {
+    fn drop(&mut self) {
+        self.control.end(Ending::Stopped);
+        let ending = self.control.ended().map_or(Ending::Stopped, |(_, ending)| ending);
+        self.control.publish(|published| published.ending = Some(ending));
+        (self.notify)(Notice::Ended(ending));
+    }
+}

@@ -1,0 +1,84 @@
+//! What can go wrong in a recording without ending it.
+
+use flamewatch_profile::Builder;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trouble {
+    LostSamples,
+    LostSwitches,
+    LostTaskRecords,
+    Throttled,
+    TruncatedStacks,
+    UnnamedFrames,
+    UnreadableBinaries,
+    BlockedStacksRefused,
+    MemoryLimit,
+    StatesCut,
+}
+
+impl Trouble {
+    pub fn report(self, builder: &mut Builder, count: u64) {
+        let (kind, message) = self.describe();
+        builder.warn(kind, count, || message.into());
+    }
+
+    pub fn is_reported(self, builder: &Builder) -> bool {
+        builder.profile().warnings.iter().any(|warning| warning.kind == self.describe().0)
+    }
+
+    fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::LostSamples => (
+                "lost_samples",
+                "Samples came faster than they could be read. Lower --rate or --stack-size, or \
+                 raise the locked-memory limit (ulimit -l).",
+            ),
+            Self::LostSwitches => (
+                "lost_switches",
+                "Context switches came faster than they could be read, so some running and \
+                 blocked times are wrong. --no-features off-cpu leaves them out.",
+            ),
+            Self::LostTaskRecords => (
+                "lost_task_records",
+                "Records of new threads and libraries were lost, so short-lived ones may lack \
+                 names. Raise the locked-memory limit (ulimit -l).",
+            ),
+            Self::Throttled => (
+                "throttled",
+                "The kernel held samples back because they came too fast. Lower --rate.",
+            ),
+            Self::TruncatedStacks => (
+                "truncated_stacks",
+                "Stacks that could not be followed to their root are under [truncated]. They are \
+                 deeper than --stack-size (at most 65528), or pass through code that has neither \
+                 unwind tables nor frame pointers.",
+            ),
+            Self::UnnamedFrames => (
+                "unnamed_frames",
+                "Addresses with no symbol are shown by library and offset. Install the debug \
+                 symbols, or name their folder with --symbol-dir.",
+            ),
+            Self::UnreadableBinaries => (
+                "unreadable_binaries",
+                "Binaries have no names or stacks, because they were deleted or rebuilt before \
+                 they could be opened, cannot be read, or are not 64-bit ELF. --symbol-dir can \
+                 name a folder of copies.",
+            ),
+            Self::BlockedStacksRefused => (
+                "blocked_stacks_refused",
+                "The kernel would not show where threads were blocked. Launch the program from \
+                 flamewatch, or run flamewatch with sudo.",
+            ),
+            Self::MemoryLimit => (
+                "memory_limit",
+                "The recording reached its memory limit, and now keeps only its newest part. \
+                 Lower --rate, or record fewer threads with --threads.",
+            ),
+            Self::StatesCut => (
+                "states_cut",
+                "Threads switched so often that only their newest running and blocked intervals \
+                 are kept. Samples and their times are not affected.",
+            ),
+        }
+    }
+}

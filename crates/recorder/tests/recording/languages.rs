@@ -1,0 +1,123 @@
+//! Each language shows its own function names.
+
+use std::path::Path;
+
+use flamewatch_profile::{Category, FunctionKind, Profile};
+use flamewatch_recorder::Settings;
+
+use crate::reading::{Stacks, category_percent, sample_count};
+use crate::stage::{Stage, stop, tool, wait_until};
+use crate::users::as_ordinary_user;
+
+fn python() -> Option<String> {
+    tool("PYTHON", "python3", &["-c", "import sys; sys.activate_stack_trampoline('perf')"])
+}
+
+#[test]
+fn cpp() {
+    let stage = Stage::new();
+    stage.run("c++ -O2 -g shapes.cpp -o shapes");
+    Stacks::of(&stage.record("./shapes"), "samples")
+        .assert_mostly("main;geometry::Grid<long>::sum", 90.0);
+}
+
+#[test]
+fn rust() {
+    let Some(rustc) = tool("RUSTC", "rustc", &["--version"]) else { return };
+    let stage = Stage::new();
+    stage.run(&format!("{rustc} -O -g spin.rs"));
+    let stacks = Stacks::of(&stage.record("./spin"), "samples");
+    stacks.assert_mostly("_start … spin::main;spin::work::spin", 95.0);
+    assert!(stacks.under("spin::work::spin … spin::work::mix") > 0);
+}
+
+#[test]
+fn go_even_when_stripped() {
+    let Some(go) = tool("GO", "go", &["version"]) else { return };
+    let stage = Stage::new();
+    // Without unwind tables, a function that has no frame hides its caller.
+    for (flags, path) in
+        [("", "runtime.goexit … main.worker;main.spin"), ("-s -w", "runtime.goexit … main.spin")]
+    {
+        stage.run(&format!("CGO_ENABLED=0 {go} build -ldflags='{flags}' -o spin spin.go"));
+        let stacks = Stacks::of(&stage.record("./spin"), "samples");
+        stacks.assert_mostly(path, 90.0);
+        stacks.assert_share("[truncated]", 0.0..=5.0);
+    }
+}
+
+/// Records a script, and checks that it leaves nothing behind.
+fn record_script(program: &str, script: &str) -> std::sync::Arc<Profile> {
+    let stage = Stage::new();
+    let files = || std::fs::read_dir(stage.path("")).unwrap().count();
+    let before = files();
+    let session = stage.launch(&format!("{program} {script}"), Settings::default());
+    let profile = session.finish();
+    assert!(!Path::new(&format!("/tmp/perf-{}.map", session.child.pid())).exists());
+    assert_eq!(files(), before);
+    let function = profile.functions.iter().find(|it| &profile[it.name] == "spin").unwrap();
+    assert!(profile[function.file].ends_with(script));
+    profile
+}
+
+#[test]
+fn node_with_no_flags_and_no_litter() {
+    as_ordinary_user(|| {
+        let Some(node) = tool("NODE", "node", &["--version"]) else { return };
+        let profile = record_script(&node, "spin.js");
+        Stacks::of(&profile, "samples").assert_mostly("_start … node::Start … work;spin", 70.0);
+        assert!(category_percent(&profile, Category::JavaScript) >= 70);
+    });
+}
+
+#[test]
+fn python_with_no_flags_and_no_litter() {
+    as_ordinary_user(|| {
+        let Some(python) = python() else { return };
+        let profile = record_script(&python, "spin.py");
+        Stacks::of(&profile, "samples").assert_mostly("_start … <module> … work … spin", 85.0);
+        assert!(profile.functions.iter().any(|it| it.kind == FunctionKind::Python));
+    });
+}
+
+#[test]
+fn a_second_recording_finds_the_map_that_the_first_removed() {
+    let Some(python) = python() else { return };
+    let stage = Stage::new();
+    stage.run("sed -i s/0.6/100/ spin.py");
+    let session = stage.launch(&format!("{python} spin.py"), Settings::default());
+    wait_until("names", || Stacks::of(&session.recording.snapshot(), "samples").under("spin") > 0);
+    session.recording.stop();
+    let target = flamewatch_recorder::Target::Attach(vec![session.child.pid()]);
+    let second =
+        flamewatch_recorder::Recording::start(target, Settings::default(), drop).unwrap().recording;
+    wait_until("samples", || sample_count(&second.snapshot()) >= 100);
+    Stacks::of(&stop(&second), "samples").assert_mostly("work … spin", 90.0);
+}
+
+#[test]
+fn a_jvm_map_written_at_exit_names_earlier_samples() {
+    let Some(java) =
+        tool("JAVA", "java", &["-m", "jdk.compiler/com.sun.tools.javac.Main", "--version"])
+    else {
+        return;
+    };
+    let stage = Stage::new();
+    stage.run(&format!("{java} -m jdk.compiler/com.sun.tools.javac.Main Spin.java"));
+    let flags = "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline";
+    let session = stage.launch(&format!("{java} {flags} Spin"), Settings::default());
+    let profile = session.finish();
+    // The user asked for this file, so it is still there.
+    std::fs::remove_file(format!("/tmp/perf-{}.map", session.child.pid())).unwrap();
+    Stacks::of(&profile, "samples").assert_mostly("JavaMain … long Spin.spin(long)", 60.0);
+    assert!(category_percent(&profile, Category::Java) >= 60);
+}
+
+#[test]
+fn jitdump_names_hold_from_their_load_times() {
+    as_ordinary_user(|| {
+        let stacks = Stacks::of(&Stage::with("tricks").record("./tricks jitdump"), "samples");
+        stacks.assert_share("main;run_generated_code;generated_1", 25.0..=41.0);
+        stacks.assert_share("main;run_generated_code;generated_2", 58.0..=74.0);
+    });
+}

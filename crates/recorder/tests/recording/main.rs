@@ -1,0 +1,16 @@
+//! Records real programs with real perf events and real ptrace.
+
+#![cfg(target_os = "linux")]
+
+mod binaries;
+mod control;
+mod fallback;
+mod languages;
+mod reading;
+mod refusals;
+mod ring;
+mod sampling;
+mod stage;
+mod tasks;
+mod time;
+mod users;
