@@ -48,9 +48,8 @@ impl Axis {
     pub fn zoomed(&self, x: f64, factor: f64, limits: &Range<i64>) -> Range<i64> {
         let scaled = length(&self.range) as f64 * factor;
         let new_length = (if factor > 1.0 { scaled.ceil() } else { scaled } as i64).max(SHORTEST);
-        let start =
-            self.time(x).saturating_sub((new_length as f64 * x / self.width.max(1.0)) as i64);
-        within(start, new_length, limits)
+        let shift = (length(&self.range) - new_length) as f64 * x / self.width.max(1.0);
+        within(self.range.start.saturating_add(shift.round() as i64), new_length, limits)
     }
 
     pub fn panned(&self, pixels: f64, limits: &Range<i64>) -> Range<i64> {

@@ -71,12 +71,12 @@ pub fn CategoryBars<'a>(
     let (palette, total) = (expect_context::<Explorer>().palette, details.total);
     let bar = move |CategoryShare { category, weight, subcategories }| {
         let parts = subcategories.into_iter().filter(|_| with_subcategories).map(|(name, weight)| {
-            view! { <span class="clip muted subcategory">{name}</span><span></span><span class="muted">{format::percent(weight, total)}</span> }
+            view! { <span class="clip muted subcategory">{name}</span><span class="number muted">{format::percent(weight, total)}</span> }
         });
         view! {
             <span class="clip" title=move || palette.read().label(category)>{move || palette.read().label(category)}</span>
             <span class="bar"><span style:width=format!("{}%", 100.0 * weight / total) style:background=move || palette.read().css(category)></span></span>
-            <span>{format::percent(weight, total)}</span>
+            <span class="number">{format::percent(weight, total)}</span>
             {parts.collect_view()}
         }
     };

@@ -9,10 +9,10 @@ pub fn name(profile: &Profile, key: NodeKey) -> Cow<'_, str> {
     match key {
         NodeKey::All => "All".into(),
         NodeKey::Function(id) => profile[profile[FunctionId(id)].name].into(),
-        NodeKey::Unnamed(None) => "[unnamed]".into(),
-        NodeKey::Unnamed(Some(id)) => {
-            format!("[{}]", profile[LibraryId(id)].name.trim_matches(['[', ']'])).into()
-        }
+        NodeKey::Unnamed(library) => match library.map(|id| &*profile[LibraryId(id)].name) {
+            None | Some("") => "[unnamed]".into(),
+            Some(name) => format!("[{}]", name.trim_matches(['[', ']'])).into(),
+        },
         NodeKey::Thread(id) => profile[ThreadId(id)].label().into(),
         NodeKey::Process(id) => {
             let process = &profile[ProcessId(id)];

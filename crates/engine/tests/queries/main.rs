@@ -1,0 +1,23 @@
+mod calls;
+mod drawn;
+mod selection;
+mod timeline;
+
+use flamewatch_engine::Engine;
+use flamewatch_profile::Profile;
+use flamewatch_protocol::{Answer, Query};
+
+fn ask<T: TryFrom<Answer, Error = Answer>>(profile: &Profile, query: Query) -> T {
+    Engine::default().answer(profile, &query).unwrap().try_into().unwrap()
+}
+
+/// The same cases on every run.
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases: 64,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
