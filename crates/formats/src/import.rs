@@ -18,7 +18,7 @@ pub fn import(input: impl Read + Send) -> Result<Profile> {
 fn import_dyn(input: Box<dyn Read + '_>) -> Result<Profile> {
     let cut_off = Cell::new(false);
     let (head, mut content) = unpack(input, &cut_off)?;
-    match read(&head, &mut content) {
+    match read(&head, &mut content, &cut_off) {
         Err(ImportError::Empty | ImportError::Unknown { .. } | ImportError::NoData { .. })
             if cut_off.get() =>
         {
@@ -55,12 +55,12 @@ fn cut_off_warning() -> Warning {
     Warning { kind: CUT_OFF.into(), count: 1, message: message.into() }
 }
 
-fn read(head: &[u8], content: &mut dyn Read) -> Result<Profile> {
+fn read(head: &[u8], content: &mut dyn Read, cut_off: &Cell<bool>) -> Result<Profile> {
     let binary = find(|signature| matches!(signature, Signature::Bytes(test) if test(head)));
     if let Some(Reader::Bytes(read)) = binary.map(|format| format.reader) {
         return read(content);
     }
-    let mut text = Text::new(content);
+    let mut text = Text::maybe_cut_off(content, cut_off);
     let format = match binary {
         Some(format) => format,
         None => detect_text(&mut text)?,
@@ -90,7 +90,7 @@ fn detect_text(text: &mut Text) -> Result<&'static ImportFormat> {
             find(|signature| matches!(signature, Signature::Lines(test) if test(head)))
         }
     };
-    let first_line = start.lines().next().unwrap_or_default();
+    let first_line = start.lines().next().unwrap_or_default().trim_ascii_end();
     format.ok_or_else(|| ImportError::Unknown { start: first_line.chars().take(40).collect() })
 }
 

@@ -27,7 +27,8 @@ pub(crate) fn recognise(key: &str, start: &str) -> bool {
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut trace = Trace::new("chrome-trace");
-    let result = read_into(&mut trace, &mut Json(text));
+    let result =
+        read_into(&mut trace, &mut Json(text)).and_then(|()| Json(text).end(&mut trace.builder));
     let has_events = trace.has_events();
     keep_if_cut_off(&mut trace.builder, result, has_events)?;
     trace.finish()
@@ -50,7 +51,7 @@ pub(crate) fn read_into(trace: &mut Trace, json: &mut Json) -> Result<()> {
 struct Reader<'a> {
     trace: &'a mut Trace,
     samples: Samples,
-    /// Stand-in numbers for pids and tids that are names, as PyTorch's are.
+    /// Stand-in numbers for pids and tids that are names, as PyTorch's are, or that need 64 bits.
     named: HashMap<String, i64>,
 }
 
@@ -189,7 +190,7 @@ impl Reader<'_> {
 
     fn thread(&mut self, record: &Record) -> ThreadId {
         let (pid_text, tid_text) = (bare(record.pid), bare(record.tid));
-        let (pid, tid) = (number(pid_text), number(tid_text));
+        let (pid, tid) = (pid_text.parse::<i64>().ok(), tid_text.parse::<i64>().ok());
         let mut stand_in = |name: &str| {
             let next = i64::MIN + self.named.len() as i64;
             *self.named.entry_ref(name).or_insert(next)
@@ -209,9 +210,4 @@ impl Reader<'_> {
         }
         id
     }
-}
-
-/// Some tids are addresses, and use all 64 bits.
-fn number(id: &str) -> Option<i64> {
-    id.parse().ok().or_else(|| id.parse::<u64>().ok().map(u64::cast_signed))
 }

@@ -88,6 +88,10 @@ impl ExportFormat {
     pub fn for_file(file_name: &str) -> Option<&'static Self> {
         let name = file_name.to_ascii_lowercase();
         let unzipped = name.strip_suffix(".gz").unwrap_or(&name);
+        // That name promises a format that is not written, and would otherwise pass as `.json`.
+        if unzipped.ends_with(".speedscope.json") {
+            return None;
+        }
         let all = Self::ALL.iter().flat_map(|f| f.extensions.iter().map(move |end| (f, end)));
         all.filter(|(_, end)| name.ends_with(*end) || unzipped.ends_with(*end))
             .max_by_key(|(_, end)| end.len())

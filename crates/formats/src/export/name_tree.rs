@@ -95,6 +95,10 @@ impl NameTree {
 
     /// Gives each stack that has weight, as names joined by `;`, in order of name.
     pub fn fold(&self, mut line: impl FnMut(&str, i64) -> io::Result<()>) -> io::Result<()> {
+        if self.nodes.iter().all(|node| node.weight == 0) {
+            let message = "no stack has any weight, so the file would be empty. Choose another metric, range or format";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
         let node = |id: u32| self.nodes[id as usize];
         let name = |id: u32| self.names[node(id).name as usize].as_str();
         let mut order: Vec<u32> = (1..self.nodes.len() as u32).collect();

@@ -24,10 +24,6 @@ pub(super) fn write(
     let mut lines = String::new();
     NameTree::new(profile, options.by_thread, drawable)
         .fold(|stack, weight| writeln!(lines, "{stack} {weight}").map_err(io::Error::other))?;
-    if lines.is_empty() {
-        let message = format!("nothing has any weight in `{}`, so there is no graph", metric.name);
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
-    }
     let titles = [&options.title, &profile.meta.product];
     let mut colors = colors(profile);
     let mut settings = Options::default();

@@ -38,6 +38,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let result = file.read(&mut Json(text), 0);
     let is_gecko = file.threads.first().is_none_or(|thread| thread.samples.in_rows);
     let mut builder = Builder::new(if is_gecko { "gecko" } else { "processed" }, true);
+    let result = result.and_then(|()| Json(text).end(&mut builder));
     keep_if_cut_off(&mut builder, result, file.has_threads())?;
     describe(&mut builder, &file.meta);
     builder.sample_count_metric();

@@ -104,17 +104,18 @@ pub(super) fn add_counter(
     clock: Clock,
     cpu_unit: Option<f64>,
 ) {
+    const SECOND: f64 = 1e9;
     const JOULES_PER_PICOWATT_HOUR: f64 = 3600e-12;
     let text = |value| Value::as_str(value).unwrap_or_default();
     let (about, display) = (&counter.about, &counter.about["display"]);
     let name = text(&about["name"]);
     let (name, unit, rate) = match (text(&about["category"]), cpu_unit) {
         ("Memory", _) => (name, Metric::BYTES, None),
-        ("CPU", Some(unit)) if name == "processCPU" => ("CPU", "percent", Some(unit * 1e-7)),
-        ("CPU", None) if name == "processCPU" => ("CPU", "cycles per second", Some(1.0)),
-        ("power", _) => (name, "watts", Some(JOULES_PER_PICOWATT_HOUR)),
-        ("Bandwidth", _) => (name, "bytes per second", Some(1.0)),
-        _ if display["graphType"] == "line-rate" => (name, "per second", Some(1.0)),
+        ("CPU", Some(unit)) if name == "processCPU" => ("CPU", "percent", Some(unit * 100.0)),
+        ("CPU", None) if name == "processCPU" => ("CPU", "cycles per second", Some(SECOND)),
+        ("power", _) => (name, "watts", Some(JOULES_PER_PICOWATT_HOUR * SECOND)),
+        ("Bandwidth", _) => (name, "bytes per second", Some(SECOND)),
+        _ if display["graphType"] == "line-rate" => (name, "per second", Some(SECOND)),
         _ => (name, text(&display["unit"]), None),
     };
     let counts = &counter.samples["count"];
@@ -125,7 +126,7 @@ pub(super) fn add_counter(
         match (rate, previous.replace(time)) {
             (None, _) => points.push(Point { time, value: sum }),
             (Some(factor), Some(start)) if start < time => {
-                let value = count * factor * 1e9 / (time - start) as f64;
+                let value = count * factor / (time - start) as f64;
                 points.push(Point { time: start, value });
             }
             _ => {}

@@ -83,6 +83,7 @@ fn add_event(trace: &mut Trace, line: &Line) -> Option<()> {
     if details.starts_with("trace_event_clock_sync:") {
         return Some(());
     }
+    trace.scheduler.reach(time);
     let thread = trace.task(line.tid, line.task);
     if let Some(tgid) = line.tgid {
         trace.tasks.adopt(&mut trace.builder, thread, tgid);

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 
+use flamewatch_profile::Builder;
 use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -153,6 +154,15 @@ impl Json<'_, '_> {
                 _ => return Err(self.cut_off()),
             }
         }
+    }
+
+    /// Call it after the outermost value. Reading to the end also checks a compressor's checksum.
+    pub fn end(&mut self, builder: &mut Builder) -> Result<()> {
+        let has_more = self.peek()?.is_some();
+        builder.warn("trailing_text", has_more.into(), || {
+            format!("The JSON ends at byte {}. What follows it was left out.", self.0.offset())
+        });
+        Ok(())
     }
 
     pub fn skip(&mut self) -> Result<()> {

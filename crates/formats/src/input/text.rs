@@ -1,5 +1,6 @@
 //! A window onto a file as text.
 
+use std::cell::Cell;
 use std::io::Read;
 
 use crate::error::{ImportError, Result};
@@ -21,6 +22,8 @@ pub(crate) struct Text<'a> {
     /// Keeps what has been read, for [`Self::look_ahead`].
     keep: bool,
     line_number: u64,
+    /// Once set, a last line with no end is only part of a line.
+    cut_off: Option<&'a Cell<bool>>,
 }
 
 impl<'a> Text<'a> {
@@ -34,7 +37,12 @@ impl<'a> Text<'a> {
             dropped: 0,
             keep: false,
             line_number: 0,
+            cut_off: None,
         }
+    }
+
+    pub fn maybe_cut_off(source: &'a mut dyn Read, cut_off: &'a Cell<bool>) -> Self {
+        Self { cut_off: Some(cut_off), ..Self::new(source) }
     }
 
     /// What has arrived and has not been consumed.
@@ -51,6 +59,11 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn consume(&mut self, bytes: usize) {
         self.position += bytes;
+    }
+
+    pub fn consume_lines(&mut self, bytes: usize, lines: u64) {
+        self.position += bytes;
+        self.line_number += lines;
     }
 
     pub fn offset(&self) -> u64 {
@@ -95,7 +108,9 @@ impl<'a> Text<'a> {
             match memchr::memchr(b'\n', self.rest_bytes()) {
                 Some(index) => break index + 1,
                 None if self.extend()? => {}
-                None if self.rest().is_empty() => return Ok(None),
+                None if self.rest().is_empty() || self.cut_off.is_some_and(Cell::get) => {
+                    return Ok(None);
+                }
                 None => break self.rest().len(),
             }
         };

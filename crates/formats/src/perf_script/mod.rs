@@ -2,12 +2,14 @@
 
 mod frames;
 mod header;
+mod repeats;
 
-use flamewatch_profile::{Builder, Metric, MetricId, Profile, TagsId, ThreadId, Time};
+use flamewatch_profile::{Builder, Metric, MetricId, Profile, StackId, TagsId, ThreadId, Time};
 use hashbrown::HashMap;
 
 use self::frames::{CallChain, Entry};
 use self::header::Header;
+use self::repeats::{Block, Found, Repeats};
 use crate::error::{ImportError, Result};
 use crate::input::Text;
 use crate::tasks::{self, Tasks};
@@ -37,13 +39,21 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut builder = Builder::new("perf-script", false);
     let count = builder.sample_count_metric();
     let mut reader = Reader { builder, count, ..Reader::default() };
+    let mut repeats = Repeats::new(text.head()?);
     while let Some(line) = text.line()? {
-        if let Some(entry) = reader.sample.as_ref().and_then(|_| reader.chain.known(line)) {
+        if line.is_empty() {
+            if let Some((block, stack)) = reader.end_sample() {
+                repeats.remember(block, stack, text);
+            }
+        } else if let Some(entry) = reader.sample.as_ref().and_then(|_| reader.chain.known(line)) {
             reader.chain.push(entry);
+        } else if let Some(header) = Header::parse(line) {
+            reader.begin_sample(&header, None);
+            reader.skip_if_repeated(&mut repeats, text);
         } else {
             reader.other_line(line);
         }
-        reader.lines_read += 1;
+        reader.lines_read = text.line_number();
     }
     reader.finish()
 }
@@ -68,18 +78,24 @@ struct Sample {
     leaf: Option<Entry>,
     /// The number of its first line, if that had neither time nor event and so may be stray text.
     doubtful_line: Option<u64>,
+    block: Option<Block>,
 }
 
 impl Reader {
-    /// Any line but a frame that has been seen before.
-    fn other_line(&mut self, line: &str) {
-        if line.is_empty() {
-            return self.end_sample();
+    fn skip_if_repeated(&mut self, repeats: &mut Repeats, text: &mut Text) {
+        let Some(mut sample) = self.sample.take() else { return };
+        match repeats.find(text) {
+            Found::Stack(stack) => return self.add_sample(&sample, stack),
+            Found::New(block) => sample.block = Some(block),
+            Found::Nothing => {}
         }
+        self.sample = Some(sample);
+    }
+
+    /// Neither blank, nor a sample's first line, nor a frame that has been seen before.
+    fn other_line(&mut self, line: &str) {
         let in_sample = self.sample.is_some();
-        if let Some(header) = Header::parse(line) {
-            self.begin_sample(&header, None);
-        } else if let Some(remark) = line.strip_prefix('#') {
+        if let Some(remark) = line.strip_prefix('#') {
             self.remark(remark);
         } else if let Some(entry) = self.chain.parse(&mut self.builder, line).filter(|_| in_sample)
         {
@@ -114,17 +130,28 @@ impl Reader {
             weight: self.metric(header).map(|metric| (metric, header.period.unwrap_or(1))),
             leaf: leaf.or_else(|| self.chain.parse(&mut self.builder, header.rest)),
             doubtful_line,
+            block: None,
         });
     }
 
-    fn end_sample(&mut self) {
-        let Some(sample) = self.sample.take() else { return };
+    /// Returns its block and its stack, if the block alone gave that stack.
+    fn end_sample(&mut self) -> Option<(Block, StackId)> {
+        let sample = self.sample.take()?;
+        let block = sample.block.filter(|_| !self.chain.is_empty());
         match (self.chain.is_empty(), sample.leaf, sample.doubtful_line) {
-            (true, _, Some(line)) => return self.skip_line(line),
+            (true, _, Some(line)) => {
+                self.skip_line(line);
+                return None;
+            }
             (true, Some(leaf), _) => self.chain.push(leaf),
             _ => {}
         }
         let stack = self.chain.take_stack(&mut self.builder);
+        self.add_sample(&sample, stack);
+        Some((block?, stack))
+    }
+
+    fn add_sample(&mut self, sample: &Sample, stack: StackId) {
         let weights = [(self.count, 1), sample.weight.unwrap_or((self.count, 1))];
         self.builder.thread(sample.thread).samples.push(sample.time, stack, &weights, TagsId::NONE);
     }
@@ -186,6 +213,10 @@ impl Reader {
     }
 
     fn skip_line(&mut self, line: u64) {
+        // Each repeat of this line must be counted too.
+        if let Some(sample) = &mut self.sample {
+            sample.block = None;
+        }
         self.builder.warn("skipped_lines", 1, || {
             format!("Lines that are not perf samples were left out. The first is line {line}.")
         });

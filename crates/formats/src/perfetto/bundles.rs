@@ -48,6 +48,7 @@ pub(super) fn add_bundle(
 }
 
 fn add_event(trace: &mut Trace, event: &FtraceEvent, cpu: u16, time: Time, sequence: &Sequence) {
+    trace.scheduler.reach(time);
     let thread = trace.task(event.tid.into(), "");
     let wakeup = event.waking.as_ref().or(event.wakeup.as_ref()).or(event.wakeup_new.as_ref());
     if let Some(print) = &event.print {

@@ -26,15 +26,17 @@ impl Flows {
 
     pub(super) fn link(mut self, builder: &mut Builder) -> Vec<(Flow, FlowStep)> {
         self.0.sort_by_key(|&(_, _, place, _)| place.time);
-        let (mut flows, mut open, mut stray) = (Vec::new(), HashMap::new(), 0);
+        // Some writers reuse an id before its flow has finished.
+        let mut open: HashMap<Key, Vec<(StringId, FlowEnd)>> = HashMap::new();
+        let (mut flows, mut stray) = (Vec::new(), 0);
         for (key, name, to, step) in self.0 {
+            let open = open.entry(key).or_default();
             let goes_on = matches!(step, FlowStep::Start | FlowStep::Pass);
-            match if goes_on { open.insert(key, (name, to)) } else { open.remove(&key) } {
-                Some((name, from)) if step != FlowStep::Start => {
-                    flows.push((Flow { name, from, to }, step));
-                }
-                _ => stray += u64::from(!goes_on),
+            match open.pop_if(|_| step != FlowStep::Start) {
+                Some((name, from)) => flows.push((Flow { name, from, to }, step)),
+                None => stray += u64::from(!goes_on),
             }
+            open.extend(goes_on.then_some((name, to)));
         }
         builder.warn("stray_flow_ends", stray, || {
             "Flow arrows that started before the trace did were left out.".into()

@@ -6,7 +6,11 @@ use flamewatch_profile::{Builder, State, StateSlice, ThreadId, Time};
 use hashbrown::HashMap;
 
 #[derive(Default)]
-pub(crate) struct Scheduler(Vec<(Time, Event)>);
+pub(crate) struct Scheduler {
+    events: Vec<(Time, Event)>,
+    /// Of the kernel's last event of any kind. States that are still open end here.
+    end: Option<Time>,
+}
 
 /// The idle task is no thread.
 pub(crate) struct Switch {
@@ -38,25 +42,31 @@ impl Switch {
 }
 
 impl Scheduler {
+    pub fn reach(&mut self, time: Time) {
+        self.end = self.end.max(Some(time));
+    }
+
     pub fn switch(&mut self, time: Time, switch: Switch) {
-        self.0.push((time, Event::Switch(switch)));
+        self.events.push((time, Event::Switch(switch)));
     }
 
     pub fn wake(&mut self, time: Time, thread: ThreadId) {
-        self.0.push((time, Event::Wake(thread)));
+        self.events.push((time, Event::Wake(thread)));
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.events.is_empty()
     }
 
     pub(super) fn add_to(mut self, builder: &mut Builder) {
-        self.0.sort_by_key(|&(time, _)| time);
-        let Some(&(end, _)) = self.0.last() else { return };
+        self.events.sort_by_key(|&(time, _)| time);
+        let Some(end) = self.events.last().and_then(|&(last, _)| self.end.max(Some(last))) else {
+            return;
+        };
         let open = vec![None; builder.profile().threads.len()];
         let mut states = States { builder, open };
         let mut on_cpu: HashMap<u16, Option<ThreadId>> = HashMap::new();
-        for (time, event) in self.0 {
+        for (time, event) in self.events {
             match event {
                 Event::Switch(Switch { cpu, previous, previous_state, next, is_compact }) => {
                     let running = Some(State::Running { cpu });

@@ -34,41 +34,49 @@ pub(super) struct CallFrame<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct CallTree {
-    /// The root has no frame.
-    frames: HashMap<i64, Option<FrameId>>,
-    parents: HashMap<i64, i64>,
-    stacks: HashMap<i64, StackId>,
+pub(crate) struct CallTree(HashMap<i64, Entry>);
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    parent: Option<i64>,
+    is_defined: bool,
+    /// The root has none.
+    frame: Option<FrameId>,
+    stack: Option<StackId>,
 }
 
 impl CallTree {
     pub fn add(&mut self, id: i64, parent: Option<i64>, frame: Option<FrameId>) {
-        self.frames.insert(id, frame);
-        self.parents.extend(parent.map(|parent| (id, parent)));
+        let entry = self.0.entry(id).or_default();
+        *entry = Entry { parent: parent.or(entry.parent), is_defined: true, frame, stack: None };
     }
 
     pub(super) fn add_node(&mut self, builder: &mut Builder, node: &Node) {
         self.add(node.id, node.parent, node.call_frame.frame(builder));
-        self.parents.extend(node.children.iter().map(|&child| (child, node.id)));
+        for &child in &node.children {
+            self.0.entry(child).or_default().parent = Some(node.id);
+        }
     }
 
     /// Call it only once all nodes are known.
     pub fn stack(&mut self, builder: &mut Builder, id: i64) -> StackId {
-        if let Some(&stack) = self.stacks.get(&id) {
-            return stack;
-        }
-        let (mut path, mut next) = (Vec::new(), Some(id));
-        while let Some(id) = next.filter(|id| !self.stacks.contains_key(id)) {
+        let (mut path, mut next, mut stack) = (Vec::new(), Some(id), StackId::ROOT);
+        while let Some(id) = next {
+            let entry = self.0.entry(id).or_default();
+            if let Some(known) = entry.stack {
+                stack = known;
+                break;
+            }
             // Until its real stack is known, this ends a cycle.
-            self.stacks.insert(id, StackId::ROOT);
+            entry.stack = Some(StackId::ROOT);
             path.push(id);
-            next = self.parents.get(&id).copied();
+            next = entry.parent;
         }
-        let mut stack = next.map_or(StackId::ROOT, |known| self.stacks[&known]);
         for id in path.into_iter().rev() {
-            let frame = self.frames.get(&id).copied().unwrap_or_else(|| Some(missing(builder)));
+            let entry = self.0.entry(id).or_default();
+            let frame = if entry.is_defined { entry.frame } else { Some(missing(builder)) };
             stack = frame.map_or(stack, |frame| builder.stack(stack, frame));
-            self.stacks.insert(id, stack);
+            entry.stack = Some(stack);
         }
         stack
     }

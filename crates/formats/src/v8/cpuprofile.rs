@@ -20,6 +20,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         "profile" => json.object(|json, key| file.read_member(json, key)),
         _ => file.read_member(json, key),
     });
+    let result = result.and_then(|()| Json(text).end(&mut file.builder));
     keep_if_cut_off(&mut file.builder, result, file.has_tree && !file.samples.is_empty())?;
     file.finish()
 }

@@ -1,0 +1,116 @@
+use std::io::{self, Read};
+
+use expect_test::expect;
+use flamewatch_formats::{ImportError, ImportFormat, import};
+
+use crate::check::{check, gzip, outcome};
+use crate::damage::samples;
+
+#[test]
+fn nothing_and_nonsense() {
+    check(
+        " \n",
+        expect![[r#"
+        the file is empty. Check that the tool which wrote it finished without an error
+    "#]],
+    );
+    let unknown = outcome(&b"Dear team,\nsee page 4\n"[..]);
+    assert!(
+        unknown.starts_with("unknown format: the file starts with \"Dear team,\"."),
+        "{unknown}"
+    );
+    assert!(ImportFormat::readable().all(|format| unknown.contains(format.label)));
+    check(
+        r#"{"threads": [{"name": "main", "samples": {"sch"#,
+        expect![[r#"
+        the file is cut off in the middle of its JSON, at byte 46, before anything whole. Copy it again, or let the tool that writes it finish
+    "#]],
+    );
+    expect![[r#"
+        the file is damaged in the JSON at byte 17: expected `,` or `}`. Copy it or record it again
+    "#]]
+    .assert_eq(&outcome(&br#"{"traceEvents": [{"ph": "X" "ts": 1}]}"#[..]));
+}
+
+#[test]
+fn other_formats_are_named_and_never_read_as_folded() {
+    let files: [(&[u8], &str); 12] = [
+        (b"PERFILE2h\0\0\0", "perf script -i"),
+        (b"FLR\0\0\x02", "Java Flight Recorder"),
+        (b"\x48\x01\x0a\x04\x08\x01\x10\x02", "pprof"),
+        (b"\x0a\x04\x08\x01\x10\x02\x0a\x04\x08\x03\x10\x04", "pprof"),
+        (b"PK\x03\x04", "zip"),
+        (br#"{"shared": {"frames": []}, "profiles": []}"#, "speedscope"),
+        (br#"{"head": {"callFrame": {}, "selfSize": 1}}"#, "heap profile"),
+        (b"events: Ir\nfn=main;x\n16 20\n17 30\n", "callgrind"),
+        (b"\n   libc.so.1`read+0x15\n   app`main+0x1\n     12\n", "DTrace"),
+        (b"1 2 3\n4 5 6\n", "unknown format"),
+        (br#"{"name": "package"}"#, "unknown format"),
+        (br#"[{"name": "package"}]"#, "unknown format"),
+    ];
+    for (bytes, words) in files {
+        let error = import(&gzip(bytes)[..]).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+/// Gives at most `size` bytes a read, and at the end `error` if there is one.
+struct Upload<'a> {
+    bytes: &'a [u8],
+    size: usize,
+    error: Option<io::ErrorKind>,
+}
+
+impl Read for Upload<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.error {
+            Some(kind) if self.bytes.is_empty() => Err(kind.into()),
+            _ => self.bytes.by_ref().take(self.size as u64).read(buffer),
+        }
+    }
+}
+
+#[test]
+fn any_split_into_reads_gives_the_same_profile() {
+    for file in samples() {
+        // Detection reads the start in one piece, so what matters is moved past it.
+        let padded = match file[0] {
+            b'{' => [b"{", &b" ".repeat(5000)[..], &file[1..]].concat(),
+            _ => file.clone(),
+        };
+        for size in [1, 2, 3, 7] {
+            assert_eq!(outcome(Upload { bytes: &padded, size, error: None }), outcome(&file[..]));
+        }
+    }
+}
+
+#[test]
+fn a_failed_upload_is_not_a_short_file() {
+    for file in samples().into_iter().flat_map(|file| [gzip(&file), file]) {
+        let error = Some(io::ErrorKind::UnexpectedEof);
+        let result = import(Upload { bytes: &file[..file.len() - 1], size: 64, error });
+        assert!(matches!(result, Err(ImportError::Read(e)) if Some(e.kind()) == error));
+    }
+}
+
+#[test]
+fn cut_off_compression_keeps_whole_lines_and_warns() {
+    let lines: String = (0..5000).map(|n| format!("main;f{n} 1000\n")).collect();
+    for packed in [gzip(lines.as_bytes()), zstd::encode_all(lines.repeat(5).as_bytes(), 1).unwrap()]
+    {
+        for cut in 1..12 {
+            let profile = import(&packed[..packed.len() - 8 - cut]).unwrap();
+            let samples = &profile.threads[0].samples;
+            assert!((0..samples.len()).all(|row| samples.weights_of(row).all(|(_, w)| w == 1000)));
+            assert_eq!(profile.warnings.iter().map(|w| &*w.kind).collect::<Vec<_>>(), ["cut_off"]);
+        }
+    }
+}
+
+#[test]
+fn a_wrong_checksum_is_an_error() {
+    let mut packed = gzip(b"a;b 1\n");
+    let checksum = packed.len() - 8;
+    packed[checksum] ^= 1;
+    assert!(matches!(import(&packed[..]), Err(ImportError::Damaged { .. })));
+}
