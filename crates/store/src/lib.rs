@@ -6,6 +6,7 @@
 mod blocks;
 mod numbers;
 mod read;
+mod record;
 mod rows;
 mod samples;
 mod settle;
@@ -34,58 +35,3 @@ pub enum Error {
 
 /// The error is the cause of an [`Error::Damaged`].
 type Checked<T> = Result<T, &'static str>;
-
-/// The first number of a record is its kind's position in [`Record::ALL`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Record {
-    End,
-    /// Forgets all that came before.
-    Restart,
-    Summary,
-    Strings,
-    Categories,
-    Libraries,
-    Functions,
-    Frames,
-    Stacks,
-    TagSets,
-    Processes,
-    Threads,
-    Counters,
-    Samples,
-    Slices,
-    States,
-    Markers,
-    Points,
-    Flows,
-    /// A recorder keeps fewer states than samples, and drops the oldest.
-    DroppedStates,
-}
-
-impl Record {
-    const ALL: &[Self] = {
-        use Record::*;
-        &[
-            End,
-            Restart,
-            Summary,
-            Strings,
-            Categories,
-            Libraries,
-            Functions,
-            Frames,
-            Stacks,
-            TagSets,
-            Processes,
-            Threads,
-            Counters,
-            Samples,
-            Slices,
-            States,
-            Markers,
-            Points,
-            Flows,
-            DroppedStates,
-        ]
-    };
-}

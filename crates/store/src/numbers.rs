@@ -144,6 +144,6 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn choice<T: Copy>(&mut self, all: &[T]) -> Checked<T> {
-        all.get(self.number::<usize>()?).copied().ok_or("a kind of record or value is unknown")
+        all.get(self.number::<usize>()?).copied().ok_or("a value is of an unknown kind")
     }
 }

@@ -9,7 +9,7 @@ use crate::blocks::{Block, BlockReader};
 use crate::numbers::Decoder;
 use crate::rows::{CounterHeading, Row, Sizes, ThreadHeading};
 use crate::settle::settle;
-use crate::{Checked, Error, Record, samples, summary};
+use crate::{Checked, Error, record, samples, summary};
 
 /// A file that is cut off or damaged gives the blocks before that, with a warning.
 pub fn read(input: impl Read) -> Result<Profile, Error> {
@@ -53,41 +53,42 @@ fn replay(profile: &mut Profile, records: &[u8]) -> Checked<bool> {
         from.last_time = 0;
         let sizes = &Sizes::of(profile);
         let Profile { threads, counters, .. } = profile;
-        match from.choice(Record::ALL)? {
-            Record::End => return Ok(true),
-            Record::Restart => *profile = Profile::default(),
-            Record::Summary => summary::take(profile, from)?,
-            Record::Strings => _ = from.list(|from| Ok(profile.strings.push(from.text()?)))?,
-            Record::Categories => {
+        match from.number()? {
+            record::END => return Ok(true),
+            record::RESTART => *profile = Profile::default(),
+            record::SUMMARY => summary::take(profile, from)?,
+            record::STRINGS => _ = from.list(|from| Ok(profile.strings.push(from.text()?)))?,
+            record::CATEGORIES => {
                 let known = Arc::make_mut(&mut profile.categories);
                 from.list(|from| Ok(known.define(from.text()?, from.text()?, from.text()?)))?;
             }
-            Record::Libraries => column(&mut profile.libraries, from, sizes)?,
-            Record::Functions => column(&mut profile.functions, from, sizes)?,
-            Record::Frames => column(&mut profile.frames, from, sizes)?,
-            Record::Stacks => column(&mut profile.stacks, from, sizes)?,
-            Record::TagSets => column(&mut profile.tag_sets, from, sizes)?,
-            Record::Processes => {
+            record::LIBRARIES => column(&mut profile.libraries, from, sizes)?,
+            record::FUNCTIONS => column(&mut profile.functions, from, sizes)?,
+            record::FRAMES => column(&mut profile.frames, from, sizes)?,
+            record::STACKS => column(&mut profile.stacks, from, sizes)?,
+            record::TAG_SETS => column(&mut profile.tag_sets, from, sizes)?,
+            record::PROCESSES => {
                 headings(&mut profile.processes, from, sizes, |new: Arc<_>, old| {
                     *old = Arc::unwrap_or_clone(new);
                 })?
             }
-            Record::Threads => headings(threads, from, sizes, ThreadHeading::apply)?,
-            Record::Counters => headings(counters, from, sizes, CounterHeading::apply)?,
-            Record::Samples => {
+            record::THREADS => headings(threads, from, sizes, ThreadHeading::apply)?,
+            record::COUNTERS => headings(counters, from, sizes, CounterHeading::apply)?,
+            record::SAMPLES => {
                 let thread = from.id(threads.len())?;
                 samples::take(profile, thread as usize, from)?;
             }
-            Record::Slices => {
+            record::SLICES => {
                 let lane = &mut owner(threads, from)?.lanes[from.choice(&Lane::ALL)? as usize];
                 let depth = from.id(lane.len() + 1)? as usize;
                 column(existing_or_next(lane, depth), from, sizes)?;
             }
-            Record::States => column(&mut owner(threads, from)?.states, from, sizes)?,
-            Record::DroppedStates => owner(threads, from)?.states.drop_front(from.number()?),
-            Record::Markers => column(&mut owner(threads, from)?.markers, from, sizes)?,
-            Record::Points => column(&mut owner(counters, from)?.points, from, sizes)?,
-            Record::Flows => column(&mut profile.flows, from, sizes)?,
+            record::STATES => column(&mut owner(threads, from)?.states, from, sizes)?,
+            record::DROPPED_STATES => owner(threads, from)?.states.drop_front(from.number()?),
+            record::MARKERS => column(&mut owner(threads, from)?.markers, from, sizes)?,
+            record::POINTS => column(&mut owner(counters, from)?.points, from, sizes)?,
+            record::FLOWS => column(&mut profile.flows, from, sizes)?,
+            _ => return Err("a kind of record is unknown"),
         }
     }
     Ok(false)

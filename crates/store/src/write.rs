@@ -9,7 +9,7 @@ use flamewatch_profile::*;
 
 use crate::numbers::Encoder;
 use crate::rows::{CounterHeading, Row, ThreadHeading};
-use crate::{Record, blocks, samples, summary};
+use crate::{blocks, record, samples, summary};
 
 /// LZ4 looks no further back, so larger blocks would pack no better, and lose more to a cut.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -43,7 +43,7 @@ impl<W: Write> Writer<W> {
     /// Appends the last snapshot, and marks the file as whole.
     pub fn finish(mut self, snapshot: &Profile) -> io::Result<W> {
         self.changes(snapshot)?;
-        self.record(Record::End, &[], |_| ())?;
+        self.record(record::END, &[], |_| ())?;
         self.end_block()?;
         Ok(self.out)
     }
@@ -55,10 +55,10 @@ impl<W: Write> Writer<W> {
         }
         let mut old = std::mem::replace(&mut self.written, new.clone());
         if !has_only_grown(&old, new) {
-            self.record(Record::Restart, &[], |_| ())?;
+            self.record(record::RESTART, &[], |_| ())?;
             old = Profile::default();
         }
-        self.record(Record::Summary, &[], |out| summary::put(new, out))?;
+        self.record(record::SUMMARY, &[], |out| summary::put(new, out))?;
         self.shared_tables(&old, new)?;
         let (no_thread, no_counter) = (Arc::default(), Arc::default());
         for (id, thread) in new.threads.iter().enumerate() {
@@ -69,32 +69,32 @@ impl<W: Write> Writer<W> {
         }
         for (id, counter) in new.counters.iter().enumerate() {
             let old = old.counters.get(id).unwrap_or(&no_counter);
-            self.column(Record::Points, &[id], &old.points, &counter.points)?;
+            self.column(record::POINTS, &[id], &old.points, &counter.points)?;
         }
-        self.column(Record::Flows, &[], &old.flows, &new.flows)
+        self.column(record::FLOWS, &[], &old.flows, &new.flows)
     }
 
     fn shared_tables(&mut self, old: &Profile, new: &Profile) -> io::Result<()> {
         for run in pieces(old.strings.count()..new.strings.count()) {
             let texts: Vec<&str> = run.map(|id| &new[StringId::new(id)]).collect();
-            self.record(Record::Strings, &[], |out| out.list(&texts, |out, text| out.text(text)))?;
+            self.record(record::STRINGS, &[], |out| out.list(&texts, |out, text| out.text(text)))?;
         }
         let pairs: Vec<_> = new.categories.defined().skip(old.categories.defined().len()).collect();
         for run in pairs.chunks(RECORD_ROWS) {
-            self.record(Record::Categories, &[], |out| {
+            self.record(record::CATEGORIES, &[], |out| {
                 out.list(run, |out, &pair| {
                     <[&str; 3]>::from(pair).into_iter().for_each(|t| out.text(t))
                 });
             })?;
         }
-        self.column(Record::Libraries, &[], &old.libraries, &new.libraries)?;
-        self.column(Record::Functions, &[], &old.functions, &new.functions)?;
-        self.column(Record::Frames, &[], &old.frames, &new.frames)?;
-        self.column(Record::Stacks, &[], &old.stacks, &new.stacks)?;
-        self.column(Record::TagSets, &[], &old.tag_sets, &new.tag_sets)?;
-        self.headings(Record::Processes, &old.processes, &new.processes, Arc::clone)?;
-        self.headings(Record::Threads, &old.threads, &new.threads, |t| ThreadHeading::of(t))?;
-        self.headings(Record::Counters, &old.counters, &new.counters, |c| CounterHeading::of(c))
+        self.column(record::LIBRARIES, &[], &old.libraries, &new.libraries)?;
+        self.column(record::FUNCTIONS, &[], &old.functions, &new.functions)?;
+        self.column(record::FRAMES, &[], &old.frames, &new.frames)?;
+        self.column(record::STACKS, &[], &old.stacks, &new.stacks)?;
+        self.column(record::TAG_SETS, &[], &old.tag_sets, &new.tag_sets)?;
+        self.headings(record::PROCESSES, &old.processes, &new.processes, Arc::clone)?;
+        self.headings(record::THREADS, &old.threads, &new.threads, |t| ThreadHeading::of(t))?;
+        self.headings(record::COUNTERS, &old.counters, &new.counters, |c| CounterHeading::of(c))
     }
 
     fn timeline(
@@ -106,7 +106,7 @@ impl<W: Write> Writer<W> {
     ) -> io::Result<()> {
         let is_continued = are_continued(&old.samples, &new.samples, metrics);
         for run in pieces(if is_continued { old.samples.len() } else { 0 }..new.samples.len()) {
-            self.record(Record::Samples, &[id], |out| {
+            self.record(record::SAMPLES, &[id], |out| {
                 samples::put(&new.samples, run, metrics, out)
             })?;
         }
@@ -114,23 +114,23 @@ impl<W: Write> Writer<W> {
             for (depth, row) in new_rows.iter().enumerate() {
                 let (place, none) = ([id, lane, depth], Column::default());
                 if depth >= old_rows.len() && row.is_empty() {
-                    self.rows(Record::Slices, &place, row, 0..0)?;
+                    self.rows(record::SLICES, &place, row, 0..0)?;
                 }
-                self.column(Record::Slices, &place, old_rows.get(depth).unwrap_or(&none), row)?;
+                self.column(record::SLICES, &place, old_rows.get(depth).unwrap_or(&none), row)?;
             }
         }
         let mut kept = old.states.clone();
         kept.drop_front(new.states.dropped() - old.states.dropped());
         if kept.len() < old.states.len() {
-            self.record(Record::DroppedStates, &[id, old.states.len() - kept.len()], |_| ())?;
+            self.record(record::DROPPED_STATES, &[id, old.states.len() - kept.len()], |_| ())?;
         }
-        self.column(Record::States, &[id], &kept, &new.states)?;
-        self.column(Record::Markers, &[id], &old.markers, &new.markers)
+        self.column(record::STATES, &[id], &kept, &new.states)?;
+        self.column(record::MARKERS, &[id], &old.markers, &new.markers)
     }
 
     fn headings<T, H: Row + PartialEq>(
         &mut self,
-        kind: Record,
+        kind: u8,
         old: &[T],
         new: &[T],
         heading: impl Fn(&T) -> H,
@@ -142,7 +142,7 @@ impl<W: Write> Writer<W> {
     /// New rows come before changed ones, which may name them.
     fn column<T: Row + PartialEq>(
         &mut self,
-        kind: Record,
+        kind: u8,
         place: &[usize],
         old: &Column<T>,
         new: &Column<T>,
@@ -155,7 +155,7 @@ impl<W: Write> Writer<W> {
 
     fn rows<T: Row>(
         &mut self,
-        kind: Record,
+        kind: u8,
         place: &[usize],
         column: &Column<T>,
         run: Range<usize>,
@@ -170,7 +170,7 @@ impl<W: Write> Writer<W> {
     /// `place` says whose rows these are.
     fn record(
         &mut self,
-        kind: Record,
+        kind: u8,
         place: &[usize],
         put: impl FnOnce(&mut Encoder),
     ) -> io::Result<()> {
@@ -178,7 +178,7 @@ impl<W: Write> Writer<W> {
             self.end_block()?;
         }
         self.block.last_time = 0;
-        self.block.choice(Record::ALL, kind);
+        self.block.number(kind);
         place.iter().for_each(|&id| self.block.count(id));
         put(&mut self.block);
         Ok(())
