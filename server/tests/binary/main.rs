@@ -1,0 +1,13 @@
+//! Runs the real binary as its users do. Under root it runs as `nobody`, since root passes every check.
+
+#![cfg(target_os = "linux")]
+
+mod commands;
+mod control;
+mod dashboard;
+mod profile_routes;
+mod record;
+mod safety;
+mod sandbox;
+mod socket;
+mod sudo;
