@@ -268,4 +268,4 @@
 - pair: LIBRARY
   fallback: true
   files: ["/rustc/*", "*/rustlib/src/*", "*/.cargo/registry/*", "/usr/include/*", "*/go/src/*", "*/pkg/mod/*"]
-  functions: ["std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*", "__gnu_cxx::*", "runtime.*"]
+  functions: ["std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*", "__gnu_cxx::*", __rust_try, "runtime.*"]

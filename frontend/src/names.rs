@@ -24,6 +24,13 @@ pub fn shorten(name: &str, room: f64, width: impl Fn(&str) -> f64) -> String {
     if kept.chars().nth(1).is_some() { kept + "…" } else { String::new() }
 }
 
+/// `/rustc/<commit>/` is no real folder, so it is left out.
+pub fn source(path: &str) -> &str {
+    path.strip_prefix("/rustc/")
+        .and_then(|rest| rest.split_once('/'))
+        .map_or(path, |(_, rest)| rest)
+}
+
 fn without_arguments(name: &str) -> String {
     let mut bare = String::new();
     let mut depth = 0usize;

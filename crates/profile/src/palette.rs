@@ -21,18 +21,27 @@ const NAMED: [(&str, u32, u32); 15] = [
     ("darkgrey", 0x737373, 0x4a4a4f),
 ];
 
-/// Red and the greys mean something, so an unknown name never gets them.
-const ASSIGNABLE: u32 = 12;
-
 /// `None` is transparent. An unknown colour gets a hue that depends only on `label`.
 pub fn shades(color: &str, label: &str) -> Option<Shades> {
     let color = color.to_ascii_lowercase().replace("gray", "grey");
-    if color == "transparent" {
-        return None;
+    match NAMED.iter().find(|(name, ..)| *name == color) {
+        _ if color == "transparent" => None,
+        Some((_, light, dark)) => {
+            Some([light, dark].map(|rgb| [16, 8, 0].map(|shift| (rgb >> shift) as u8)))
+        }
+        None => {
+            let hash = label
+                .bytes()
+                .fold(7u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x9e37_79b1));
+            let turn = f32::from((hash >> 16) as u16) / 65_536.0;
+            Some([on_color_wheel(turn, 150.0, 90.0), on_color_wheel(turn, 120.0, 70.0)])
+        }
     }
-    let hash =
-        label.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-    let named = NAMED.iter().find(|(name, ..)| *name == color);
-    let (_, light, dark) = named.unwrap_or(&NAMED[(hash % ASSIGNABLE) as usize]);
-    Some([light, dark].map(|rgb| [16, 8, 0].map(|shift| (rgb >> shift) as u8)))
+}
+
+/// Each channel swings around `middle`, a third of a turn after the last.
+fn on_color_wheel(turn: f32, middle: f32, swing: f32) -> [u8; 3] {
+    [0.0, 1.0, 2.0].map(|third: f32| {
+        (middle + swing * (std::f32::consts::TAU * (turn - third / 3.0)).cos()) as u8
+    })
 }

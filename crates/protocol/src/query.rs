@@ -40,8 +40,8 @@ pub struct Filter {
 pub struct Shape {
     pub inverted: bool,
     pub roots: Roots,
-    /// Show each unnamed frame, instead of one node for a run of them in one library.
-    pub unfold_unnamed: bool,
+    /// Show every frame, instead of one node for a run of unnamed or start-up frames.
+    pub unfolded: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,8 +60,17 @@ pub enum NodeKey {
     Function(u32),
     /// A run of unnamed frames in a library.
     Unnamed(Option<u32>),
+    /// The frames with which Rust's standard library starts a thread or `main`.
+    Startup,
     Thread(u32),
     Process(u32),
+}
+
+impl NodeKey {
+    /// Stands for a run of frames.
+    pub fn is_folded(self) -> bool {
+        matches!(self, Self::Unnamed(_) | Self::Startup)
+    }
 }
 
 /// Names a node by the keys from below the root down to it, since rows shift while recording.

@@ -9,7 +9,7 @@ use crate::format;
 
 /// With no more threads than this, all are shown.
 const FEW_THREADS: usize = 6;
-/// A sampled thread with more slice rows than this starts collapsed.
+/// Outside traces, a thread with more slice rows than this starts collapsed.
 const FEW_ROWS: u32 = 4;
 
 /// With `show_idle`, only the user hides tracks.
@@ -18,6 +18,7 @@ pub fn arrange(summary: &Summary, preferences: &Preferences, show_idle: bool) ->
         || summary.processes.iter().flat_map(|process| &process.threads).filter(|t| !t.per_cpu);
     let mut arranger = Arranger {
         preferences,
+        is_trace: is_trace(summary),
         hides_idle: !show_idle && threads().count() > FEW_THREADS,
         hides_per_cpu: !show_idle,
         all_samples: threads().map(|thread| thread.busy_samples).sum(),
@@ -41,6 +42,27 @@ pub fn arrange(summary: &Summary, preferences: &Preferences, show_idle: bool) ->
         layout.height += track.height;
     }
     layout
+}
+
+/// Most of its threads have slices and no samples, so the slices are what it is opened for.
+pub fn is_trace(summary: &Summary) -> bool {
+    let count = |counts: fn(&&ThreadInfo) -> bool| {
+        summary.processes.iter().flat_map(|process| &process.threads).filter(counts).count()
+    };
+    count(|thread| thread.samples == 0 && thread.rows != [0; 3])
+        > count(|thread| thread.samples > 0)
+}
+
+/// The thread to show first.
+pub fn busiest_thread(summary: &Summary) -> Option<u32> {
+    let threads = summary
+        .processes
+        .iter()
+        .flat_map(|process| &process.threads)
+        .filter(|thread| !thread.per_cpu);
+    threads
+        .min_by_key(|thread| std::cmp::Reverse((thread.busy_samples, thread.events)))
+        .map(|thread| thread.id)
 }
 
 /// In the order of each group's first item. An item with no key is alone.
@@ -71,6 +93,7 @@ fn stem(name: &str) -> &str {
 
 struct Arranger<'a> {
     preferences: &'a Preferences,
+    is_trace: bool,
     hides_idle: bool,
     hides_per_cpu: bool,
     all_samples: u64,
@@ -184,7 +207,7 @@ impl Arranger<'_> {
             idle,
             ..Track::default()
         };
-        self.add(track, (rows > 1).then_some(self.all_samples > 0 && rows > FEW_ROWS));
+        self.add(track, (rows > 1).then_some(!self.is_trace && rows > FEW_ROWS));
     }
 
     /// `collapsed` is the default, if it can fold. Returns whether what it holds is shown.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use flamewatch_protocol::{Lane, TrackRef};
 use serde::{Deserialize, Serialize};
 
-pub use arrange::arrange;
+pub use arrange::{arrange, busiest_thread, is_trace};
 
 const HEADER: f64 = 20.0;
 const GRAPH: f64 = 28.0;

@@ -144,6 +144,11 @@ impl Palette {
         shades.unwrap_or([[222, 222, 228], [52, 53, 60]])[usize::from(self.dark)]
     }
 
+    /// With no category to go by, a slice's or marker's name gives the hue.
+    pub fn of_event(&self, category: u16, name: &str) -> Rgb {
+        if self.is_other(category) { color::hue_of(name, self.dark) } else { self.rgb(category) }
+    }
+
     pub fn css(&self, category: u16) -> String {
         color::css(self.rgb(category))
     }

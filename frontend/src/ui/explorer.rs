@@ -15,6 +15,7 @@ use super::link::{Feed, Link};
 use super::output::Output;
 use super::panels::Panels;
 use super::timeline::Timeline;
+use crate::tracks;
 use crate::view::View;
 
 #[derive(Clone, Copy)]
@@ -132,6 +133,9 @@ pub fn ProfileScreen(profile: ProfileId) -> impl IntoView {
         explorer.summary.get().map(|summary| summary.bounds.is_some() || explorer.is_live.get())
     });
     let (screen, timeline_height) = (NodeRef::<html::Main>::new(), RwSignal::new(None::<f64>));
+    let is_trace = Memo::new(move |_| {
+        explorer.summary.get().is_some_and(|summary| tracks::is_trace(&summary))
+    });
     let resize = move |event: ev::PointerEvent| {
         if let Some(screen) = screen.get().filter(|_| event.buttons() == 1) {
             _ = event_target::<web_sys::Element>(&event).set_pointer_capture(event.pointer_id());
@@ -146,7 +150,7 @@ pub fn ProfileScreen(profile: ProfileId) -> impl IntoView {
     view! {
         <main class="explorer" node_ref=screen>
             <Show when=move || is_timed.get() == Some(true)>
-                <div class="timeline-frame" class:resized=move || timeline_height.read().is_some() style:height=move || timeline_height.get().map(px)>
+                <div class="timeline-frame" class:tall=is_trace class:resized=move || timeline_height.read().is_some() style:height=move || timeline_height.get().map(px)>
                     <Timeline />
                 </div>
                 <div class="splitter" title="Drag to resize" on:pointerdown=resize

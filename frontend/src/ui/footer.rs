@@ -1,6 +1,6 @@
 //! The bottom bar: the legend, which filters, and the profile's figures and warnings.
 
-use flamewatch_protocol::WarningInfo;
+use flamewatch_protocol::{MetricInfo, WarningInfo};
 use leptos::ev;
 use leptos::prelude::*;
 
@@ -91,10 +91,14 @@ fn Figures() -> impl IntoView {
         let is_ring = settings.is_some() && status.buffer.generation > 0;
         let span =
             summary.bounds.as_ref().map(|bounds| format::duration(axis::length(bounds) as f64));
+        let MetricInfo { name, unit } = explorer.metric.get();
+        let amount = format::amount_with_unit(totals.weight, &unit);
         let parts = [
-            Some(format::amount_with_unit(totals.weight, &explorer.metric.read().unit)),
+            Some(if name == unit { amount } else { format!("{name}: {amount}") }),
             summary.interval.map(format::rate),
-            span.map(|span| if is_ring { format!("last {span} kept") } else { span }),
+            span.map(
+                |span| if is_ring { format!("last {span} kept") } else { format!("{span} long") },
+            ),
             settings
                 .filter(|settings| settings.sampler != "perf")
                 .map(|settings| format!("by {}", settings.sampler)),

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 
 use super::explorer::Explorer;
 use super::widgets::{Facts, Icon};
-use crate::{arguments, axis, format};
+use crate::{arguments, axis, format, names};
 
 #[component]
 pub fn Sidebar() -> impl IntoView {
@@ -54,7 +54,9 @@ pub fn NodeCard(label: NodeLabel, inlined: bool, total: f64, own: f64, all: f64)
         let amount = move || format::amount_with_unit(weight, &metric.read().unit);
         view! { <span class="muted">{name}</span><b>{format::percent(weight, all)}</b><span>{amount}</span> }
     };
-    let places = [label.library, label.source].into_iter().filter(|place| !place.is_empty());
+    let places = [label.library, names::source(&label.source).into()]
+        .into_iter()
+        .filter(|place| !place.is_empty());
     view! {
         <h2>{label.name}{inlined.then(|| view! { <span class="badge">"inlined"</span> })}</h2>
         {places.map(|place| view! { <p class="place">{place}</p> }).collect_view()}

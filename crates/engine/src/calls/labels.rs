@@ -13,6 +13,7 @@ pub fn name(profile: &Profile, key: NodeKey) -> Cow<'_, str> {
             None | Some("") => "[unnamed]".into(),
             Some(name) => format!("[{}]", name.trim_matches(['[', ']'])).into(),
         },
+        NodeKey::Startup => "[Rust start-up]".into(),
         NodeKey::Thread(id) => profile[ThreadId(id)].label().into(),
         NodeKey::Process(id) => {
             let process = &profile[ProcessId(id)];

@@ -4,6 +4,7 @@
 //! for each stack. So dragging a range never rebuilds the nodes, and reshaping never reads a sample.
 
 mod flame;
+mod folding;
 mod labels;
 pub mod nodes;
 mod rows;
@@ -24,7 +25,7 @@ use walk::Walk;
 
 #[derive(Default)]
 pub struct Cache {
-    /// With unnamed frames folded, then unfolded.
+    /// Folded, then unfolded.
     nodes: [CallNodes; 2],
     weights: Option<(Filter, Arc<Vec<i64>>)>,
     tree: Option<((Filter, Shape), Arc<CallTree>)>,
@@ -154,8 +155,8 @@ impl Cache {
             return tree.clone();
         }
         let weights = self.weights(scope);
-        let nodes = &mut self.nodes[usize::from(shape.unfold_unnamed)];
-        nodes.update(scope.profile, classifier, !shape.unfold_unnamed);
+        let nodes = &mut self.nodes[usize::from(shape.unfolded)];
+        nodes.update(scope.profile, classifier, !shape.unfolded);
         let tree = Arc::new(CallTree::new(scope, classifier, nodes, &weights, shape.roots));
         self.tree.insert((key, tree)).1.clone()
     }

@@ -6,6 +6,8 @@ use flamewatch_profile::{CategoryPair, Classifier, Frame, PairId, Profile};
 use flamewatch_protocol::NodeKey;
 use hashbrown::HashMap;
 
+use super::folding::folded_key;
+
 /// Node 0 is the root, so 0 also means "none" in the links. Parents come before children.
 #[derive(Clone, Copy, Debug)]
 pub struct CallNode {
@@ -60,7 +62,7 @@ impl Default for CallNodes {
 
 impl CallNodes {
     /// Adds the stacks that are new since the last call.
-    pub fn update(&mut self, profile: &Profile, classifier: &mut Classifier, fold_unnamed: bool) {
+    pub fn update(&mut self, profile: &Profile, classifier: &mut Classifier, fold: bool) {
         let new = self.of_stack.len()..profile.stacks.len();
         if new.is_empty() {
             return;
@@ -76,16 +78,13 @@ impl CallNodes {
             for (frame, category) in
                 frames.clone().zip(classifier.along(profile, stack.parent, frames))
             {
-                let function = &profile[frame.function];
-                let key = if fold_unnamed && function.unnamed {
-                    NodeKey::Unnamed(function.library.map(|library| library.0))
-                } else {
-                    NodeKey::Function(frame.function.0)
-                };
-                if !matches!(key, NodeKey::Unnamed(_)) || nodes[node as usize].key != key {
+                let caller = nodes[node as usize].key;
+                let folded = if fold { folded_key(profile, frame.function, caller) } else { None };
+                let key = folded.unwrap_or(NodeKey::Function(frame.function.0));
+                if folded != Some(caller) {
                     let child = CallNode {
                         category,
-                        inlined: frame.inline_depth > 0,
+                        inlined: frame.inline_depth > 0 && folded.is_none(),
                         ..CallNode::new(key)
                     };
                     node =

@@ -150,6 +150,21 @@ fn the_first_view_hides_idle_and_folds_unnamed_runs_but_the_report_does_neither(
 }
 
 #[test]
+fn rusts_start_up_frames_fold_into_one_row_but_the_same_functions_lower_down_do_not() {
+    let profile = drawn(&["<std::sys::thread::unix::Thread>::new::thread_start
+                           std::panicking::catch_unwind+__rust_try
+                           app::run
+                           std::panicking::catch_unwind"]);
+    let names = |unfolded| {
+        let tree: Tree =
+            ask(&profile, all_open(Filter::default(), Shape { unfolded, ..Shape::default() }));
+        tree.rows.into_iter().map(|row| row.label.name).collect::<Vec<_>>()
+    };
+    assert_eq!(names(false), ["[Rust start-up]", "app::run", "std::panicking::catch_unwind"]);
+    assert_eq!(names(true).len(), 5);
+}
+
+#[test]
 fn the_heaviest_stack_colours_a_merged_box_and_the_details_show_them_all() {
     let profile = drawn(&["run=Cold  run=Hot  run=Hot"]);
     let label = |id| profile.categories.label(flamewatch_profile::CategoryId(id));

@@ -1,6 +1,6 @@
 //! The call tree panel.
 
-use flamewatch_protocol::{NodeKey, NodePath, Query, Toggle, Tree, TreeRow, TreeWindow};
+use flamewatch_protocol::{NodePath, Query, Toggle, Tree, TreeRow, TreeWindow};
 use leptos::ev;
 use leptos::prelude::*;
 
@@ -136,9 +136,8 @@ pub fn CallTree() -> impl IntoView {
             event.prevent_default();
         }
     };
-    let has_unnamed = Memo::new(move |_| {
-        tree.get()
-            .is_some_and(|t| t.rows.iter().any(|r| matches!(r.label.key, NodeKey::Unnamed(_))))
+    let has_folded = Memo::new(move |_| {
+        tree.get().is_some_and(|t| t.rows.iter().any(|r| r.label.key.is_folded()))
     });
     let heading = move |name: &str| match explorer.metric.read().unit.as_str() {
         "nanoseconds" | "bytes" | "" => name.to_owned(),
@@ -153,7 +152,7 @@ pub fn CallTree() -> impl IntoView {
                     (false, _) => "Callers, and below each what it calls",
                 }}</span>
                 <span class="spacer"></span>
-                <Omissions has_unnamed />
+                <Omissions has_folded />
             </div>
             <div class="table call-tree" role="treegrid" aria-label="Call tree" tabindex="0" on:keydown=on_key
                 aria-rowcount=move || scroll.row_count.get() + 1

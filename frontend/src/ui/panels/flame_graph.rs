@@ -1,6 +1,6 @@
 //! The flame graph panel.
 
-use flamewatch_protocol::{Flame, FlameWindow, NodeKey, Query};
+use flamewatch_protocol::{Flame, FlameWindow, Query};
 use leptos::prelude::*;
 use leptos::{ev, html};
 
@@ -108,15 +108,14 @@ pub fn FlameGraph() -> impl IntoView {
             view! { <div class="flame-hover" style:left=px(rect.x) style:top=px(rect.y) style:width=px(rect.width)></div> },
         )
     };
-    let has_unnamed = Memo::new(move |_| {
-        flame.get().is_some_and(|f| f.labels.iter().any(|l| matches!(l.key, NodeKey::Unnamed(_))))
-    });
+    let has_folded =
+        Memo::new(move |_| flame.get().is_some_and(|f| f.labels.iter().any(|l| l.key.is_folded())));
     view! {
         <section class="panel" data-painted=move || (!flame.is_busy()).then_some("flame-graph") aria-busy=move || flame.is_busy().to_string()>
             <div class="panel-bar">
                 <ZoomCrumbs flame />
                 <span class="spacer"></span>
-                <Omissions has_unnamed />
+                <Omissions has_folded />
                 <select aria-label="Order" on:change:target=move |event| view.write().heaviest_first = event.target().selected_index() == 1>
                     <option>"Order by name"</option>
                     <option prop:selected=move || view.read().heaviest_first>"Heaviest first"</option>

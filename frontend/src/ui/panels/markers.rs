@@ -10,7 +10,7 @@ use crate::ui::browser;
 use crate::ui::explorer::Explorer;
 use crate::ui::link::Feed;
 use crate::ui::widgets::{Empty, Icon, VirtualRows, VirtualScroll};
-use crate::{arguments, axis, format};
+use crate::{arguments, axis, color, format};
 
 fn columns(by_name: bool) -> &'static [(&'static str, MarkerColumn)] {
     use MarkerColumn::*;
@@ -120,7 +120,7 @@ pub fn MarkerTable() -> impl IntoView {
                     (false, count) => format::counted(count, "events"),
                 }}</span>
                 <span class="spacer"></span>
-                <Omissions has_unnamed=false />
+                <Omissions has_folded=false />
             </div>
             <div class="table markers" class:by-name=by_name role="grid" aria-label="Slices and markers" tabindex="0"
                 aria-rowcount=move || scroll.row_count.get() + 1
@@ -175,7 +175,7 @@ fn cell(explorer: Explorer, row: &MarkerRow, column: MarkerColumn) -> AnyView {
         (MarkerColumn::Name, _) => {
             return view! {
                 <span class="name" role="gridcell">
-                    <span class="swatch" style:background=palette.css(event.category)></span>
+                    <span class="swatch" style:background=color::css(palette.of_event(event.category, &event.name))></span>
                     <span class="clip" title=event.name.clone()>{event.name.clone()}</span>
                 </span>
             }

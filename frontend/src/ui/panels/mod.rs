@@ -139,7 +139,7 @@ fn StackOptions() -> impl IntoView {
 
 /// What the stacks on screen leave out, each with a way to bring it back.
 #[component]
-fn Omissions(#[prop(into)] has_unnamed: Signal<bool>) -> impl IntoView {
+fn Omissions(#[prop(into)] has_folded: Signal<bool>) -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let (view, filter, shape) = (explorer.view, explorer.filter, explorer.shape);
     let idle = Memo::new(move |_| {
@@ -169,10 +169,10 @@ fn Omissions(#[prop(into)] has_unnamed: Signal<bool>) -> impl IntoView {
                 on:click=move |_| view.write().filter.show_idle ^= true
             >{idle}</button>
         </Show>
-        <Show when=move || has_unnamed.get() || shape.get().unfold_unnamed>
-            <button class="chip" class:on=move || shape.get().unfold_unnamed title="Frames with no symbol: one box for each library, or each by its address"
-                on:click=move |_| view.write().reshape(|shape| shape.unfold_unnamed ^= true)
-            >{move || if shape.get().unfold_unnamed { "Unnamed frames shown" } else { "Unnamed frames folded" }}</button>
+        <Show when=move || has_folded.get() || shape.get().unfolded>
+            <button class="chip" class:on=move || shape.get().unfolded title="A run of frames with no symbol, or of Rust's start-up code, is one box. Click to switch."
+                on:click=move |_| view.write().reshape(|shape| shape.unfolded ^= true)
+            >{move || if shape.get().unfolded { "Every frame shown" } else { "Some frames folded" }}</button>
         </Show>
     }
 }

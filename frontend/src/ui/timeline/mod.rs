@@ -121,6 +121,18 @@ impl TimelineState {
         self.viewport.set(Some(range).filter(|range| *range != self.limits.get_untracked()));
     }
 
+    /// In a long list of threads, the first screenful is rarely where the work is.
+    fn scroll_to_busiest(self) -> Option<()> {
+        let (summary, scroller) = self.explorer.summary.get().zip(self.scroller.get())?;
+        let top = self.layout.read().track_of(tracks::busiest_thread(&summary)?)?.top;
+        request_animation_frame(move || {
+            if top + 2.0 * RULER > scroller.client_height().into() {
+                scroller.set_scroll_top((top - RULER) as i32);
+            }
+        });
+        Some(())
+    }
+
     /// Unfolds the event's track, scrolls to its row, and zooms if it could not be made out.
     fn reveal(self, Reveal { event, time, zoom }: Reveal) -> Option<()> {
         let summary = self.explorer.summary.get()?;
@@ -187,6 +199,7 @@ pub fn Timeline() -> impl IntoView {
         paint::paint(&Canvas::prepare(&canvas.get()?, (axis.width, size.get().1))?, &scene);
         Some(())
     });
+    Effect::new(move || _ = untrack(|| state.scroll_to_busiest()));
     let drag = gestures::Drag::new(state);
     // A growing recording changes the range with each snapshot, which is no wait on the user's part.
     let is_busy =

@@ -261,13 +261,8 @@ impl Painter<'_> {
         solid
     }
 
-    /// With no category to go by, the name gives the hue.
     fn color_of(&self, run: &Run) -> color::Rgb {
-        let palette = self.scene.palette;
-        match palette.is_other(run.category) {
-            true => color::hue_of(&self.scene.tracks.names[run.name as usize], palette.dark),
-            false => palette.rgb(run.category),
-        }
+        self.scene.palette.of_event(run.category, &self.scene.tracks.names[run.name as usize])
     }
 
     fn pauses(&self) {
