@@ -93,6 +93,16 @@ pub fn seconds(nanoseconds: i64, step: i64) -> String {
     format!("{sign}{}{point}{} s", number(whole as f64), groups.join("\u{2009}"))
 }
 
+/// A label on the ruler. A view that ends within the first second is labelled in a smaller unit.
+pub fn tick(nanoseconds: i64, step: i64, last: i64) -> String {
+    let (factor, unit) = match last.unsigned_abs().max(nanoseconds.unsigned_abs()) {
+        ..1_000_000 => (1_000_000, " µs"),
+        1_000_000..1_000_000_000 => (1_000, " ms"),
+        _ => (1, " s"),
+    };
+    seconds(nanoseconds * factor, step.saturating_mul(factor)).replace(" s", unit)
+}
+
 /// `01:05`, or `1:01:05` past an hour.
 pub fn clock(seconds: u64) -> String {
     let minutes = format!("{:02}:{:02}", seconds / 60 % 60, seconds % 60);
@@ -140,6 +150,7 @@ mod tests {
     #[test]
     fn axis_times_stay_exact_hours_in() {
         assert_eq!(seconds(7_200_000_000_005, 5), "7,200.000\u{2009}000\u{2009}005 s");
+        assert_eq!(tick(1_500_000, 500_000, 9_000_000), "1.5 ms");
         assert_eq!(seconds(1_500_000_000, 500_000_000), "1.5 s");
         assert_eq!(seconds(20_000_000_000, 10_000_000_000), "20 s");
     }

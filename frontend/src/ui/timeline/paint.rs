@@ -89,9 +89,14 @@ impl Painter<'_> {
     /// Spaced so that the longest label fits.
     fn ticks(&self) -> (i64, impl Iterator<Item = i64>) {
         let (axis, origin) = (self.scene.axis, self.scene.summary.origin);
-        let longest =
-            format::seconds(axis.range.end.saturating_sub(origin), axis.ticks(origin, 72.0).0);
+        let longest = self.tick_label(axis.range.end, axis.ticks(origin, 72.0).0);
         axis.ticks(origin, (self.canvas.text_width(&longest) + 24.0).max(72.0))
+    }
+
+    fn tick_label(&self, time: i64, step: i64) -> String {
+        let [time, last] = [time, self.scene.axis.range.end]
+            .map(|time| time.saturating_sub(self.scene.summary.origin));
+        format::tick(time, step, last)
     }
 
     fn ruler(&self) {
@@ -102,10 +107,7 @@ impl Painter<'_> {
         canvas.fill(Rect { y: RULER - 1.0, height: 1.0, ..whole }, &line);
         let (step, ticks) = self.ticks();
         for tick in ticks {
-            let (x, label) = (
-                scene.axis.x(tick),
-                format::seconds(tick.saturating_sub(scene.summary.origin), step),
-            );
+            let (x, label) = (scene.axis.x(tick), self.tick_label(tick, step));
             canvas.fill(Rect { x, y: 4.0, width: 1.0, height: RULER - 4.0 }, &line);
             if x + 4.0 + canvas.text_width(&label) < canvas.width {
                 canvas.text(&label, x + 4.0, RULER / 2.0, &text);
