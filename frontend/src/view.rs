@@ -25,6 +25,8 @@ pub struct View {
     pub heaviest_first: bool,
     /// `None` leaves the choice to the profile's contents.
     pub color_by_library: Option<bool>,
+    /// The function whose source and assembly are open.
+    pub source: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -89,6 +89,7 @@ impl Engine {
             Query::Node { shape, path, .. } => {
                 calls.details(scope, classifier, *shape, path).into()
             }
+            Query::Code { function, .. } => calls.code(scope, classifier, *function).into(),
             Query::Tracks { window, .. } => timeline.tracks(scope, classifier, window).into(),
             Query::Event { event, .. } => {
                 timeline::event_details(profile, classifier, *event).into()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EventRef, NodeKey, NodePath};
+use crate::{CodeWeights, EventRef, NodeKey, NodePath};
 
 macro_rules! answers {
     ($($name:ident),* $(,)?) => {
@@ -32,7 +32,7 @@ macro_rules! answers {
     };
 }
 
-answers!(Summary, Totals, Flame, Tree, NodeDetails, Tracks, EventDetails, Markers);
+answers!(Summary, CodeWeights, Totals, Flame, Tree, NodeDetails, Tracks, EventDetails, Markers);
 
 /// What a profile holds, whatever is selected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

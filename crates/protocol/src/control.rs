@@ -187,3 +187,38 @@ pub struct LoggedIn {
 pub struct Refusal {
     pub error: String,
 }
+
+/// An item of `GET /api/profiles/ID/libraries`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LibraryStatus {
+    pub name: String,
+    pub path: String,
+    pub build_id: String,
+    pub status: SymbolStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SymbolStatus {
+    Lines,
+    Names,
+    /// The binary is here, but names none of the frames.
+    Stripped,
+    NotFound,
+    Mismatch,
+    /// A file of that name is here, but the profile has no build id to check it by.
+    Unverified,
+}
+
+impl SymbolStatus {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Lines => "Names and lines",
+            Self::Names => "Names, no lines",
+            Self::Stripped => "No symbols",
+            Self::NotFound => "Not found",
+            Self::Mismatch => "Build id mismatch",
+            Self::Unverified => "No build id",
+        }
+    }
+}

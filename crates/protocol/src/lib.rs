@@ -4,10 +4,12 @@
 //! postcard in the socket's binary frames, between a page and the binary that it came from.
 
 mod answer;
+mod code;
 pub mod control;
 mod query;
 
 pub use answer::*;
+pub use code::*;
 pub use query::*;
 
 use serde::de::DeserializeOwned;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub enum Query {
     Summary { merge_kernel: bool },
     Totals { filter: Filter },
+    Code { filter: Filter, function: u32 },
     Flame { filter: Filter, shape: Shape, window: FlameWindow },
     Tree { filter: Filter, shape: Shape, window: TreeWindow },
     Node { filter: Filter, shape: Shape, path: NodePath },
@@ -171,6 +172,7 @@ impl Query {
         match self {
             Self::Summary { .. } => None,
             Self::Totals { filter }
+            | Self::Code { filter, .. }
             | Self::Flame { filter, .. }
             | Self::Tree { filter, .. }
             | Self::Node { filter, .. }

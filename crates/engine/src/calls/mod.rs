@@ -3,6 +3,7 @@
 //! Two caches are independent. The filter gives a weight for each stack, and the shape gives a node
 //! for each stack. So dragging a range never rebuilds the nodes, and reshaping never reads a sample.
 
+mod code;
 mod flame;
 mod folding;
 mod labels;

@@ -1,4 +1,5 @@
 mod calls;
+mod code;
 mod drawn;
 mod selection;
 mod timeline;

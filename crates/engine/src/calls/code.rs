@@ -1,0 +1,132 @@
+//! One function's weight by line and by address.
+
+use std::collections::BTreeMap;
+
+use flamewatch_profile::{Classifier, Frame, FrameId, FunctionId, Profile, StackId};
+use flamewatch_protocol::{CodeWeights, Cost, NodeKey};
+
+use super::{Cache, labels};
+use crate::scope::Scope;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Spot {
+    Function,
+    Line(u32),
+    Address(u64),
+}
+
+#[derive(Default)]
+struct Sums {
+    total: i64,
+    own: i64,
+    /// How often the walk's present path holds this spot.
+    entered: u32,
+}
+
+enum Step {
+    Enter(usize),
+    Leave(usize),
+}
+
+impl Cache {
+    pub fn code(&mut self, scope: &Scope, classifier: &Classifier, function: u32) -> CodeWeights {
+        let profile = scope.profile;
+        if function as usize >= profile.functions.len() {
+            return CodeWeights::default();
+        }
+        let mut own = self.weights(scope).to_vec();
+        own.resize(profile.stacks.len(), 0);
+        for (stack, weight) in own.iter_mut().enumerate() {
+            let category = scope.category(classifier.of_stack(StackId::new(stack)));
+            if scope.hides(category) || scope.hides_as_idle(category) {
+                *weight = 0;
+            }
+        }
+        let mut code = CodeWeights {
+            label: Some(labels::label(profile, NodeKey::Function(function))),
+            all: scope.value(own.iter().fold(0, |sum, &weight| sum.saturating_add(weight))),
+            ..CodeWeights::default()
+        };
+        for (spot, sums) in weigh(profile, FunctionId(function), &own) {
+            let cost = Cost { total: scope.value(sums.total), own: scope.value(sums.own) };
+            match spot {
+                Spot::Function => code.function = cost,
+                Spot::Line(line) => code.lines.push((line, cost)),
+                Spot::Address(address) => code.addresses.push((address, cost)),
+            }
+        }
+        code
+    }
+}
+
+/// A spot's total is that of the outermost stacks that hold it, so recursion counts once.
+fn weigh(profile: &Profile, function: FunctionId, own: &[i64]) -> BTreeMap<Spot, Sums> {
+    let (total, running) = sum_upwards(profile, function, own);
+    let frames = |stack: usize| {
+        let chain = profile.inline_chain(profile.stacks[stack].frame).map(|frame| &profile[frame]);
+        chain.enumerate().filter(|(_, frame)| frame.function == function)
+    };
+    // Only the stacks that end in the function are walked. `nearest` links them into a tree.
+    let (mut nearest, mut links) = (vec![0; own.len()], Vec::new());
+    for (id, stack) in profile.stacks.iter().enumerate().skip(1) {
+        nearest[id] = nearest[stack.parent.index()];
+        if total[id] != 0 && frames(id).next().is_some() {
+            links.push((std::mem::replace(&mut nearest[id], id), id));
+        }
+    }
+    links.sort_unstable();
+    let children = |parent: usize| {
+        let from_first = links[links.partition_point(|link| link.0 < parent)..].iter();
+        from_first.take_while(move |link| link.0 == parent).map(|link| Step::Enter(link.1))
+    };
+    let mut found: BTreeMap<Spot, Sums> = BTreeMap::new();
+    let mut steps: Vec<Step> = children(0).collect();
+    while let Some(step) = steps.pop() {
+        let (Step::Enter(stack) | Step::Leave(stack)) = step;
+        for (nth, (depth, frame)) in frames(stack).enumerate() {
+            for spot in spots(frame) {
+                let sums = found.entry(spot).or_default();
+                if matches!(step, Step::Leave(_)) {
+                    sums.entered -= 1;
+                    continue;
+                }
+                if sums.entered == 0 {
+                    sums.total = sums.total.saturating_add(total[stack]);
+                }
+                sums.entered += 1;
+                sums.own = sums.own.saturating_add(match spot {
+                    Spot::Address(_) if nth == 0 => running[stack],
+                    Spot::Function | Spot::Line(_) if depth == 0 => own[stack],
+                    _ => 0,
+                });
+            }
+        }
+        if matches!(step, Step::Enter(_)) {
+            steps.push(Step::Leave(stack));
+            steps.extend(children(stack));
+        }
+    }
+    found
+}
+
+fn spots(frame: &Frame) -> impl Iterator<Item = Spot> {
+    [Spot::Function, Spot::Line(frame.line)].into_iter().chain(frame.address.map(Spot::Address))
+}
+
+/// For each stack, the weight with all its callees, and with only those that are inlined into it.
+/// The second stops at `function`, which may be inlined into itself and must count once.
+fn sum_upwards(profile: &Profile, function: FunctionId, own: &[i64]) -> (Vec<i64>, Vec<i64>) {
+    let is_inlined = |frame: FrameId| {
+        let mut chain = profile.inline_chain(frame).map(|frame| &profile[frame]);
+        chain.all(|frame| frame.inline_depth > 0 && frame.function != function)
+    };
+    let (mut total, mut running) = (own.to_vec(), own.to_vec());
+    for id in (1..own.len()).rev() {
+        let (frame, parent) = (profile.stacks[id].frame, profile.stacks[id].parent.index());
+        total[parent] = total[parent].saturating_add(total[id]);
+        if running[id] != 0 && is_inlined(frame) {
+            running[parent] = running[parent].saturating_add(running[id]);
+        }
+    }
+    (total, running)
+}
