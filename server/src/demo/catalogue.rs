@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hint::black_box;
 
-use super::{Clock, Dice};
+use super::{Clock, Dice, Tick};
 
 const WORDS: [&str; 8] = ["red", "oak", "table", "lamp", "wool", "large", "garden", "chair"];
 
@@ -16,27 +16,35 @@ struct Product {
 pub fn rebuild_search_index(clock: Clock) {
     let (mut dice, mut products) = (Dice(1), Vec::new());
     while clock.is_running() {
-        match clock.seconds() % 5.0 {
-            ..2.0 => clock.tick(0.7, || {
+        let phase = clock.seconds() % 5.0;
+        let tick = Tick::busy_for(if phase < 3.5 { 0.7 } else { 0.0 });
+        while tick.wants_more() {
+            if phase < 2.5 {
                 products = load_products(&mut dice);
                 black_box(index_words(&products));
-            }),
-            ..3.5 => clock.tick(0.6, || rank_products(&mut products)),
-            _ => clock.tick(0.0, || ()),
+            } else {
+                rank_products(&mut products);
+            }
         }
     }
 }
 
 #[inline(never)]
 fn load_products(dice: &mut Dice) -> Vec<Product> {
-    (0..1500).map(|_| Product { title: compose_title(dice), cents: dice.roll() % 9999 }).collect()
+    let mut products = Vec::new();
+    for _ in 0..1500 {
+        products.push(Product { title: compose_title(dice), cents: dice.roll() % 9999 });
+    }
+    products
 }
 
 #[inline(never)]
 fn compose_title(dice: &mut Dice) -> String {
-    let words: Vec<String> =
-        (0..5).map(|_| WORDS[dice.roll() as usize % WORDS.len()].into()).collect();
-    words.join(" ")
+    let mut title = String::new();
+    for _ in 0..5 {
+        title = [&title, WORDS[dice.roll() as usize % WORDS.len()], " "].concat();
+    }
+    title
 }
 
 #[inline(never)]
@@ -52,7 +60,11 @@ fn index_words(products: &[Product]) -> HashMap<String, Vec<usize>> {
 
 #[inline(never)]
 fn split_title(title: &str) -> Vec<String> {
-    title.split(' ').map(str::to_uppercase).collect()
+    let mut words = Vec::new();
+    for word in title.split(' ') {
+        words.push(word.to_owned());
+    }
+    words
 }
 
 #[inline(never)]

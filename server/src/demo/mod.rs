@@ -73,15 +73,27 @@ impl Clock {
     fn wave(self, period: f64) -> f64 {
         0.5 - 0.5 * (TAU * self.seconds() / period).cos()
     }
+}
 
-    /// Spends one tick: the share `busy` of it on `work`, and the rest asleep.
-    #[inline(always)]
-    fn tick(self, busy: f64, mut work: impl FnMut()) {
-        let start = Instant::now();
-        while start.elapsed() < TICK.mul_f64(busy) {
-            work();
+/// A short stretch of time: first work, then sleep. Not a closure, which would add nameless frames.
+struct Tick {
+    start: Instant,
+    work: Duration,
+}
+
+impl Tick {
+    fn busy_for(share: f64) -> Self {
+        Self { start: Instant::now(), work: TICK.mul_f64(share) }
+    }
+
+    /// Sleeps out the tick before it says no.
+    #[inline(never)]
+    fn wants_more(&self) -> bool {
+        let elapsed = self.start.elapsed();
+        if elapsed >= self.work {
+            thread::sleep(TICK.saturating_sub(elapsed));
         }
-        thread::sleep(TICK.saturating_sub(start.elapsed()));
+        elapsed < self.work
     }
 }
 
@@ -89,7 +101,6 @@ impl Clock {
 struct Dice(u64);
 
 impl Dice {
-    #[inline(always)]
     fn roll(&mut self) -> u64 {
         self.0 ^= self.0 << 13;
         self.0 ^= self.0 >> 7;

@@ -5,7 +5,10 @@ use std::hint::black_box;
 use std::io::{self, Read, Seek, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Clock, Dice, say};
+use super::{Clock, Dice, Tick, say};
+
+/// Turns at the lock between two looks at the clock.
+const BATCH: u32 = 100;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -21,12 +24,15 @@ fn rush(clock: Clock) -> f64 {
 pub fn take_orders(clock: Clock, ledger: &Mutex<Ledger>) {
     let mut dice = Dice(2);
     while clock.is_running() {
-        clock.tick(rush(clock), || {
-            let price = price_basket(&mut dice, 60);
-            let mut ledger = wait_for_ledger(ledger);
-            ledger.orders += 1;
-            ledger.balance ^= price ^ charge_card(&mut dice);
-        });
+        let tick = Tick::busy_for(rush(clock));
+        while tick.wants_more() {
+            for _ in 0..BATCH {
+                let price = price_basket(&mut dice);
+                let mut ledger = wait_for_ledger(ledger);
+                ledger.orders += 1;
+                ledger.balance ^= price ^ charge_card(&mut dice);
+            }
+        }
     }
 }
 
@@ -34,7 +40,13 @@ pub fn take_orders(clock: Clock, ledger: &Mutex<Ledger>) {
 pub fn audit_accounts(clock: Clock, ledger: &Mutex<Ledger>) {
     let mut dice = Dice(3);
     while clock.is_running() {
-        clock.tick(rush(clock), || wait_for_ledger(ledger).balance ^= price_basket(&mut dice, 200));
+        let tick = Tick::busy_for(rush(clock));
+        while tick.wants_more() {
+            for _ in 0..BATCH {
+                let mut ledger = wait_for_ledger(ledger);
+                ledger.balance ^= price_basket(&mut dice);
+            }
+        }
     }
 }
 
@@ -44,23 +56,31 @@ fn wait_for_ledger(ledger: &Mutex<Ledger>) -> MutexGuard<'_, Ledger> {
 }
 
 #[inline(never)]
-fn price_basket(dice: &mut Dice, items: u32) -> u64 {
-    (0..items).map(|_| dice.roll() % 5000).sum()
+fn price_basket(dice: &mut Dice) -> u64 {
+    let mut cents = 0;
+    for _ in 0..8 {
+        cents += dice.roll() % 5000;
+    }
+    cents
 }
 
 #[inline(never)]
 fn charge_card(dice: &mut Dice) -> u64 {
-    (0..200).fold(0, |signature: u64, _| signature.rotate_left(5) ^ dice.roll())
+    let mut signature = 0;
+    for _ in 0..16 {
+        signature ^= dice.roll();
+    }
+    signature
 }
 
 #[inline(never)]
 pub fn keep_journal(clock: Clock) {
     while clock.is_running() {
-        let mut result = Ok(());
-        let is_due = clock.seconds() % 3.0 < 0.8;
-        clock.tick(if is_due { 0.6 } else { 0.0 }, || result = write_and_verify());
-        if let Err(error) = result {
-            return say(&format!("The journal cannot be kept: {error}"));
+        let tick = Tick::busy_for(if clock.seconds() % 3.0 < 1.0 { 0.7 } else { 0.0 });
+        while tick.wants_more() {
+            if let Err(error) = write_and_verify() {
+                return say(&format!("The journal cannot be kept: {error}"));
+            }
         }
     }
 }
@@ -76,7 +96,10 @@ fn write_and_verify() -> io::Result<()> {
 
 #[inline(never)]
 fn append_entries(file: &mut File) -> io::Result<()> {
-    (0..400).try_for_each(|entry| file.write_all(&[entry as u8; 512]))
+    for entry in 0..400 {
+        file.write_all(&[entry as u8; 512])?;
+    }
+    Ok(())
 }
 
 #[inline(never)]

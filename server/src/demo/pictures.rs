@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use super::Clock;
+use super::{Clock, Tick};
 
 const SIDE: usize = 48;
 type Picture = [f32; SIDE * SIDE];
@@ -10,12 +10,13 @@ type Picture = [f32; SIDE * SIDE];
 #[inline(never)]
 pub fn render_thumbnails(clock: Clock) {
     while clock.is_running() {
-        clock.tick(0.3 + 0.6 * clock.wave(7.0), || {
+        let tick = Tick::busy_for(0.2 + 0.6 * clock.wave(7.0));
+        while tick.wants_more() {
             let mut picture = [0.0; SIDE * SIDE];
             draw_scene(&mut picture, clock.wave(11.0) as f32);
             apply_filters(&mut picture);
             black_box(compress(&picture));
-        });
+        }
     }
 }
 
@@ -39,13 +40,20 @@ fn trace_fractal(x: f32, y: f32) -> f32 {
 
 #[inline(never)]
 fn light_pixel(x: f32, y: f32) -> f32 {
-    (1..5).map(|lamp| (x * lamp as f32).sin() * (y * lamp as f32).cos()).sum::<f32>().abs()
+    let mut light = 0.0;
+    for lamp in [1.0, 2.0, 3.0, 4.0] {
+        light += (x * lamp).sin() * (y * lamp).cos();
+    }
+    light.abs()
 }
 
 #[inline(never)]
 fn apply_filters(picture: &mut Picture) {
-    (0..12).for_each(|_| blur(picture));
-    (0..3).for_each(|_| correct_gamma(picture));
+    for _ in 0..3 {
+        blur(picture);
+        blur(picture);
+        correct_gamma(picture);
+    }
     black_box(picture);
 }
 
@@ -59,12 +67,18 @@ fn blur(picture: &mut Picture) {
 
 #[inline(never)]
 fn correct_gamma(picture: &mut Picture) {
-    picture.iter_mut().for_each(|pixel| *pixel = pixel.powf(0.8));
+    for pixel in picture {
+        *pixel = pixel.powf(0.8);
+    }
 }
 
 #[inline(never)]
 fn compress(picture: &Picture) -> f32 {
-    picture.chunks(8).map(transform_block).sum()
+    let mut energy = 0.0;
+    for block in picture.chunks(8) {
+        energy += transform_block(block);
+    }
+    energy
 }
 
 #[inline(never)]
