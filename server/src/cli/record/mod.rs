@@ -19,6 +19,8 @@ use crate::terminal::note;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["pids", "command"])))]
+#[command(override_usage = "flamewatch record [OPTIONS] -- CMD…\n       \
+    flamewatch record [OPTIONS] --pid PID,PID…")]
 pub struct Record {
     /// Attach to these running processes
     #[arg(short, long = "pid", value_name = "PID,PID…", value_delimiter = ',')]
