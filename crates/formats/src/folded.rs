@@ -18,7 +18,7 @@ pub(crate) fn recognise(head: &str) -> bool {
 }
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
-    let differential = is_differential(text.head()?);
+    let differential = is_differential(&text.head()?);
     let mut builder = Builder::new("folded", false);
     let mut frames = Frames::default();
     let mut rows: Vec<(StackId, [Count; 2])> = Vec::new();

@@ -87,10 +87,10 @@ fn detect_text(text: &mut Text) -> Result<&'static ImportFormat> {
         (Some(b'['), Some(b'{' | b']') | None) => by_key(Signature::ARRAY),
         _ => {
             let head = text.head()?;
-            find(|signature| matches!(signature, Signature::Lines(test) if test(head)))
+            find(|signature| matches!(signature, Signature::Lines(test) if test(&head)))
         }
     };
-    let first_line = start.lines().next().unwrap_or_default().trim_ascii_end();
+    let first_line = start.split(['\n', '\r']).next().unwrap_or_default().trim_ascii_end();
     format.ok_or_else(|| ImportError::Unknown { start: first_line.chars().take(40).collect() })
 }
 

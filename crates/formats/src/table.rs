@@ -221,7 +221,7 @@ fn is_callgrind(head: &str) -> bool {
 }
 
 fn is_bpftrace(head: &str) -> bool {
-    let mut lines = head.lines().map(str::trim_ascii_end);
+    let mut lines = head.lines();
     lines.clone().any(|line| line.starts_with('@') && line.contains('['))
         && lines.any(|line| line.contains("]: "))
 }

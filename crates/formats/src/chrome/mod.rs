@@ -190,7 +190,7 @@ impl Reader<'_> {
 
     fn thread(&mut self, record: &Record) -> ThreadId {
         let (pid_text, tid_text) = (bare(record.pid), bare(record.tid));
-        let (pid, tid) = (pid_text.parse::<i64>().ok(), tid_text.parse::<i64>().ok());
+        let (pid, tid) = (number(pid_text), number(tid_text));
         let mut stand_in = |name: &str| {
             let next = i64::MIN + self.named.len() as i64;
             *self.named.entry_ref(name).or_insert(next)
@@ -210,4 +210,8 @@ impl Reader<'_> {
         }
         id
     }
+}
+
+fn number(id: &str) -> Option<i64> {
+    id.strip_suffix(".0").unwrap_or(id).parse().ok()
 }

@@ -51,11 +51,17 @@ impl NameTree {
         root: u32,
         names: &mut HashMap<StringId, u32>,
     ) {
-        let weights = profile.stack_weights(profile.meta.default_metric, threads, None);
+        // A map, since a table of all stacks for each of many threads would be mostly zeros.
+        let mut weights: HashMap<StackId, i64> = HashMap::new();
+        for &thread in threads {
+            profile.each_weight(profile.meta.default_metric, thread, None, |stack, weight| {
+                let sum = weights.entry(stack).or_default();
+                *sum = sum.saturating_add(weight);
+            });
+        }
         let mut nodes: HashMap<StackId, u32> = HashMap::from([(StackId::ROOT, root)]);
         let (mut unseen, mut chain): (Vec<StackId>, Vec<FrameId>) = Default::default();
-        for (leaf, &weight) in weights.iter().enumerate().filter(|&(_, &weight)| weight > 0) {
-            let mut stack = StackId::new(leaf);
+        for (mut stack, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
             while !nodes.contains_key(&stack) {
                 unseen.push(stack);
                 stack = profile[stack].parent;
@@ -95,9 +101,14 @@ impl NameTree {
 
     /// Gives each stack that has weight, as names joined by `;`, in order of name.
     pub fn fold(&self, mut line: impl FnMut(&str, i64) -> io::Result<()>) -> io::Result<()> {
-        if self.nodes.iter().all(|node| node.weight == 0) {
-            let message = "no stack has any weight, so the file would be empty. Choose another metric, range or format";
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        let refuse = |cause: &str| {
+            let message = format!("{cause}. Choose another metric, range or format");
+            Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+        };
+        match self.nodes.iter().try_fold(0i64, |total, node| total.checked_add(node.weight)) {
+            Some(0) => return refuse("no stack has any weight, so the file would be empty"),
+            None => return refuse("the weights add up to more than 2^63"),
+            Some(_) => {}
         }
         let node = |id: u32| self.nodes[id as usize];
         let name = |id: u32| self.names[node(id).name as usize].as_str();

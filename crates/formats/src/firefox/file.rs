@@ -66,8 +66,11 @@ pub(super) struct Lib {
     pub name: Option<String>,
     pub path: Option<String>,
     pub code_id: Option<String>,
+    #[serde(deserialize_with = "address")]
     pub start: u64,
+    #[serde(deserialize_with = "address")]
     pub end: u64,
+    #[serde(deserialize_with = "address")]
     pub offset: u64,
 }
 
@@ -116,6 +119,12 @@ impl File {
     pub fn has_threads(&self) -> bool {
         !self.threads.is_empty() || self.processes.iter().any(Self::has_threads)
     }
+}
+
+/// A file that has been through JavaScript may have its addresses as floats.
+fn address<'de, D: serde::Deserializer<'de>>(json: D) -> std::result::Result<u64, D::Error> {
+    let value = Value::deserialize(json)?;
+    Ok(value.as_u64().or(value.as_f64().map(|address| address as u64)).unwrap_or(0))
 }
 
 /// The oldest versions put some JSON inside strings.

@@ -4,6 +4,7 @@ use flamewatch_profile::{
     Builder, CategoryPair, Frame, FrameId, Function, FunctionKind, Library, LibraryId, PairId,
     StackId,
 };
+use hashbrown::HashMap;
 use serde_json::Value;
 
 use super::file::{Lib, StringArray, Tables};
@@ -88,7 +89,7 @@ impl StackSource<'_> {
         let table = &self.tables.frames;
         let (location, line) = (&table["location"], &table["line"]);
         let (category, subcategory) = (&table["category"], &table["subcategory"]);
-        let mut libraries = vec![None; self.libs.len()];
+        let mut libraries = Libraries::new(self.libs);
         let frames = (0..location.len()).map(|row| {
             let location = self.strings.get(location.index(row));
             if let Some(address) = names::hex_address(location) {
@@ -106,15 +107,17 @@ impl StackSource<'_> {
     fn address_frame(
         &self,
         builder: &mut Builder,
-        libraries: &mut [Option<LibraryId>],
+        libraries: &mut Libraries,
         address: u64,
     ) -> FrameId {
         let index = self.libs.partition_point(|lib| lib.start <= address).checked_sub(1);
         let (library, address) = match index.filter(|&index| address < self.libs[index].end) {
             Some(index) => {
                 let lib = &self.libs[index];
-                let library = *libraries[index].get_or_insert_with(|| lib.intern(builder));
-                (Some(library), (address - lib.start).wrapping_add(lib.offset))
+                (
+                    libraries.get(builder, Some(index)),
+                    (address - lib.start).wrapping_add(lib.offset),
+                )
             }
             None => (None, address),
         };
@@ -122,9 +125,8 @@ impl StackSource<'_> {
     }
 
     fn processed_frames(&self, builder: &mut Builder) -> Vec<FrameId> {
-        let libraries: Vec<LibraryId> = self.libs.iter().map(|lib| lib.intern(builder)).collect();
-        let library = |index: Option<usize>| libraries.get(index?).copied();
-        let functions = self.processed_functions(builder, library);
+        let mut libraries = Libraries::new(self.libs);
+        let functions = self.processed_functions(builder, &mut libraries);
         let table = &self.tables.frames;
         let [function, lib, address, line, depth, category, subcategory] =
             ["func", "lib", "address", "line", "inlineDepth", "category", "subcategory"]
@@ -134,7 +136,7 @@ impl StackSource<'_> {
                 warn_of_broken_links(builder, 1);
                 return native_frame(builder, UNKNOWN, None, None);
             };
-            let library = library(lib.index(row)).or(function.library);
+            let library = libraries.get(builder, lib.index(row)).or(function.library);
             let category = self.categories.get(category.index(row), subcategory.index(row));
             let frame = Frame {
                 line: line.line(row),
@@ -151,7 +153,7 @@ impl StackSource<'_> {
     fn processed_functions(
         &self,
         builder: &mut Builder,
-        library: impl Fn(Option<usize>) -> Option<LibraryId>,
+        libraries: &mut Libraries,
     ) -> Vec<Function> {
         const LIBRARY_RESOURCE: usize = 1;
         let (table, resources) = (&self.tables.functions, &self.tables.resources);
@@ -160,7 +162,7 @@ impl StackSource<'_> {
         let source_files = &self.shared.sources["filename"];
         let functions = (0..name.len()).map(|row| {
             let library = resource.index(row).and_then(|resource| {
-                library(resources["lib"].index(resource)).or_else(|| {
+                libraries.get(builder, resources["lib"].index(resource)).or_else(|| {
                     let path = self.strings.get(resources["name"].index(resource));
                     (resources["type"].index(resource) == Some(LIBRARY_RESOURCE))
                         .then(|| builder.library(Library::at(path)))
@@ -180,11 +182,24 @@ impl StackSource<'_> {
     }
 }
 
-impl Lib {
-    fn intern(&self, builder: &mut Builder) -> LibraryId {
-        let path = self.path.as_ref().filter(|path| !path.is_empty()).or(self.name.as_ref());
-        let build_id = self.code_id.as_deref().unwrap_or_default().to_ascii_lowercase();
-        builder.library(Library { build_id, ..Library::at(path.map_or("", String::as_str)) })
+/// Adds a library to the profile when it is first used: a file lists all that were loaded.
+struct Libraries<'a> {
+    libs: &'a [Lib],
+    ids: HashMap<usize, LibraryId>,
+}
+
+impl<'a> Libraries<'a> {
+    fn new(libs: &'a [Lib]) -> Self {
+        Self { libs, ids: HashMap::new() }
+    }
+
+    fn get(&mut self, builder: &mut Builder, index: Option<usize>) -> Option<LibraryId> {
+        let lib = self.libs.get(index?)?;
+        Some(*self.ids.entry(index?).or_insert_with(|| {
+            let path = lib.path.as_ref().filter(|path| !path.is_empty()).or(lib.name.as_ref());
+            let build_id = lib.code_id.as_deref().unwrap_or_default().to_ascii_lowercase();
+            builder.library(Library { build_id, ..Library::at(path.map_or("", String::as_str)) })
+        }))
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) fn recognise(head: &str) -> bool {
         Line::parse(line).is_some()
             || function_graph::Line::parse(line).is_some_and(|l| l.is_call())
     };
-    let mut lines = head.lines().map(str::trim_ascii_end).take(100);
+    let mut lines = head.lines().take(100);
     // Without tids, perf's `worker-1 [000] 1.5: cycles:` looks the same, but its frames follow.
     lines.clone().any(is_event) && !head.contains("\n\t")
         || lines.any(|l| l.starts_with("# tracer: "))

@@ -184,16 +184,23 @@ impl Json<'_, '_> {
     /// Not only the errors that say so: half a number, such as `1.`, is "invalid".
     #[cold]
     fn is_at_end(&self, error: &serde_json::Error) -> bool {
-        let rest = self.0.rest();
-        let lines_before = rest.split_inclusive('\n').take(error.line().saturating_sub(1));
-        error.is_eof() || lines_before.map(str::len).sum::<usize>() + error.column() >= rest.len()
+        error.is_eof() || self.read_before(error) >= self.0.rest().len()
+    }
+
+    /// serde_json counts lines and columns from the start of the value.
+    fn read_before(&self, error: &serde_json::Error) -> usize {
+        let lines = self.0.rest().split_inclusive('\n').take(error.line().saturating_sub(1));
+        lines.map(str::len).sum::<usize>() + error.column()
     }
 
     #[cold]
-    fn rejected(&self, error: &serde_json::Error) -> ImportError {
-        // serde_json counts lines from the start of the value.
+    fn rejected(&mut self, error: &serde_json::Error) -> ImportError {
+        self.0
+            .consume(self.0.rest().floor_char_boundary(self.read_before(error).saturating_sub(1)));
         let message = error.to_string();
-        self.damaged(message.rsplit_once(" at line ").map_or(&*message, |parts| parts.0).into())
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |parts| parts.0);
+        let found: String = self.0.rest().chars().take(12).collect();
+        self.damaged(format!("{cause}, at {:?}", found.trim_ascii_end()))
     }
 
     #[cold]

@@ -105,9 +105,14 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn line(&mut self) -> Result<Option<&str>> {
         let length = loop {
-            match memchr::memchr(b'\n', self.rest_bytes()) {
+            let rest = self.rest_bytes();
+            match memchr::memchr2(b'\n', b'\r', rest) {
+                Some(index) if rest[index] == b'\n' => break index + 1,
+                Some(index) if index + 1 < rest.len() => {
+                    break index + 1 + usize::from(rest[index + 1] == b'\n');
+                }
+                _ if self.extend()? => {}
                 Some(index) => break index + 1,
-                None if self.extend()? => {}
                 None if self.rest().is_empty() || self.cut_off.is_some_and(Cell::get) => {
                     return Ok(None);
                 }
@@ -129,13 +134,18 @@ impl<'a> Text<'a> {
     }
 
     /// The first whole lines: enough to tell formats apart, however the input was split in reads.
-    pub fn head(&mut self) -> Result<&str> {
-        let length = self.look_ahead(|text| {
-            let start = text.position;
-            while text.position - start < CHUNK && text.line()?.is_some() {}
-            Ok::<_, ImportError>(text.position - start)
-        })?;
-        Ok(&self.rest()[..length])
+    /// Each ends in a bare line feed. Consumes nothing.
+    pub fn head(&mut self) -> Result<String> {
+        self.look_ahead(|text| {
+            let mut head = String::new();
+            while let Some(line) = text.line()? {
+                head.extend([line, "\n"]);
+                if head.len() >= CHUNK {
+                    break;
+                }
+            }
+            Ok(head)
+        })
     }
 
     /// The next `bytes` or a little less, without consuming them.

@@ -59,23 +59,8 @@ impl CallChain {
         Some(entry)
     }
 
-    /// With `-F +srcline`, a line such as `  main.c:12 (inlined)` follows each frame.
-    pub fn add_source_line(&mut self, builder: &mut Builder, line: &str) -> bool {
-        let (Some(position), Some(entry)) = (line.strip_prefix("  "), self.entries.last_mut())
-        else {
-            return false;
-        };
-        let inlined = position.strip_suffix(" (inlined)");
-        entry.inlined |= inlined.is_some();
-        let position = inlined.unwrap_or(position);
-        let (file, line) = names::split_position(position);
-        if line > 0 {
-            let frame = builder.profile()[entry.frame];
-            let file = builder.string(file);
-            let function = builder.function(Function { file, ..builder.profile()[frame.function] });
-            entry.frame = builder.frame(Frame { function, line, ..frame });
-        }
-        file != position || position.ends_with(']')
+    pub fn last_mut(&mut self) -> Option<&mut Entry> {
+        self.entries.last_mut()
     }
 
     /// Leaves the chain empty.
@@ -89,6 +74,24 @@ impl CallChain {
             caller = Some(entry);
         }
         stack
+    }
+}
+
+impl Entry {
+    /// With `-F +srcline`, a line such as `  main.c:12 (inlined)` follows each frame.
+    pub fn add_source_line(&mut self, builder: &mut Builder, line: &str) -> bool {
+        let Some(position) = line.strip_prefix("  ") else { return false };
+        let inlined = position.strip_suffix(" (inlined)");
+        self.inlined |= inlined.is_some();
+        let position = inlined.unwrap_or(position);
+        let (file, line) = names::split_position(position);
+        if line > 0 {
+            let frame = builder.profile()[self.frame];
+            let file = builder.string(file);
+            let function = builder.function(Function { file, ..builder.profile()[frame.function] });
+            self.frame = builder.frame(Frame { function, line, ..frame });
+        }
+        file != position || position.ends_with(']')
     }
 }
 

@@ -78,6 +78,12 @@ impl<'a> Header<'a> {
 
     /// `comm pid/tid [cpu]`.
     pub fn task(text: &'a str) -> Self {
+        // `-F +misc` adds letters, such as `U` for user space.
+        let (before, word) = last_word(text.trim_ascii());
+        let is_misc =
+            (1..4).contains(&word.len()) && word.bytes().all(|b| b"KUHGgMESp".contains(&b));
+        let follows_ids = before.ends_with(|c: char| c == ']' || c.is_ascii_digit());
+        let text = if is_misc && follows_ids { before } else { text };
         let (before, word) = last_word(text.trim_ascii());
         let cpu = word.strip_prefix('[').and_then(|word| word.strip_suffix(']'));
         let text = if cpu.is_some_and(|cpu| cpu.parse::<i32>().is_ok()) { before } else { text };

@@ -18,7 +18,7 @@ use crate::tasks::{self, Tasks};
 const MAX_METRICS: usize = 128;
 
 pub(crate) fn recognise(head: &str) -> bool {
-    let lines = head.lines().map(str::trim_ascii_end);
+    let lines = head.lines();
     let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).take(1000);
     let is_frame = |line: &str| frames::split(line).is_some();
     let is_sample = |(line, next): (&str, &str)| match Header::parse(line) {
@@ -39,7 +39,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut builder = Builder::new("perf-script", false);
     let count = builder.sample_count_metric();
     let mut reader = Reader { builder, count, ..Reader::default() };
-    let mut repeats = Repeats::new(text.head()?);
+    let mut repeats = Repeats::new(text.start(4096)?);
     while let Some(line) = text.line()? {
         if line.is_empty() {
             if let Some((block, stack)) = reader.end_sample() {
@@ -94,6 +94,10 @@ impl Reader {
 
     /// Neither blank, nor a sample's first line, nor a frame that has been seen before.
     fn other_line(&mut self, line: &str) {
+        // With `-F ip,sym`, nothing comes before a sample's frames.
+        if self.sample.is_none() && !self.is_sure() && line.starts_with('\t') {
+            self.begin_sample(&Header::default(), Some(self.lines_read + 1));
+        }
         let in_sample = self.sample.is_some();
         if let Some(remark) = line.strip_prefix('#') {
             self.remark(remark);
@@ -102,8 +106,12 @@ impl Reader {
             self.chain.push(entry);
         } else if self.chain.is_empty() && !line.starts_with([' ', '\t']) && !self.is_sure() {
             self.begin_sample(&Header::task(line), Some(self.lines_read + 1));
-        } else if !self.chain.add_source_line(&mut self.builder, line) {
-            self.skip_line(self.lines_read + 1);
+        } else {
+            let leaf = self.sample.as_mut().and_then(|sample| sample.leaf.as_mut());
+            let frame = self.chain.last_mut().or(leaf);
+            if !frame.is_some_and(|frame| frame.add_source_line(&mut self.builder, line)) {
+                self.skip_line(self.lines_read + 1);
+            }
         }
     }
 

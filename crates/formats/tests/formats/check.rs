@@ -13,6 +13,7 @@ pub fn check(text: &str, expect: Expect) {
     let marked = format!("\u{feff}{text}");
     let variants = [
         ("CRLF", text.replace('\n', "\r\n").into_bytes()),
+        ("CR", text.replace('\n', "\r").into_bytes()),
         ("trailing spaces", text.replace('\n', "  \n").into_bytes()),
         ("UTF-16LE", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("UTF-16BE", marked.encode_utf16().flat_map(u16::to_be_bytes).collect()),

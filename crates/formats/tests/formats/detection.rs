@@ -27,7 +27,7 @@ fn nothing_and_nonsense() {
     "#]],
     );
     expect![[r#"
-        the file is damaged in the JSON at byte 17: expected `,` or `}`. Copy it or record it again
+        the file is damaged in the JSON at byte 28: expected `,` or `}`, at "\"ts\": 1}]}". Copy it or record it again
     "#]]
     .assert_eq(&outcome(&br#"{"traceEvents": [{"ph": "X" "ts": 1}]}"#[..]));
 }

@@ -147,6 +147,16 @@ fn stacks_with_no_weight_are_an_error() {
 }
 
 #[test]
+fn weights_past_63_bits_are_an_error() {
+    let file = r#"[{"ph": "X", "tid": 1, "ts": -4e15, "dur": 4e15, "name": "a"},
+{"ph": "X", "tid": 2, "ts": -4e15, "dur": 4e15, "name": "b"},
+{"ph": "X", "tid": 3, "ts": -4e15, "dur": 4e15, "name": "c"}]"#;
+    let (profile, svg) = (import(file.as_bytes()).unwrap(), ExportFormat::named("svg").unwrap());
+    let error = export(&profile, svg, &ExportOptions::default(), &mut Vec::new()).unwrap_err();
+    assert!(error.to_string().contains("more than 2^63"), "{error}");
+}
+
+#[test]
 fn formats_are_found_by_file_name() {
     let names = [
         "a.json",

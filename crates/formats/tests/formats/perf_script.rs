@@ -90,6 +90,33 @@ fn only_names_and_symbols() {
 }
 
 #[test]
+fn only_frames() {
+    check(
+        "\n\t            4010 work\n\t            4020 main\n\n\n\t            4020 main\n",
+        expect![[r#"
+            perf-script: samples (samples)
+            by samples, from None
+            thread -/- "" in ""
+              0 [1.0] main > work
+              0 [1.0] main
+        "#]],
+    );
+}
+
+#[test]
+fn privilege_letters_and_a_source_line_without_a_call_chain() {
+    check(
+        " app 5 U     1.000000: cycles:   4010 work (/opt/app)\n  work.c:3\n",
+        expect![[r#"
+        perf-script: samples (samples), cycles (samples)
+        by samples, from Some(1000000000)
+        thread -/5 "app" in ""
+          0 [1.0, 1.0] work {app, work.c:0, line 3}
+    "#]],
+    );
+}
+
+#[test]
 fn source_lines() {
     let lines = "app 5 1.000000: cycles:
 \t            1030 mix+0x1

@@ -160,7 +160,12 @@ fn write_samples(
         false => table.column("weight", samples.iter().map(weight))?,
     };
     if let (Some(cpu), MetricSource::Samples) = (profile.metric_named("cpu"), metric.source) {
-        let deltas = samples.iter().map(|sample| thread.samples.weights(cpu).get(sample.row));
+        // Rows that have no weight in the metric are not written, but their CPU time counts.
+        let (weights, mut next) = (thread.samples.weights(cpu), 0);
+        let deltas = samples.iter().map(|sample| {
+            let rows = std::mem::replace(&mut next, sample.row + 1)..=sample.row;
+            rows.map(|row| weights.get(row)).fold(0, i64::saturating_add)
+        });
         table = table.column("threadCPUDelta", deltas)?;
     }
     table.end()
