@@ -101,6 +101,15 @@ impl Builder {
         copier
     }
 
+    /// Gives a new builder all of `source`'s libraries and functions, under the same ids.
+    pub fn adopt_functions(&mut self, source: &Profile) {
+        source.libraries.iter().for_each(|library| _ = self.library(Library::clone(library)));
+        for &function in source.functions.iter() {
+            let [name, file] = [function.name, function.file].map(|id| self.string(&source[id]));
+            self.function(Function { name, file, ..function });
+        }
+    }
+
     /// The metric that takes `metric`'s weights, and the factor that they need.
     fn metric_like(&mut self, metric: &Metric) -> (MetricId, i64) {
         let mut id = self.metric(&metric.name, &metric.unit);

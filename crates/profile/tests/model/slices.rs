@@ -171,3 +171,15 @@ fn threads_are_listed_by_process_sort_index_name_and_tid_without_the_empty_ones(
     );
     assert_eq!(profile.bounds(), Some(1..5));
 }
+
+#[test]
+fn a_compacted_copy_can_keep_the_ids_of_functions() {
+    let profile = build(&[(0, Some(1), Lane::User), (5, Some(6), Lane::User)]);
+    let mut builder = Builder::default();
+    builder.adopt_functions(&profile);
+    builder.absorb(&profile, &Part { range: Some(5..9), ..Part::default() });
+    let copy = builder.snapshot();
+    let functions: Vec<_> = copy.frames.iter().map(|frame| frame.function).collect();
+    assert_eq!(functions, [FunctionId(1)]);
+    assert_eq!(&copy[copy[FunctionId(1)].name], "1");
+}

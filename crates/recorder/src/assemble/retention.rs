@@ -22,6 +22,8 @@ const SMALLEST_BUDGET: usize = 16 << 20;
 const TABLE_SLACK: usize = 1 << 20;
 /// Dropping threads renumbers the rest, which upsets a selection, so it is done rarely.
 const SPENT_THREADS_KEPT: usize = 1000;
+/// The dashboard's zoom and selection name functions by id, so ids last until there are this many.
+const FUNCTIONS_KEPT: usize = 50_000;
 
 pub(super) struct Retention {
     entries: Option<usize>,
@@ -105,6 +107,9 @@ impl Retention {
         }
         builder.meta().clone_from(&old.meta);
         builder.warnings().clone_from(&old.warnings);
+        if old.functions.len() <= FUNCTIONS_KEPT {
+            builder.adopt_functions(&old);
+        }
         let moved = builder.absorb(&old, &Part { threads: Some(threads), ..Part::default() });
         builder.supersede(&old);
         self.compacted_bytes = Usage::of(builder.profile()).tables;
