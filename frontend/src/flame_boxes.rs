@@ -1,6 +1,6 @@
 //! Finding boxes in a laid-out flame graph.
 
-use flamewatch_protocol::{Flame, NodeKey, NodePath};
+use flamewatch_protocol::{EventRef, Flame, NodeKey, NodePath};
 
 use crate::keys::Action;
 
@@ -19,11 +19,21 @@ pub fn path_of(flame: &Flame, index: usize) -> NodePath {
     path
 }
 
-pub fn find(flame: &Flame, path: &[NodeKey]) -> Option<usize> {
-    let root = (!flame.boxes.is_empty()).then_some(0)?;
-    path.iter().try_fold(root, |parent, &wanted| {
-        children(flame, parent).find(|&child| key(flame, child) == Some(wanted))
-    })
+/// A stack chart has a box for each time that a path was running. The root is never selected.
+pub fn with_path(flame: &Flame, path: &[NodeKey]) -> Vec<usize> {
+    // How much of the path each box has matched.
+    let mut matched: Vec<Option<usize>> = vec![Some(0)];
+    for index in 1..flame.boxes.len() {
+        let above = matched[flame.boxes[index].parent as usize];
+        let goes_on =
+            |&length: &usize| path.get(length).is_some_and(|&next| key(flame, index) == Some(next));
+        matched.push(above.filter(goes_on).map(|length| length + 1));
+    }
+    (1..flame.boxes.len()).filter(|&index| matched[index] == Some(path.len())).collect()
+}
+
+pub fn event(flame: &Flame, index: usize) -> Option<EventRef> {
+    flame.events.iter().find(|(place, _)| *place as usize == index).map(|&(_, event)| event)
 }
 
 /// Up is the caller, down the widest callee, and sideways the next box in the row.

@@ -1,10 +1,14 @@
 //! The one table of key bindings, behind both the handlers and the help dialog.
 
+use crate::transforms::Operation;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Anywhere,
     Timeline,
     Panel,
+    /// In a panel, with something selected. These make the context menu too.
+    Selection,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub enum Action {
     Last,
     ExpandAll,
     Copy,
+    Source,
+    Transform(Operation),
 }
 
 pub struct Binding {
@@ -52,16 +58,23 @@ pub const BINDINGS: &[Binding] = {
         bind(Anywhere, &[("/", Search)], "Search"),
         bind(
             Anywhere,
-            &[("1", ShowPanel(0)), ("2", ShowPanel(1)), ("3", ShowPanel(2))],
+            &[
+                ("1", ShowPanel(0)),
+                ("2", ShowPanel(1)),
+                ("3", ShowPanel(2)),
+                ("4", ShowPanel(3)),
+                ("5", ShowPanel(4)),
+                ("6", ShowPanel(5)),
+            ],
             "Switch panels",
         ),
         bind(Anywhere, &[("i", Invert)], "Invert the stacks"),
-        bind(Anywhere, &[("Escape", Clear)], "Clear the search, zoom or selection"),
+        bind(Anywhere, &[("Escape", Clear)], "Clear the search, source, zoom or selection"),
         bind(Anywhere, &[("Ctrl+o", Open)], "Open files"),
         bind(Anywhere, &[("?", Help)], "Show this help"),
         bind(Timeline, &[("w", ZoomIn), ("s", ZoomOut)], "Zoom in and out"),
         bind(Timeline, &[("a", Left), ("d", Right)], "Pan"),
-        bind(Timeline, &[("z", ZoomToSelection)], "Zoom to the selected range"),
+        bind(Timeline, &[("z", ZoomToSelection)], "Zoom to the selection, else to what is in view"),
         bind(
             Panel,
             &[("ArrowUp", Up), ("ArrowDown", Down), ("ArrowLeft", Left), ("ArrowRight", Right)],
@@ -74,7 +87,36 @@ pub const BINDINGS: &[Binding] = {
         ),
         bind(Panel, &[("z", ZoomToSelection)], "Zoom to the selected box or slice"),
         bind(Panel, &[("*", ExpandAll)], "Open all below the selected row"),
-        bind(Panel, &[("Ctrl+c", Copy)], "Copy the name"),
+        bind(Selection, &[("Enter", Source)], "Show source and assembly"),
+        bind(Selection, &[("Ctrl+c", Copy)], "Copy the name"),
+        bind(Selection, &[("f", Transform(Operation::FocusFunction))], "Focus on the function"),
+        bind(Selection, &[("F", Transform(Operation::FocusSubtree))], "Focus on this subtree"),
+        bind(Selection, &[("S", Transform(Operation::FocusSelf))], "Focus on its self time"),
+        bind(Selection, &[("g", Transform(Operation::FocusCategory))], "Focus on its category"),
+        bind(
+            Selection,
+            &[("m", Transform(Operation::MergeFunction))],
+            "Merge the function into its callers",
+        ),
+        bind(Selection, &[("M", Transform(Operation::MergeNode))], "Merge this node only"),
+        bind(Selection, &[("c", Transform(Operation::CollapseFunction))], "Collapse the function"),
+        bind(Selection, &[("C", Transform(Operation::CollapseLibrary))], "Collapse its library"),
+        bind(
+            Selection,
+            &[("r", Transform(Operation::CollapseRecursion))],
+            "Collapse its recursion",
+        ),
+        bind(
+            Selection,
+            &[("R", Transform(Operation::CollapseDirectRecursion))],
+            "Collapse direct recursion only",
+        ),
+        bind(Selection, &[("d", Transform(Operation::Drop))], "Drop samples that hold it"),
+        bind(
+            Selection,
+            &[("k", Transform(Operation::WithinSlices))],
+            "Keep samples inside these slices",
+        ),
     ]
 };
 

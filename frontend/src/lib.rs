@@ -8,10 +8,12 @@ pub mod axis;
 pub mod color;
 pub mod flame_boxes;
 pub mod format;
+pub mod heat_grid;
 pub mod keys;
 pub mod names;
 pub mod start_form;
 pub mod tracks;
+pub mod transforms;
 #[cfg(target_arch = "wasm32")]
 mod ui;
 pub mod view;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use flamewatch_protocol::control::ProfileId;
-use flamewatch_protocol::{Filter, NodePath, Shape};
+use flamewatch_protocol::{Filter, Grouping, NodePath, Shape, Transform};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,6 +23,11 @@ pub struct View {
     /// The flame graph's zoomed node.
     pub zoom: NodePath,
     pub heaviest_first: bool,
+    /// The flame graph grows upwards, instead of hanging from the top.
+    pub root_at_bottom: bool,
+    /// What the breadcrumb calls each of the filter's transforms.
+    pub steps: Vec<String>,
+    pub grouping: Grouping,
     /// `None` leaves the choice to the profile's contents.
     pub color_by_library: Option<bool>,
     /// The function whose source and assembly are open.
@@ -34,17 +39,30 @@ pub enum Panel {
     #[default]
     FlameGraph,
     CallTree,
+    Functions,
+    StackChart,
     Markers,
+    HeatMap,
 }
 
 impl Panel {
-    pub const ALL: [Self; 3] = [Self::FlameGraph, Self::CallTree, Self::Markers];
+    pub const ALL: [Self; 6] = [
+        Self::FlameGraph,
+        Self::CallTree,
+        Self::Functions,
+        Self::StackChart,
+        Self::Markers,
+        Self::HeatMap,
+    ];
 
     pub fn label(self) -> &'static str {
         match self {
             Self::FlameGraph => "Flame graph",
             Self::CallTree => "Call tree",
+            Self::Functions => "Functions",
+            Self::StackChart => "Stack chart",
             Self::Markers => "Markers",
+            Self::HeatMap => "Heat map",
         }
     }
 }
@@ -67,6 +85,18 @@ impl View {
     /// Paths mean something else in another shape, so the zoom goes.
     pub fn reshape(&mut self, change: impl FnOnce(&mut Shape)) {
         change(&mut self.shape);
+        self.zoom.clear();
+    }
+
+    pub fn push_transform(&mut self, transform: Transform, step: String) {
+        self.filter.transforms.push(transform);
+        self.steps.push(step);
+        self.zoom.clear();
+    }
+
+    pub fn keep_transforms(&mut self, count: usize) {
+        self.filter.transforms.truncate(count);
+        self.steps.truncate(count);
         self.zoom.clear();
     }
 
@@ -123,6 +153,7 @@ mod tests {
         view.filter.range = Some(1_700_000_000_000_000_001..1_700_000_000_000_000_002);
         view.filter.search = "a&b=\"c\"".into();
         view.shape.inverted = true;
+        view.push_transform(Transform::Drop(NodeKey::Function(2)), "Drop: f".into());
         view.zoom = vec![NodeKey::Thread(1), NodeKey::Unnamed(None)];
         assert_eq!(View::from_fields(view.to_fields()), Some(view));
         assert_eq!(View::from_fields([("profile".into(), "{".into())]), None);

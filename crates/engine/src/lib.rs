@@ -1,6 +1,7 @@
 //! Internal to flamewatch: analysis of a profile, finished or still growing.
 
 mod calls;
+mod recent;
 mod report;
 mod scope;
 mod search;
@@ -35,6 +36,7 @@ pub struct Engine {
 #[derive(Default)]
 struct Seen {
     revision: u64,
+    stacks: usize,
     threads: Vec<Arc<Thread>>,
 }
 
@@ -59,14 +61,19 @@ impl Engine {
         }
         self.classifier.update(profile);
         let seen = &self.seen.threads;
-        let is_same = seen.len() == profile.threads.len()
+        let is_same = self.seen.stacks == profile.stacks.len()
+            && seen.len() == profile.threads.len()
             && seen.iter().zip(&profile.threads).all(|(a, b)| Arc::ptr_eq(a, b));
         if !is_same {
             self.calls.forget_weights();
             self.timeline.forget_table();
             self.kernel_merged = None;
         }
-        self.seen = Seen { revision: profile.revision, threads: profile.threads.clone() };
+        self.seen = Seen {
+            revision: profile.revision,
+            stacks: profile.stacks.len(),
+            threads: profile.threads.clone(),
+        };
     }
 
     fn answer_as_is(&mut self, profile: &Profile, query: &Query) -> Result<Answer, String> {
@@ -74,12 +81,13 @@ impl Engine {
         let Some(filter) = query.filter() else {
             return Ok(summary::summary(profile, classifier, &mut timeline.sums).into());
         };
-        search.update(profile, &filter.search)?;
+        search.update(profile, &filter.search, filter.regex);
         let scope = &Scope::new(profile, filter, search);
         Ok(match query {
-            Query::Summary { .. } | Query::Totals { .. } => calls
-                .totals(scope, classifier, timeline.event_categories(profile, classifier))
-                .into(),
+            Query::Summary { .. } | Query::Totals { .. } => {
+                let unweighed = timeline.event_categories(profile, classifier);
+                calls.totals(scope, classifier, unweighed).into()
+            }
             Query::Flame { shape, window, .. } => {
                 calls.flame(scope, classifier, *shape, window).into()
             }
@@ -90,11 +98,37 @@ impl Engine {
                 calls.details(scope, classifier, *shape, path).into()
             }
             Query::Code { function, .. } => calls.code(scope, classifier, *function).into(),
-            Query::Tracks { window, .. } => timeline.tracks(scope, classifier, window).into(),
+            Query::Match { shape, index, .. } => {
+                calls.nth_match(scope, classifier, *shape, *index).into()
+            }
+            Query::Functions { window, .. } => calls.functions(scope, classifier, window).into(),
+            Query::StackChart { window, .. } => {
+                let nodes = calls.nodes(scope, classifier);
+                timeline::chart::stack_chart(scope, classifier, &nodes, window).into()
+            }
+            Query::HeatMap { columns, .. } => {
+                timeline::heat_map::heat_map(scope, &calls.found(scope, classifier), *columns)
+                    .into()
+            }
+            Query::Tracks { window, .. } => {
+                let highlighted = window
+                    .highlight
+                    .as_ref()
+                    .map(|highlight| calls.highlighted(scope, classifier, highlight));
+                timeline.tracks(scope, classifier, window, highlighted.as_deref()).into()
+            }
             Query::Event { event, .. } => {
                 timeline::event_details(profile, classifier, *event).into()
             }
             Query::Markers { window, .. } => timeline.markers(scope, classifier, window).into(),
         })
     }
+}
+
+/// The asked rows of a table, moved back if they lie past its end.
+fn window_of(asked: &std::ops::Range<u32>, row_count: usize) -> std::ops::Range<usize> {
+    const MOST: usize = 1_000;
+    let length = asked.len().min(MOST).min(row_count);
+    let first = (asked.start as usize).min(row_count - length);
+    first..first + length
 }

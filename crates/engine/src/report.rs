@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use flamewatch_profile::*;
-use flamewatch_protocol::{Filter, NodeKey, Roots};
+use flamewatch_protocol::{Filter, Roots};
 use serde::Serialize;
 
-use crate::calls::nodes::{CallNodes, children};
+use crate::calls::functions::sums_by;
+use crate::calls::labels;
+use crate::calls::nodes::CallNodes;
 use crate::calls::tree::CallTree;
 use crate::scope::Scope;
 use crate::search::Search;
@@ -98,9 +100,7 @@ pub fn report(profile: &Profile, top: usize) -> Report {
     let mut classifier = Classifier::new(profile);
     let mut nodes = CallNodes::default();
     nodes.update(profile, &mut classifier, false);
-    let weights = scope.metric.map(|metric| profile.stack_weights(metric, &scope.threads, None));
-    let tree =
-        CallTree::new(&scope, &classifier, &nodes, &weights.unwrap_or_default(), Roots::Merged);
+    let tree = CallTree::new(&scope, &classifier, &nodes, &scope.stack_weights(), Roots::Merged);
 
     let counted = profile.metric_named(Metric::SAMPLES);
     let sample_count = |id: ThreadId| {
@@ -158,53 +158,24 @@ fn thread_weight(profile: &Profile, metric: MetricId, thread: ThreadId) -> i64 {
     sum
 }
 
-#[derive(Clone, Copy, Default)]
-struct FunctionSums {
-    own: i64,
-    total: i64,
-    /// How many of its nodes the walk is inside. Only the outermost adds to the total.
-    open: u32,
-    heaviest_node: Option<usize>,
-}
-
 fn functions(scope: &Scope, tree: &CallTree, top: usize) -> Vec<FunctionReport> {
     let profile = scope.profile;
-    let mut sums = vec![FunctionSums::default(); profile.functions.len()];
-    let mut waiting: Vec<(u32, bool)> = children(&tree.nodes, 0).map(|node| (node, true)).collect();
-    while let Some((id, is_entering)) = waiting.pop() {
-        let node = id as usize;
-        let NodeKey::Function(function) = tree.nodes[node].key else { continue };
-        let sums = &mut sums[function as usize];
-        if !is_entering {
-            sums.open -= 1;
-        } else if tree.total[node] != 0 {
-            sums.own = sums.own.saturating_add(tree.own[node]);
-            sums.total =
-                sums.total.saturating_add(if sums.open == 0 { tree.total[node] } else { 0 });
-            sums.open += 1;
-            if sums.heaviest_node.is_none_or(|heaviest| tree.total[node] > tree.total[heaviest]) {
-                sums.heaviest_node = Some(node);
-            }
-            waiting.push((id, false));
-            waiting.extend(children(&tree.nodes, id).map(|child| (child, true)));
-        }
-    }
-    let mut used: Vec<(&Function, FunctionSums, usize)> = profile
-        .functions
-        .iter()
-        .zip(sums)
-        .filter_map(|(f, sums)| Some((f, sums, sums.heaviest_node?)))
-        .collect();
-    used.sort_by_key(|(function, sums, _)| {
+    let sums = sums_by(tree, |node| tree.nodes[node].key).into_iter();
+    let mut used: Vec<_> =
+        sums.filter_map(|(key, sums)| Some((labels::function(profile, key)?, sums))).collect();
+    used.sort_by_key(|(function, sums)| {
         (Reverse(sums.own), Reverse(sums.total), &profile[function.name])
     });
     used.truncate(if top == 0 { usize::MAX } else { top });
     used.into_iter()
-        .map(|(function, sums, node)| FunctionReport {
+        .map(|(function, sums)| FunctionReport {
             name: profile[function.name].into(),
             library: function.library.map(|library| profile[library].name.clone()),
             file: Some(profile[function.file].to_owned()).filter(|file| !file.is_empty()),
-            category: profile.categories.label(scope.category(tree.category[node])).into(),
+            category: profile
+                .categories
+                .label(scope.category(tree.category[sums.heaviest_node]))
+                .into(),
             self_weight: Amount::of(profile, scope.metric, sums.own),
             total: Amount::of(profile, scope.metric, sums.total),
         })

@@ -1,7 +1,9 @@
 //! A query's filter, resolved against a profile.
 
-use flamewatch_profile::{CategoryId, MetricId, PairId, Profile, ThreadId};
-use flamewatch_protocol::Filter;
+use std::ops::Range;
+
+use flamewatch_profile::*;
+use flamewatch_protocol::{Filter, Transform};
 
 use crate::search::Search;
 
@@ -14,6 +16,8 @@ pub struct Scope<'a> {
     /// `None` only while a profile has no metric at all.
     pub metric: Option<MetricId>,
     hidden: Vec<bool>,
+    /// By tag set. `None` if no tag is asked for.
+    tagged: Option<Vec<bool>>,
 }
 
 impl<'a> Scope<'a> {
@@ -33,7 +37,95 @@ impl<'a> Scope<'a> {
             }
         }
         let metric = profile.metric_named(&filter.metric).or_else(|| default_metric(profile));
-        Self { profile, filter, search, threads, metric, hidden }
+        let tagged = (!filter.tags.is_empty()).then(|| sets_with(profile, &filter.tags));
+        Self { profile, filter, search, threads, metric, hidden, tagged }
+    }
+
+    /// Calls `add` with terms whose sum by stack is a thread's self weight in the selection.
+    pub fn each_weight(&self, thread: ThreadId, mut add: impl FnMut(StackId, TagsId, i64)) {
+        let Some(metric) = self.metric else { return };
+        if self.profile[metric].source == MetricSource::Samples {
+            let samples = &self.profile[thread].samples;
+            for row in self.rows(thread) {
+                add(
+                    samples.stacks()[row],
+                    samples.tags().get(row),
+                    samples.weights(metric).get(row),
+                );
+            }
+        } else if self.tagged.is_none() {
+            for span in self.spans(thread) {
+                self.profile.each_weight(metric, thread, Some(&span), |stack, weight| {
+                    add(stack, TagsId::NONE, weight)
+                });
+            }
+        }
+    }
+
+    /// The self weight of each stack.
+    pub fn stack_weights(&self) -> Vec<i64> {
+        let is_plain = self.tagged.is_none() && self.slice_names().next().is_none();
+        if let Some(metric) = self.metric.filter(|_| is_plain) {
+            return self.profile.stack_weights(metric, &self.threads, self.filter.range.as_ref());
+        }
+        let mut weights = vec![0i64; self.profile.stacks.len()];
+        for &thread in &self.threads {
+            self.each_weight(thread, |stack, _, weight| {
+                weights[stack.index()] = weights[stack.index()].saturating_add(weight);
+            });
+        }
+        weights.into_iter().map(|weight| weight.max(0)).collect()
+    }
+
+    /// The selected rows of a thread's samples, in order.
+    pub fn rows(&self, thread: ThreadId) -> impl Iterator<Item = usize> {
+        let samples = &self.profile[thread].samples;
+        let rows = self.spans(thread).into_iter().flat_map(|span| samples.rows_in(&span));
+        rows.filter(|&row| {
+            self.tagged.as_ref().is_none_or(|sets| sets[samples.tags().get(row).index()])
+        })
+    }
+
+    /// The selected time of a thread, in order and without overlaps.
+    pub fn spans(&self, thread: ThreadId) -> Vec<Range<Time>> {
+        let profile = self.profile;
+        let range = self.filter.range.clone().filter(|_| profile.meta.timed);
+        let whole = std::iter::once(range.unwrap_or(Time::MIN..Time::MAX)).collect();
+        self.slice_names().fold(whole, |spans: Vec<Range<Time>>, name| {
+            let mut inside = Vec::new();
+            for (span, row) in spans
+                .iter()
+                .flat_map(|span| profile[thread].lanes.iter().flatten().map(move |row| (span, row)))
+            {
+                let slices = row.range(Slice::rows_in(row, span));
+                let named =
+                    slices.filter(|slice| profile.frame_name(profile[slice.stack].frame) == name);
+                inside.extend(
+                    named.map(|slice| slice.start.max(span.start)..slice.end.min(span.end)),
+                );
+            }
+            inside.sort_unstable_by_key(|span| span.start);
+            inside.dedup_by(|later, earlier| {
+                let overlaps = later.start <= earlier.end;
+                earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
+                overlaps
+            });
+            inside
+        })
+    }
+
+    fn slice_names(&self) -> impl Iterator<Item = &String> {
+        self.filter.transforms.iter().filter_map(|transform| match transform {
+            Transform::WithinSlices(name) => Some(name),
+            _ => None,
+        })
+    }
+
+    /// The metric to draw samples by: the chosen one, unless that is made of slices.
+    pub fn sample_metric(&self) -> Option<MetricId> {
+        let sampled =
+            self.metric.filter(|&metric| self.profile[metric].source == MetricSource::Samples);
+        sampled.or_else(|| self.profile.metric_named(Metric::SAMPLES))
     }
 
     pub fn category(&self, pair: PairId) -> CategoryId {
@@ -56,4 +148,19 @@ impl<'a> Scope<'a> {
 
 pub fn default_metric(profile: &Profile) -> Option<MetricId> {
     Some(profile.meta.default_metric).filter(|metric| metric.index() < profile.metrics.len())
+}
+
+/// For each tag set, whether it has all of these keys and values.
+pub fn sets_with(profile: &Profile, tags: &[(String, String)]) -> Vec<bool> {
+    let has = |set: &[Tag], (key, value): &(String, String)| {
+        set.iter().any(|tag| profile[tag.key] == **key && profile[tag.value] == **value)
+    };
+    profile.tag_sets.iter().map(|set| tags.iter().all(|tag| has(set, tag))).collect()
+}
+
+/// In the order of their first use, so that a position holds while a recording grows.
+pub fn tag_keys(profile: &Profile) -> Vec<StringId> {
+    let mut seen = hashbrown::HashSet::new();
+    let keys = profile.tag_sets.iter().flat_map(|set| set.iter().map(|tag| tag.key));
+    keys.filter(|&key| seen.insert(key)).collect()
 }

@@ -7,7 +7,10 @@ use regex::{Regex, RegexBuilder};
 /// Matches a function's name, library or source file, in any letter case.
 #[derive(Default)]
 pub struct Search {
-    text: String,
+    /// The text, and whether it is a regular expression.
+    asked: (String, bool),
+    /// Why the text is being ignored.
+    pub fault: Option<String>,
     pattern: Option<Regex>,
     libraries: Vec<bool>,
     functions: Vec<bool>,
@@ -15,11 +18,14 @@ pub struct Search {
 
 impl Search {
     /// Only new functions are tried, unless the text has changed.
-    pub fn update(&mut self, profile: &Profile, text: &str) -> Result<(), String> {
-        if self.text != text {
-            *self = Self { text: text.into(), pattern: compile(text)?, ..Self::default() };
+    pub fn update(&mut self, profile: &Profile, text: &str, is_regex: bool) {
+        if (self.asked.0.as_str(), self.asked.1) != (text, is_regex) {
+            let compiled = compile(text, is_regex);
+            let (pattern, fault) =
+                compiled.map_or_else(|fault| (None, Some(fault)), |pattern| (pattern, None));
+            *self = Self { asked: (text.into(), is_regex), pattern, fault, ..Self::default() };
         }
-        let Some(pattern) = &self.pattern else { return Ok(()) };
+        let Some(pattern) = &self.pattern else { return };
         let new = profile.libraries.range(self.libraries.len()..profile.libraries.len());
         self.libraries.extend(new.map(|library| pattern.is_match(&library.name)));
         let new = profile.functions.range(self.functions.len()..profile.functions.len());
@@ -28,7 +34,6 @@ impl Search {
                 || function.library.is_some_and(|library| self.libraries[library.index()])
                 || pattern.is_match(file_name(&profile[function.file]))
         }));
-        Ok(())
     }
 
     pub fn is_active(&self) -> bool {
@@ -46,7 +51,9 @@ impl Search {
     pub fn matches_node(&self, key: NodeKey) -> bool {
         match key {
             NodeKey::Function(id) => self.matches_function(FunctionId(id)),
-            NodeKey::Unnamed(Some(id)) => self.libraries.get(LibraryId(id).index()) == Some(&true),
+            NodeKey::Unnamed(Some(id)) | NodeKey::Library(id) => {
+                self.libraries.get(LibraryId(id).index()) == Some(&true)
+            }
             _ => false,
         }
     }
@@ -57,12 +64,16 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-fn compile(text: &str) -> Result<Option<Regex>, String> {
+fn compile(text: &str, is_regex: bool) -> Result<Option<Regex>, String> {
     let terms = text.split('|').map(str::trim).filter(|term| !term.is_empty());
-    let terms: Vec<String> = terms.map(regex::escape).collect();
-    if terms.is_empty() {
+    let plain = terms.map(regex::escape).collect::<Vec<_>>().join("|");
+    if plain.is_empty() {
         return Ok(None);
     }
-    let pattern = RegexBuilder::new(&terms.join("|")).case_insensitive(true).build();
-    pattern.map(Some).map_err(|_| "The search text is too long. Shorten it.".into())
+    let pattern =
+        RegexBuilder::new(if is_regex { text } else { &plain }).case_insensitive(true).build();
+    // The last line of a syntax error says what is wrong; those above only point at the place.
+    pattern.map(Some).map_err(|error| {
+        error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into()
+    })
 }

@@ -2,6 +2,7 @@
 
 use flamewatch_profile::{Part, Profile, Thread, ThreadId, Time};
 
+use crate::scope::sets_with;
 use crate::search::Search;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,7 +97,10 @@ fn time_range(
 
 fn stacks(profile: &Profile, text: &str) -> Result<Option<Vec<bool>>, SelectionError> {
     let mut search = Search::default();
-    search.update(profile, text).map_err(SelectionError::Search)?;
+    search.update(profile, text, false);
+    if let Some(fault) = search.fault.take() {
+        return Err(SelectionError::Search(fault));
+    }
     let mut kept = vec![false];
     for stack in profile.stacks.iter().skip(1) {
         let mut frames = profile.inline_chain(stack.frame);
@@ -112,19 +116,12 @@ fn tag_sets(
     profile: &Profile,
     tags: &[(String, String)],
 ) -> Result<Option<Vec<bool>>, SelectionError> {
-    let mut kept = vec![true; profile.tag_sets.len()];
-    for (key, value) in tags {
-        let has_tag = profile
-            .tag_sets
-            .iter()
-            .map(|set| set.iter().any(|t| profile[t.key] == **key && profile[t.value] == **value));
-        let has_tag: Vec<bool> = has_tag.collect();
-        if !has_tag.contains(&true) {
-            return Err(SelectionError::Tag { tag: format!("{key}={value}") });
-        }
-        kept.iter_mut().zip(has_tag).for_each(|(kept, has_tag)| *kept &= has_tag);
+    let is_unused =
+        |tag: &&(String, String)| !sets_with(profile, std::slice::from_ref(tag)).contains(&true);
+    match tags.iter().find(is_unused) {
+        Some((key, value)) => Err(SelectionError::Tag { tag: format!("{key}={value}") }),
+        None => Ok((!tags.is_empty()).then(|| sets_with(profile, tags))),
     }
-    Ok((!tags.is_empty()).then_some(kept))
 }
 
 fn some_of(names: impl Iterator<Item = String>) -> String {

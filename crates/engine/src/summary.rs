@@ -38,6 +38,7 @@ pub fn summary(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums)
         metrics,
         categories: categories.collect(),
         processes: processes(profile, classifier, sums),
+        tags: tags(profile),
         can_merge_kernel: profile.threads.iter().any(|thread| has_both(thread)),
         warnings: profile
             .warnings
@@ -45,6 +46,20 @@ pub fn summary(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums)
             .map(|w| WarningInfo { count: w.count, message: w.message.clone() })
             .collect(),
     }
+}
+
+fn tags(profile: &Profile) -> Vec<TagInfo> {
+    const LISTED: usize = 100;
+    let info = |key: StringId| {
+        let mut values = std::collections::BTreeSet::new();
+        for tag in profile.tag_sets.iter().flat_map(|set| set.iter()).filter(|tag| tag.key == key) {
+            if values.insert(&profile[tag.value]) && values.len() == LISTED {
+                break;
+            }
+        }
+        TagInfo { key: profile[key].into(), values: values.into_iter().map(String::from).collect() }
+    };
+    crate::scope::tag_keys(profile).into_iter().take(LISTED).map(info).collect()
 }
 
 fn processes(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums) -> Vec<ProcessInfo> {

@@ -69,7 +69,9 @@ impl Categories {
     /// Takes the next id even if the pair is known, so that replaying [`Self::defined`] restores
     /// the same ids. When ids run out, the pair is Other.
     pub fn define(&mut self, category: &str, color: &str, subcategory: &str) -> PairId {
-        let Ok(id) = u16::try_from(usize::from(ID_LIMIT) + self.defined.len()) else {
+        // The last id is left for callers that need one that is no pair's.
+        let next = u16::try_from(usize::from(ID_LIMIT) + self.defined.len());
+        let Some(id) = next.ok().filter(|&id| id < u16::MAX) else {
             return CategoryPair::Other.into();
         };
         let key = (category.to_owned(), color.to_owned());

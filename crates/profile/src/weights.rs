@@ -26,8 +26,7 @@ impl Profile {
         weights
     }
 
-    /// Calls `add` with terms whose sum by stack is that stack's self weight. A slice adds its
-    /// time in the range to its own stack, and takes it from its parent's.
+    /// Calls `add` with terms whose sum by stack is that stack's self weight.
     pub fn each_weight(
         &self,
         metric: MetricId,
@@ -36,30 +35,41 @@ impl Profile {
         mut add: impl FnMut(StackId, i64),
     ) {
         let range = range.filter(|_| self.meta.timed).unwrap_or(&(Time::MIN..Time::MAX));
-        let thread = &self[thread];
-        if self[metric].source == MetricSource::Samples {
-            let rows = thread.samples.rows_in(range);
-            let stacks = thread.samples.stacks().range(rows.clone());
-            match thread.samples.weights(metric) {
-                SparseColumn::Uniform { value: 0, .. } => {}
-                SparseColumn::Uniform { value, .. } => stacks.for_each(|&stack| add(stack, *value)),
-                SparseColumn::Varied(weights) => {
-                    stacks
-                        .zip(weights.range(rows))
-                        .for_each(|(&stack, &weight)| add(stack, weight));
-                }
-            }
-            return;
+        if self[metric].source == MetricSource::SliceSelfTime {
+            return self.each_self_span(thread, range, |stack, time, sign| {
+                add(stack, i64::from(sign) * time.end.saturating_sub(time.start));
+            });
         }
+        let samples = &self[thread].samples;
+        let rows = samples.rows_in(range);
+        let stacks = samples.stacks().range(rows.clone());
+        match samples.weights(metric) {
+            SparseColumn::Uniform { value: 0, .. } => {}
+            SparseColumn::Uniform { value, .. } => stacks.for_each(|&stack| add(stack, *value)),
+            SparseColumn::Varied(weights) => {
+                stacks.zip(weights.range(rows)).for_each(|(&stack, &weight)| add(stack, weight));
+            }
+        }
+    }
+
+    /// Each slice's time in the range, once for its own stack with the sign 1, and once for its
+    /// parent's with the sign -1.
+    pub fn each_self_span(
+        &self,
+        thread: ThreadId,
+        range: &Range<Time>,
+        mut add: impl FnMut(StackId, Range<Time>, i8),
+    ) {
+        let thread = &self[thread];
         // Kernel slices lie within user slices, so counting both would count their time twice.
         let lane = if thread.rows(Lane::User).is_empty() { Lane::Kernel } else { Lane::User };
         for row in thread.rows(lane) {
             row.range(Slice::rows_in(row, range)).for_each(|slice| {
-                let time = slice.end.min(range.end).saturating_sub(slice.start.max(range.start));
-                add(slice.stack, time);
+                let time = slice.start.max(range.start)..slice.end.min(range.end);
+                add(slice.stack, time.clone(), 1);
                 let parent = self[slice.stack].parent;
                 if parent != StackId::ROOT {
-                    add(parent, -time);
+                    add(parent, time, -1);
                 }
             });
         }

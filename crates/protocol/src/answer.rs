@@ -32,7 +32,20 @@ macro_rules! answers {
     };
 }
 
-answers!(Summary, CodeWeights, Totals, Flame, Tree, NodeDetails, Tracks, EventDetails, Markers);
+answers!(
+    Summary,
+    CodeWeights,
+    Totals,
+    Flame,
+    Tree,
+    NodeDetails,
+    Match,
+    Functions,
+    HeatMap,
+    Tracks,
+    EventDetails,
+    Markers
+);
 
 /// What a profile holds, whatever is selected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +65,14 @@ pub struct Summary {
     /// Some thread has both kernel and user slices.
     pub can_merge_kernel: bool,
     pub warnings: Vec<WarningInfo>,
+    pub tags: Vec<TagInfo>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TagInfo {
+    pub key: String,
+    /// The first hundred, sorted.
+    pub values: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -116,6 +137,8 @@ pub struct Totals {
     pub idle: f64,
     /// Heaviest first, hidden ones too. Those that only slices or markers use weigh 0.
     pub categories: Vec<(u16, f64)>,
+    /// Why the search is being ignored.
+    pub search_fault: Option<String>,
 }
 
 /// What a node is called and where its code lives.
@@ -124,6 +147,7 @@ pub struct NodeLabel {
     pub key: NodeKey,
     pub name: String,
     pub library: String,
+    pub library_id: Option<u32>,
     /// File and line.
     pub source: String,
 }
@@ -139,6 +163,8 @@ pub struct Flame {
     pub deeper: bool,
     /// The weight of the stacks that the search matches, if there is one.
     pub matched: Option<f64>,
+    /// In a stack chart, whose weights are nanoseconds: the boxes that are slices.
+    pub events: Vec<(u32, EventRef)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -187,6 +213,7 @@ pub struct NodeDetails {
     pub path: NodePath,
     /// `None` if the selection holds no such node.
     pub label: Option<NodeLabel>,
+    pub category: u16,
     pub inlined: bool,
     pub total: f64,
     pub own: f64,
@@ -203,6 +230,47 @@ pub struct CategoryShare {
     /// Empty if only the default is in use.
     pub subcategories: Vec<(String, f64)>,
 }
+
+/// One of the nodes that the search matches, heaviest first. The asked index wraps around.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Match {
+    pub index: u32,
+    pub count: u32,
+    pub path: NodePath,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Functions {
+    pub total: f64,
+    pub row_count: u32,
+    pub first_row: u32,
+    pub rows: Vec<FunctionRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FunctionRow {
+    /// Its key is [`NodeKey::All`] unless it is one function.
+    pub label: NodeLabel,
+    pub category: u16,
+    pub own: f64,
+    pub total: f64,
+}
+
+/// Time in columns, each read from top to bottom.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HeatMap {
+    pub start: i64,
+    /// Nanoseconds in a cell. A column is a whole number of seconds.
+    pub cell: i64,
+    pub cells: Vec<f64>,
+}
+
+impl HeatMap {
+    pub const ROWS: usize = 50;
+}
+
+/// In place of a category: the band of the samples that were asked to be highlighted.
+pub const HIGHLIGHT: u16 = u16::MAX;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tracks {

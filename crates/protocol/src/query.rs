@@ -12,6 +12,10 @@ pub enum Query {
     Flame { filter: Filter, shape: Shape, window: FlameWindow },
     Tree { filter: Filter, shape: Shape, window: TreeWindow },
     Node { filter: Filter, shape: Shape, path: NodePath },
+    Match { filter: Filter, shape: Shape, index: i32 },
+    Functions { filter: Filter, window: FunctionWindow },
+    StackChart { filter: Filter, window: ChartWindow },
+    HeatMap { filter: Filter, columns: u32 },
     Tracks { filter: Filter, window: TrackWindow },
     Event { filter: Filter, event: EventRef },
     Markers { filter: Filter, window: MarkerWindow },
@@ -33,6 +37,49 @@ pub struct Filter {
     pub merge_kernel: bool,
     /// Plain text in any letter case; `|` separates alternatives.
     pub search: String,
+    /// The search is a regular expression.
+    pub regex: bool,
+    /// Keys and values, all of which a sample must have.
+    pub tags: Vec<(String, String)>,
+    /// Show every frame, instead of one node for a run of unnamed or start-up frames.
+    pub unfolded: bool,
+    /// Applied in order. Categories are settled before them.
+    pub transforms: Vec<Transform>,
+}
+
+/// A change to every stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Transform {
+    /// Keeps the stacks that hold it, from its outermost call down.
+    FocusFunction(NodeKey),
+    /// Keeps the stacks that hold it, down to its outermost call.
+    FocusCallers(NodeKey),
+    /// Keeps the stacks that start with the path, from its last node down.
+    FocusSubtree(NodePath),
+    /// Keeps the stacks that end with the path, given leaf first, down to its last node.
+    FocusInvertedSubtree(NodePath),
+    /// Keeps the stacks that end in it, as that one frame.
+    FocusSelf(NodeKey),
+    /// Keeps only the frames of this category, and the stacks that have any.
+    FocusCategory(u16),
+    /// Leaves it out, so that its callers take its self weight and its callees.
+    MergeFunction(NodeKey),
+    /// The same, at one path only.
+    MergeNode(NodePath),
+    /// Makes all that it calls its self weight.
+    CollapseFunction(NodeKey),
+    /// Makes each run of the library's frames one frame.
+    CollapseLibrary(u32),
+    /// Leaves out everything from below its outermost call to its innermost.
+    CollapseRecursion(NodeKey),
+    CollapseDirectRecursion(NodeKey),
+    /// Drops the stacks that hold it.
+    Drop(NodeKey),
+    HideNative,
+    HideScript,
+    HideInlined,
+    /// Keeps only the time that a thread spends in slices of this name.
+    WithinSlices(String),
 }
 
 /// How stacks become a tree.
@@ -41,8 +88,6 @@ pub struct Filter {
 pub struct Shape {
     pub inverted: bool,
     pub roots: Roots,
-    /// Show every frame, instead of one node for a run of unnamed or start-up frames.
-    pub unfolded: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +96,8 @@ pub enum Roots {
     Merged,
     Threads,
     Processes,
+    /// By the value of a [`crate::TagInfo`], given by its position.
+    Tag(u32),
 }
 
 /// What a node stands for. No two siblings have the same key.
@@ -63,11 +110,20 @@ pub enum NodeKey {
     Unnamed(Option<u32>),
     /// The frames with which Rust's standard library starts a thread or `main`.
     Startup,
+    /// A collapsed library.
+    Library(u32),
     Thread(u32),
     Process(u32),
+    /// The value of the tag that gives the roots, if the samples have one.
+    Tag(Option<u32>),
 }
 
 impl NodeKey {
+    /// Stands for code, rather than for a group of samples.
+    pub fn is_code(self) -> bool {
+        !matches!(self, Self::All | Self::Thread(_) | Self::Process(_) | Self::Tag(_))
+    }
+
     /// Stands for a run of frames.
     pub fn is_folded(self) -> bool {
         matches!(self, Self::Unnamed(_) | Self::Startup)
@@ -85,6 +141,8 @@ pub struct FlameWindow {
     /// How many rows to lay out, from the root.
     pub depth: u32,
     pub heaviest_first: bool,
+    /// Starts from the root's heaviest child, for a tree that has only one.
+    pub skips_root: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -109,6 +167,48 @@ pub struct TrackWindow {
     pub width: u32,
     /// Only those on screen.
     pub tracks: Vec<TrackRef>,
+    /// Each graph gets a further band, [`crate::HIGHLIGHT`], for these samples.
+    pub highlight: Option<Highlight>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Highlight {
+    Node(Shape, NodePath),
+    Function(NodeKey),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FunctionWindow {
+    pub group: Grouping,
+    pub sort: FunctionColumn,
+    /// Lightest first, or from Z to A.
+    pub reversed: bool,
+    pub rows: Range<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Grouping {
+    #[default]
+    Function,
+    Library,
+    File,
+    Category,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FunctionColumn {
+    #[default]
+    Own,
+    Total,
+    Name,
+}
+
+/// The filter's range gives the time shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ChartWindow {
+    pub thread: u32,
+    pub width: u32,
+    pub depth: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -176,6 +276,10 @@ impl Query {
             | Self::Flame { filter, .. }
             | Self::Tree { filter, .. }
             | Self::Node { filter, .. }
+            | Self::Match { filter, .. }
+            | Self::Functions { filter, .. }
+            | Self::StackChart { filter, .. }
+            | Self::HeatMap { filter, .. }
             | Self::Tracks { filter, .. }
             | Self::Event { filter, .. }
             | Self::Markers { filter, .. } => Some(filter),

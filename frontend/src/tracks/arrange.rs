@@ -53,13 +53,13 @@ pub fn is_trace(summary: &Summary) -> bool {
         > count(|thread| thread.samples > 0)
 }
 
-/// The thread to show first.
-pub fn busiest_thread(summary: &Summary) -> Option<u32> {
-    let threads = summary
-        .processes
-        .iter()
-        .flat_map(|process| &process.threads)
-        .filter(|thread| !thread.per_cpu);
+/// The thread to show first, of those in `among`, or of all if that is empty.
+pub fn busiest_thread(summary: &Summary, among: &[u32]) -> Option<u32> {
+    let threads = summary.processes.iter().flat_map(|process| &process.threads);
+    let threads =
+        threads.filter(
+            |thread| if among.is_empty() { !thread.per_cpu } else { among.contains(&thread.id) },
+        );
     threads
         .min_by_key(|thread| std::cmp::Reverse((thread.busy_samples, thread.events)))
         .map(|thread| thread.id)

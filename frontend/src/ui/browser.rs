@@ -114,3 +114,10 @@ pub fn copy(text: &str) {
 pub fn px(pixels: f64) -> String {
     format!("{pixels}px")
 }
+
+pub fn focus(selector: &str) {
+    let element = document().query_selector(selector).ok().flatten();
+    _ = element
+        .and_then(|element| element.dyn_into::<web_sys::HtmlElement>().ok())
+        .map(|element| element.focus());
+}

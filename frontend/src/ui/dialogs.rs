@@ -32,6 +32,7 @@ const GESTURES: &[(&str, &str)] = &[
     ("Shift+wheel", "Pan the timeline"),
     ("Double click", "Zoom to a box, or select a slice's range"),
     ("Ctrl+click", "Select several threads"),
+    ("Shift+click", "Select the span to another marker"),
 ];
 
 #[component]
@@ -53,10 +54,15 @@ pub fn HelpDialog() -> impl IntoView {
     view! {
         <Modal title="Keys and gestures">
             <div class="help">
-                {section("Anywhere", bound(Place::Anywhere))}
-                {section("In a panel", bound(Place::Panel))}
-                {section("With the pointer", GESTURES.iter().map(|&(gesture, help)| (vec![gesture], help)).collect())}
-                {section("In the timeline", bound(Place::Timeline))}
+                <div>
+                    {section("Anywhere", bound(Place::Anywhere))}
+                    {section("In the timeline and the stack chart", bound(Place::Timeline))}
+                    {section("In a panel", bound(Place::Panel))}
+                </div>
+                <div>
+                    {section("On the selected function or slice", bound(Place::Selection))}
+                    {section("With the pointer", GESTURES.iter().map(|&(gesture, help)| (vec![gesture], help)).collect())}
+                </div>
             </div>
         </Modal>
     }

@@ -16,7 +16,8 @@ use super::output::Output;
 use super::panels::Panels;
 use super::timeline::Timeline;
 use crate::tracks;
-use crate::view::View;
+use crate::transforms::Target;
+use crate::view::{Panel, View};
 
 #[derive(Clone, Copy)]
 pub struct Explorer {
@@ -32,6 +33,12 @@ pub struct Explorer {
     pub is_live: Memo<bool>,
     /// Empty for none.
     pub node: RwSignal<NodePath>,
+    /// Of the selected node, else of the whole selection.
+    pub details: Feed<NodeDetails>,
+    /// Asks the panel to bring the selected node on screen.
+    pub reveal_node: Trigger,
+    /// The selected row of the function table.
+    pub function: RwSignal<Option<FunctionRow>>,
     /// The selected slice or marker. The sidebar shows it in place of the node.
     pub event: RwSignal<Option<EventRef>>,
     pub event_details: Feed<EventDetails>,
@@ -56,16 +63,22 @@ impl Explorer {
         let summary = Feed::<Summary>::new(profile, move || {
             Some(Query::Summary { merge_kernel: merge_kernel.get() })
         });
-        let event = RwSignal::new(None);
+        let (event, node) = (RwSignal::new(None), RwSignal::new(NodePath::new()));
+        // A stack chart has one thread, and its roots on top.
+        let shape = Memo::new(move |_| {
+            if view.read().panel == Panel::StackChart {
+                Shape::default()
+            } else {
+                view.read().shape
+            }
+        });
         let explorer = Self {
             profile,
             view,
             filter,
-            shape: Memo::new(move |_| view.read().shape),
+            shape,
             summary,
-            totals: Feed::new(profile, move || {
-                Some(Query::Totals { filter: Filter { search: String::new(), ..filter.get() } })
-            }),
+            totals: Feed::new(profile, move || Some(Query::Totals { filter: filter.get() })),
             palette: Memo::new(move |_| Palette {
                 categories: summary
                     .get()
@@ -82,7 +95,12 @@ impl Explorer {
             is_live: Memo::new(move |_| {
                 link.profiles.read().iter().any(|open| open.id == profile && open.live)
             }),
-            node: RwSignal::default(),
+            node,
+            details: Feed::new(profile, move || {
+                Some(Query::Node { filter: filter.get(), shape: shape.get(), path: node.get() })
+            }),
+            reveal_node: Trigger::new(),
+            function: RwSignal::new(None),
             event,
             event_details: Feed::new(profile, move || {
                 let filter = Filter { merge_kernel: merge_kernel.get(), ..Filter::default() };
@@ -91,11 +109,10 @@ impl Explorer {
             reveal: RwSignal::new(None),
         };
         // A path or a row means something else in another shape or nesting.
-        Effect::watch(
-            move || explorer.shape.get(),
-            move |_, _, _| explorer.node.write().clear(),
-            false,
-        );
+        let structure = Memo::new(move |_| {
+            (shape.get(), filter.read().unfolded, filter.read().transforms.clone())
+        });
+        Effect::watch(move || structure.track(), move |_, _, _| node.write().clear(), false);
         Effect::watch(move || merge_kernel.get(), move |_, _, _| event.set(None), false);
         explorer
     }
@@ -103,6 +120,39 @@ impl Explorer {
     pub fn select_node(self, path: NodePath) {
         self.event.set(None);
         self.node.set(path);
+    }
+
+    /// What keys and menus act on.
+    pub fn target(self) -> Option<Target> {
+        let node = |label: &NodeLabel, category: u16, path: NodePath| Target::Node {
+            label: label.clone(),
+            category: (category, self.palette.read().label(category)),
+            path,
+            inverted: self.shape.get().inverted,
+        };
+        if self.event.read().is_some() {
+            let row =
+                self.event_details.current()?.row.clone().filter(|row| row.event.row.is_some())?;
+            return Some(Target::Slice { name: row.name });
+        }
+        if self.view.read().panel == Panel::Functions {
+            return self.function.get().map(|row| node(&row.label, row.category, Vec::new()));
+        }
+        let details = self.details.current().filter(|details| !details.path.is_empty())?;
+        Some(node(details.label.as_ref()?, details.category, details.path.clone()))
+    }
+
+    /// Selects the time from the selected slice or marker to another.
+    pub fn select_span_to(self, other: &Range<i64>) -> Option<()> {
+        let first = self.event_details.current()?.row.clone()?.time;
+        let span = first.start.min(other.start)..first.end.max(other.end);
+        self.view.write().filter.range = Some(span).filter(|span| !span.is_empty());
+        Some(())
+    }
+
+    /// The range zoomed to in the breadcrumb, else the whole profile.
+    pub fn limits(self) -> Option<Range<i64>> {
+        self.view.read().ranges.last().cloned().or(self.summary.get()?.bounds.clone())
     }
 
     pub fn show_event(self, row: &EventRow, zoom: bool) {

@@ -1,11 +1,12 @@
 //! The bottom bar: the legend, which filters, and the profile's figures and warnings.
 
-use flamewatch_protocol::{MetricInfo, WarningInfo};
+use flamewatch_protocol::MetricInfo;
 use leptos::ev;
 use leptos::prelude::*;
 
 use super::explorer::Explorer;
 use super::link::Link;
+use super::profile_info::Warnings;
 use super::widgets::Menu;
 use crate::{axis, format};
 
@@ -19,10 +20,8 @@ pub fn Footer() -> impl IntoView {
         let totals = explorer.totals.get();
         totals.iter().flat_map(|totals| &totals.categories).map(|&(id, _)| id).collect::<Vec<u16>>()
     });
-    let warnings = Memo::new(move |_| {
-        explorer.summary.get().map(|summary| summary.warnings.clone()).unwrap_or_default()
-    });
-    let warning = |WarningInfo { count, message }| view! { <li><b>{format::number(count as f64)}</b><p>{message}</p></li> };
+    let warnings =
+        Memo::new(move |_| explorer.summary.get().map_or(0, |summary| summary.warnings.len()));
     view! {
         <footer>
             <Menu icon="tracks" label="Categories" class="up">
@@ -41,9 +40,9 @@ pub fn Footer() -> impl IntoView {
                 </For>
             </div>
             <Figures />
-            <Show when=move || !warnings.read().is_empty()>
-                <Menu icon="warning" class="up right warnings" label=Signal::derive(move || format::counted(warnings.read().len() as f64, "warnings"))>
-                    <ul>{move || warnings.get().into_iter().map(warning).collect_view()}</ul>
+            <Show when=move || warnings.get() != 0>
+                <Menu icon="warning" class="up right warnings" label=Signal::derive(move || format::counted(warnings.get() as f64, "warnings"))>
+                    <Warnings />
                 </Menu>
             </Show>
         </footer>

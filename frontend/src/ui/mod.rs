@@ -11,6 +11,7 @@ mod history;
 mod link;
 mod output;
 mod panels;
+mod profile_info;
 mod sidebar;
 mod start;
 mod timeline;

@@ -4,6 +4,7 @@ use flamewatch_protocol::{CategoryShare, EventRow, FlowArrow, NodeDetails, NodeL
 use leptos::prelude::*;
 
 use super::explorer::Explorer;
+use super::profile_info::ProfileInfo;
 use super::widgets::{Facts, Icon};
 use crate::{arguments, axis, format, names};
 
@@ -11,13 +12,9 @@ use crate::{arguments, axis, format, names};
 pub fn Sidebar() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let has_event = Memo::new(move |_| explorer.event.read().is_some());
-    let node = explorer.node_details(move || (!has_event.get()).then(|| explorer.node.get()));
-    let facts = Memo::new(move |_| {
-        explorer.summary.get().map(|summary| summary.facts.clone()).unwrap_or_default()
-    });
     let event = Memo::new(move |_| explorer.event_details.get());
     let node_part = move || {
-        let details = node.get()?;
+        let details = explorer.details.get()?;
         let Some(label) = details.label.clone() else {
             return Some(view! { <p class="muted">"The selected function is not in this part of the profile."</p> }.into_any());
         };
@@ -40,8 +37,7 @@ pub fn Sidebar() -> impl IntoView {
         <aside class="sidebar" aria-label="Details" tabindex="0">
             <Show when=move || has_event.get() fallback=node_part>{event_part}</Show>
             <Show when=move || !has_event.get() && explorer.node.read().is_empty()>
-                <h3>"Profile"</h3>
-                {move || view! { <Facts rows=facts.get() /> }}
+                <ProfileInfo />
             </Show>
         </aside>
     }

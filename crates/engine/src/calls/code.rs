@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use flamewatch_profile::{Classifier, Frame, FrameId, FunctionId, Profile, StackId};
-use flamewatch_protocol::{CodeWeights, Cost, NodeKey};
+use flamewatch_profile::{Classifier, Frame, FrameId, FunctionId, Profile};
+use flamewatch_protocol::{CodeWeights, Cost, NodeKey, Roots};
 
 use super::{Cache, labels};
 use crate::scope::Scope;
@@ -29,18 +29,19 @@ enum Step {
 }
 
 impl Cache {
-    pub fn code(&mut self, scope: &Scope, classifier: &Classifier, function: u32) -> CodeWeights {
+    pub fn code(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        function: u32,
+    ) -> CodeWeights {
         let profile = scope.profile;
         if function as usize >= profile.functions.len() {
             return CodeWeights::default();
         }
-        let mut own = self.weights(scope).to_vec();
-        own.resize(profile.stacks.len(), 0);
-        for (stack, weight) in own.iter_mut().enumerate() {
-            let category = scope.category(classifier.of_stack(StackId::new(stack)));
-            if scope.hides(category) || scope.hides_as_idle(category) {
-                *weight = 0;
-            }
+        let mut own = vec![0; profile.stacks.len()];
+        for leaf in &self.tree(scope, classifier, Roots::Merged).leaves {
+            own[leaf.stack.index()] = leaf.weight;
         }
         let mut code = CodeWeights {
             label: Some(labels::label(profile, NodeKey::Function(function))),

@@ -14,6 +14,10 @@ const MAX_WIDTH: u32 = 16_384;
 pub fn lay_out(scope: &Scope, walk: &Walk, window: &FlameWindow) -> Flame {
     let mut layout = Layout { scope, flame: Flame::default(), labels: HashMap::new(), whole: 1.0 };
     let mut zoomed = walk.root();
+    if window.skips_root {
+        zoomed =
+            walk.children(&zoomed).into_iter().max_by_key(|child| child.total).unwrap_or(zoomed);
+    }
     if zoomed.total <= 0 {
         return layout.flame;
     }
@@ -61,10 +65,12 @@ struct Layout<'a> {
 
 impl Layout<'_> {
     fn add(&mut self, node: &Node, parent: u32, start: i64) -> u32 {
-        let label = *self.labels.entry(node.key).or_insert_with(|| {
-            self.flame.labels.push(labels::label(self.scope.profile, node.key));
-            self.flame.labels.len() as u32 - 1
-        });
+        let label = labels::place_in(
+            &mut self.flame.labels,
+            &mut self.labels,
+            self.scope.profile,
+            node.key,
+        );
         let flame_box =
             FlameBox { label: Some(label), ..self.flame_box(node, parent, start, node.total) };
         self.flame.boxes.push(flame_box);

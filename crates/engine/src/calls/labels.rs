@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use flamewatch_profile::{FunctionId, LibraryId, ProcessId, Profile, ThreadId};
+use flamewatch_profile::{Function, FunctionId, LibraryId, ProcessId, Profile, StringId, ThreadId};
 use flamewatch_protocol::{NodeKey, NodeLabel};
+use hashbrown::HashMap;
 
 pub fn name(profile: &Profile, key: NodeKey) -> Cow<'_, str> {
     match key {
@@ -13,6 +14,8 @@ pub fn name(profile: &Profile, key: NodeKey) -> Cow<'_, str> {
             None | Some("") => "[unnamed]".into(),
             Some(name) => format!("[{}]", name.trim_matches(['[', ']'])).into(),
         },
+        NodeKey::Library(id) => profile[LibraryId(id)].name.as_str().into(),
+        NodeKey::Tag(value) => value.map_or("[no tag]", |id| &profile[StringId(id)]).into(),
         NodeKey::Startup => "[Rust start-up]".into(),
         NodeKey::Thread(id) => profile[ThreadId(id)].label().into(),
         NodeKey::Process(id) => {
@@ -23,20 +26,48 @@ pub fn name(profile: &Profile, key: NodeKey) -> Cow<'_, str> {
     }
 }
 
+pub fn library(profile: &Profile, key: NodeKey) -> Option<LibraryId> {
+    match key {
+        NodeKey::Function(id) => profile[FunctionId(id)].library,
+        NodeKey::Unnamed(library) => library.map(LibraryId),
+        NodeKey::Library(id) => Some(LibraryId(id)),
+        _ => None,
+    }
+}
+
+pub fn function(profile: &Profile, key: NodeKey) -> Option<&Function> {
+    match key {
+        NodeKey::Function(id) => Some(&profile[FunctionId(id)]),
+        _ => None,
+    }
+}
+
 pub fn label(profile: &Profile, key: NodeKey) -> NodeLabel {
-    let (library, source) = match key {
-        NodeKey::Function(id) => {
-            let function = &profile[FunctionId(id)];
-            let source = match (&profile[function.file], function.line) {
-                ("", _) => String::new(),
-                (file, 0) => file.into(),
-                (file, line) => format!("{file}:{line}"),
-            };
-            (function.library, source)
-        }
-        NodeKey::Unnamed(library) => (library.map(LibraryId), String::new()),
-        _ => (None, String::new()),
-    };
-    let library = library.map(|id| profile[id].name.clone()).unwrap_or_default();
-    NodeLabel { key, name: name(profile, key).into_owned(), library, source }
+    let source =
+        match function(profile, key).map(|function| (&profile[function.file], function.line)) {
+            None | Some(("", _)) => String::new(),
+            Some((file, 0)) => file.into(),
+            Some((file, line)) => format!("{file}:{line}"),
+        };
+    let library = library(profile, key);
+    NodeLabel {
+        key,
+        name: name(profile, key).into_owned(),
+        library: library.map(|id| profile[id].name.clone()).unwrap_or_default(),
+        library_id: library.map(|id| id.0),
+        source,
+    }
+}
+
+/// Where a key's label is in an answer's list, which gets it if it is new.
+pub fn place_in(
+    list: &mut Vec<NodeLabel>,
+    places: &mut HashMap<NodeKey, u32>,
+    profile: &Profile,
+    key: NodeKey,
+) -> u32 {
+    *places.entry(key).or_insert_with(|| {
+        list.push(label(profile, key));
+        list.len() as u32 - 1
+    })
 }

@@ -1,60 +1,50 @@
-//! Call trees: the flame graph, the tree's rows and a node's details.
-//!
-//! Two caches are independent. The filter gives a weight for each stack, and the shape gives a node
-//! for each stack. So dragging a range never rebuilds the nodes, and reshaping never reads a sample.
+//! Call trees: the flame graph, the tree's rows, the function table and a node's details.
 
+mod cache;
 mod code;
 mod flame;
 mod folding;
-mod labels;
+pub mod functions;
+pub mod labels;
+mod matches;
 pub mod nodes;
 mod rows;
+mod transforms;
 pub mod tree;
 mod walk;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use flamewatch_profile::{CategoryId, Classifier, PairId, StackId};
 use flamewatch_protocol::*;
 
+pub use cache::Cache;
+
 use crate::scope::Scope;
-use nodes::CallNodes;
-use tree::CallTree;
+use nodes::DROPPED;
+use tree::Leaf;
 use walk::Walk;
 
-#[derive(Default)]
-pub struct Cache {
-    /// Folded, then unfolded.
-    nodes: [CallNodes; 2],
-    weights: Option<(Filter, Arc<Vec<i64>>)>,
-    tree: Option<((Filter, Shape), Arc<CallTree>)>,
-    rows: Option<(RowsKey, Vec<rows::Row>)>,
-}
-
-type RowsKey = (Filter, Shape, Vec<(NodePath, Toggle)>);
-
 impl Cache {
-    pub fn forget_weights(&mut self) {
-        (self.weights, self.tree, self.rows) = (None, None, None);
-    }
-
     /// `unweighed` are categories to list even if no sample has them.
     pub fn totals(
         &mut self,
         scope: &Scope,
-        classifier: &Classifier,
+        classifier: &mut Classifier,
         unweighed: &[CategoryId],
     ) -> Totals {
         let mut sums: Vec<Option<i64>> = vec![None; scope.profile.categories.count()];
         unweighed.iter().for_each(|category| sums[usize::from(category.0)] = Some(0));
-        for (stack, &weight) in self.weights(scope).iter().enumerate().filter(|(_, w)| **w != 0) {
-            let category = scope.category(classifier.of_stack(StackId::new(stack)));
-            let sum = sums[usize::from(category.0)].get_or_insert(0);
-            *sum = sum.saturating_add(weight);
+        let (weights, nodes) = (self.weights(scope), self.nodes(scope, classifier));
+        for (stack, (&weight, &node)) in weights.iter().zip(&nodes.of_stack).enumerate() {
+            if weight != 0 && node != DROPPED {
+                let category = scope.category(classifier.of_stack(StackId::new(stack)));
+                let sum = sums[usize::from(category.0)].get_or_insert(0);
+                *sum = sum.saturating_add(weight);
+            }
         }
-        let mut totals = Totals::default();
+        let mut totals = Totals { search_fault: scope.search.fault.clone(), ..Totals::default() };
         for (category, sum) in (0..).map(CategoryId).zip(sums) {
             let Some(weight) = sum.map(|sum| scope.value(sum)) else { continue };
             if scope.hides_as_idle(category) {
@@ -75,7 +65,7 @@ impl Cache {
         shape: Shape,
         window: &FlameWindow,
     ) -> Flame {
-        let tree = self.tree(scope, classifier, shape);
+        let tree = self.tree(scope, classifier, shape.roots);
         let mut flame = flame::lay_out(scope, &Walk::new(&tree, shape.inverted), window);
         flame.matched = scope.search.is_active().then(|| {
             let matching = tree.leaves_matching(scope.search);
@@ -91,21 +81,41 @@ impl Cache {
         shape: Shape,
         window: &TreeWindow,
     ) -> Tree {
-        let key = (scope.filter.clone(), shape, window.toggles.clone());
-        let rows = match self.rows.take().filter(|(cached, _)| *cached == key) {
-            Some((_, rows)) => rows,
-            None => {
-                let mut tree = self.tree(scope, classifier, shape);
-                if scope.search.is_active() {
-                    tree = Arc::new(tree.narrowed(scope.search));
-                }
-                rows::flatten(scope, &Walk::new(&tree, shape.inverted), &window.toggles)
-            }
-        };
-        let all = self.tree(scope, classifier, shape).total[0];
-        let answer = Tree { total: scope.value(all), ..rows::window(scope, &rows, window) };
-        self.rows = Some((key, rows));
-        answer
+        let tree = self.tree(scope, classifier, shape.roots);
+        let rows =
+            self.rows.get_or_make((scope.filter.clone(), shape, window.toggles.clone()), || {
+                let found = scope.search.is_active().then(|| tree.narrowed(scope.search));
+                rows::flatten(
+                    scope,
+                    &Walk::new(found.as_ref().unwrap_or(&tree), shape.inverted),
+                    &window.toggles,
+                )
+            });
+        Tree { total: scope.value(tree.total[0]), ..rows::window(scope, &rows, window) }
+    }
+
+    pub fn nth_match(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        shape: Shape,
+        index: i32,
+    ) -> Match {
+        let tree = self.found_tree(scope, classifier, shape.roots);
+        matches::nth(scope.search, &Walk::new(&tree, shape.inverted), index)
+    }
+
+    pub fn functions(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        window: &FunctionWindow,
+    ) -> Functions {
+        let tree = self.tree(scope, classifier, Roots::Merged);
+        let key = (scope.filter.clone(), FunctionWindow { rows: 0..0, ..window.clone() });
+        self.functions
+            .get_or_make(key, || functions::Table::new(scope, &tree, window))
+            .window(scope, window)
     }
 
     pub fn details(
@@ -115,17 +125,14 @@ impl Cache {
         shape: Shape,
         path: &NodePath,
     ) -> NodeDetails {
-        let tree = self.tree(scope, classifier, shape);
+        let tree = self.tree(scope, classifier, shape.roots);
         let walk = Walk::new(&tree, shape.inverted);
         let mut details = NodeDetails {
             path: path.clone(),
             all: scope.value(tree.total[0]),
             ..NodeDetails::default()
         };
-        let Some(node) = path.iter().try_fold(walk.root(), |node, &key| walk.child(&node, key))
-        else {
-            return details;
-        };
+        let Some(node) = walk.find(path) else { return details };
         let mut pairs: BTreeMap<PairId, i64> = BTreeMap::new();
         for leaf in walk.leaves(&node) {
             let sum = pairs.entry(leaf.category).or_default();
@@ -133,34 +140,41 @@ impl Cache {
         }
         details.label = Some(labels::label(scope.profile, node.key));
         (details.total, details.own) = (scope.value(node.total), scope.value(node.own));
-        details.inlined = node.inlined;
+        (details.inlined, details.category) = (node.inlined, scope.category(node.category).0);
         details.categories = category_shares(scope, pairs);
         details
     }
 
-    fn weights(&mut self, scope: &Scope) -> Arc<Vec<i64>> {
-        let key =
-            Filter { search: String::new(), hidden_categories: Vec::new(), ..scope.filter.clone() };
-        self.weights.take_if(|(cached, _)| *cached != key);
-        let sum = |metric| scope.profile.stack_weights(metric, &scope.threads, key.range.as_ref());
-        let weights = || (key.clone(), Arc::new(scope.metric.map(sum).unwrap_or_default()));
-        self.weights.get_or_insert_with(weights).1.clone()
+    /// By stack, whether it is part of the highlighted node or function.
+    pub fn highlighted(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        highlight: &Highlight,
+    ) -> Vec<bool> {
+        match highlight {
+            Highlight::Function(key) => {
+                let tree = self.tree(scope, classifier, Roots::Merged);
+                by_stack(scope, tree.leaves_below(|_, node| node.key == *key))
+            }
+            Highlight::Node(shape, path) => {
+                let tree = self.tree(scope, classifier, shape.roots);
+                let walk = Walk::new(&tree, shape.inverted);
+                by_stack(scope, walk.find(path).into_iter().flat_map(|node| walk.leaves(&node)))
+            }
+        }
     }
 
-    fn tree(&mut self, scope: &Scope, classifier: &mut Classifier, shape: Shape) -> Arc<CallTree> {
-        let filter = Filter { search: String::new(), ..scope.filter.clone() };
-        let key = (filter, Shape { inverted: false, ..shape });
-        // Dropping the old tree first lets the nodes grow in place.
-        self.tree.take_if(|(cached, _)| *cached != key);
-        if let Some((_, tree)) = &self.tree {
-            return tree.clone();
-        }
-        let weights = self.weights(scope);
-        let nodes = &mut self.nodes[usize::from(shape.unfolded)];
-        nodes.update(scope.profile, classifier, !shape.unfolded);
-        let tree = Arc::new(CallTree::new(scope, classifier, nodes, &weights, shape.roots));
-        self.tree.insert((key, tree)).1.clone()
+    /// By stack, whether it is in the selection and matches the search.
+    pub fn found(&mut self, scope: &Scope, classifier: &mut Classifier) -> Vec<bool> {
+        by_stack(scope, self.found_tree(scope, classifier, Roots::Merged).leaves.iter().copied())
     }
+}
+
+fn by_stack(scope: &Scope, leaves: impl Iterator<Item = Leaf>) -> Vec<bool> {
+    let mut flags = vec![false; scope.profile.stacks.len()];
+    leaves.for_each(|leaf| flags[leaf.stack.index()] = true);
+    flags
 }
 
 fn category_shares(scope: &Scope, pairs: BTreeMap<PairId, i64>) -> Vec<CategoryShare> {

@@ -41,33 +41,38 @@ pub fn children(nodes: &[CallNode], parent: u32) -> impl Iterator<Item = u32> {
         .take_while(|&node| node != 0)
 }
 
+/// In place of a node: a transform has dropped the stack.
+pub const DROPPED: u32 = u32::MAX;
+
+#[derive(Clone)]
 pub struct CallNodes {
     pub nodes: Arc<Vec<CallNode>>,
     pub of_stack: Vec<u32>,
     /// Some stacks that share a node differ in category.
     pub has_mixed_categories: bool,
-    index: HashMap<(u32, NodeKey), u32>,
+    /// `None` keeps a node for each frame of each stack, with its own category and inlining.
+    index: Option<HashMap<(u32, NodeKey), u32>>,
 }
 
 impl Default for CallNodes {
     fn default() -> Self {
-        Self {
-            nodes: Arc::new(vec![CallNode::new(NodeKey::All)]),
-            of_stack: vec![0],
-            has_mixed_categories: false,
-            index: HashMap::new(),
-        }
+        Self { index: Some(HashMap::new()), ..Self::unmerged() }
     }
 }
 
 impl CallNodes {
+    pub fn unmerged() -> Self {
+        let nodes = Arc::new(vec![CallNode::new(NodeKey::All)]);
+        Self { nodes, of_stack: vec![0], has_mixed_categories: false, index: None }
+    }
+
     /// Adds the stacks that are new since the last call.
     pub fn update(&mut self, profile: &Profile, classifier: &mut Classifier, fold: bool) {
         let new = self.of_stack.len()..profile.stacks.len();
         if new.is_empty() {
             return;
         }
-        self.index.reserve(new.len());
+        self.index.iter_mut().for_each(|index| index.reserve(new.len()));
         let nodes = Arc::make_mut(&mut self.nodes);
         let mut chain: Vec<&Frame> = Vec::new();
         for stack in profile.stacks.range(new) {
@@ -82,17 +87,39 @@ impl CallNodes {
                 let folded = if fold { folded_key(profile, frame.function, caller) } else { None };
                 let key = folded.unwrap_or(NodeKey::Function(frame.function.0));
                 if folded != Some(caller) {
-                    let child = CallNode {
-                        category,
-                        inlined: frame.inline_depth > 0 && folded.is_none(),
-                        ..CallNode::new(key)
-                    };
-                    node =
-                        *self.index.entry((node, key)).or_insert_with(|| adopt(nodes, node, child));
+                    let inlined = frame.inline_depth > 0 && folded.is_none();
+                    let child = CallNode { category, inlined, ..CallNode::new(key) };
+                    node = find_or_adopt(nodes, &mut self.index, node, child);
                 }
                 self.has_mixed_categories |= nodes[node as usize].category != category;
             }
             self.of_stack.push(node);
         }
+    }
+
+    /// Makes one node of the siblings that have one key.
+    pub fn merged(nodes: &[CallNode], of_stack: &[u32]) -> Self {
+        let mut merged = Self { has_mixed_categories: true, ..Self::default() };
+        let (into, mut places) = (Arc::make_mut(&mut merged.nodes), vec![0]);
+        for &node in &nodes[1..] {
+            places.push(find_or_adopt(into, &mut merged.index, places[node.parent as usize], node));
+        }
+        let of_stack =
+            of_stack.iter().map(|&node| places.get(node as usize).copied().unwrap_or(DROPPED));
+        Self { of_stack: of_stack.collect(), index: None, ..merged }
+    }
+}
+
+fn find_or_adopt(
+    nodes: &mut Vec<CallNode>,
+    index: &mut Option<HashMap<(u32, NodeKey), u32>>,
+    parent: u32,
+    node: CallNode,
+) -> u32 {
+    match index {
+        Some(index) => {
+            *index.entry((parent, node.key)).or_insert_with(|| adopt(nodes, parent, node))
+        }
+        None => adopt(nodes, parent, node),
     }
 }

@@ -1,6 +1,7 @@
 //! The call tree as rows.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use flamewatch_profile::PairId;
 use flamewatch_protocol::{NodeKey, NodePath, Toggle, Tree, TreeRow, TreeWindow};
@@ -13,7 +14,6 @@ use crate::scope::Scope;
 /// Past this many rows, only nodes that the user opened one by one are open.
 const MAX_ROWS: usize = 1_000_000;
 const HEAVIEST_PATH_DEPTH: u32 = 24;
-const MAX_WINDOW: usize = 1_000;
 
 pub struct Row {
     key: NodeKey,
@@ -88,14 +88,13 @@ pub fn flatten(scope: &Scope, walk: &Walk, toggles: &[(NodePath, Toggle)]) -> Ve
 }
 
 pub fn window(scope: &Scope, rows: &[Row], window: &TreeWindow) -> Tree {
-    let wanted = (window.rows.len()).min(MAX_WINDOW).min(rows.len());
-    let first = (window.rows.start as usize).min(rows.len() - wanted);
+    let Range { start: first, end } = crate::window_of(&window.rows, rows.len());
     let ancestors = std::iter::successors(rows.get(first).and_then(|row| row.parent), |&row| {
         rows[row as usize].parent
     });
     let mut above: NodePath = ancestors.map(|row| rows[row as usize].key).collect();
     above.reverse();
-    let shown = rows[first..first + wanted].iter().map(|row| TreeRow {
+    let shown = rows[first..end].iter().map(|row| TreeRow {
         label: labels::label(scope.profile, row.key),
         depth: row.depth,
         total: scope.value(row.total),

@@ -7,8 +7,8 @@ use flamewatch_profile::{Classifier, PairId, StackId};
 use flamewatch_protocol::{NodeKey, Roots};
 use hashbrown::HashMap;
 
-use super::nodes::{CallNode, CallNodes, adopt};
-use crate::scope::Scope;
+use super::nodes::{CallNode, CallNodes, DROPPED, adopt};
+use crate::scope::{Scope, tag_keys};
 use crate::search::Search;
 
 /// All vectors but `leaves` are indexed by node. Nodes with no total are not part of the tree.
@@ -23,6 +23,7 @@ pub struct CallTree {
 /// The self weight of one stack.
 #[derive(Clone, Copy, Debug)]
 pub struct Leaf {
+    pub stack: StackId,
     pub node: u32,
     pub category: PairId,
     pub weight: i64,
@@ -39,8 +40,9 @@ impl CallTree {
         let leaf = |stack: StackId, weight: i64| {
             let pair = classifier.of_stack(stack);
             let is_hidden = |category| scope.hides(category) || scope.hides_as_idle(category);
-            let counts = weight != 0 && !is_hidden(scope.category(pair));
-            counts.then(|| Leaf { node: nodes.of_stack[stack.index()], category: pair, weight })
+            let node = nodes.of_stack[stack.index()];
+            let counts = weight != 0 && node != DROPPED && !is_hidden(scope.category(pair));
+            counts.then_some(Leaf { stack, node, category: pair, weight })
         };
         let category = heaviest_categories(scope, classifier, nodes, weights);
         if roots == Roots::Merged {
@@ -116,7 +118,7 @@ fn heaviest_categories(
         sum_upwards(&mut totals, |stack| scope.profile.stacks[stack].parent.index());
         let mut heaviest = vec![0; categories.len()];
         for (stack, (&node, total)) in nodes.of_stack.iter().zip(totals).enumerate() {
-            if total > heaviest[node as usize] {
+            if node != DROPPED && total > heaviest[node as usize] {
                 heaviest[node as usize] = total;
                 categories[node as usize] = classifier.of_stack(StackId::new(stack));
             }
@@ -127,22 +129,32 @@ fn heaviest_categories(
 
 fn weights_by_root(scope: &Scope, roots: Roots) -> BTreeMap<NodeKey, HashMap<StackId, i64>> {
     let mut groups: BTreeMap<NodeKey, HashMap<StackId, i64>> = BTreeMap::new();
-    let Some(metric) = scope.metric else { return groups };
+    let profile = scope.profile;
+    let tag_key = if let Roots::Tag(place) = roots {
+        tag_keys(profile).get(place as usize).copied()
+    } else {
+        None
+    };
     for &thread in &scope.threads {
-        let key = match roots {
-            Roots::Processes => NodeKey::Process(scope.profile[thread].process.0),
-            _ => NodeKey::Thread(thread.0),
-        };
-        let weights = groups.entry(key).or_default();
-        scope.profile.each_weight(metric, thread, scope.filter.range.as_ref(), |stack, weight| {
-            let sum = weights.entry(stack).or_default();
+        scope.each_weight(thread, |stack, tags, weight| {
+            let key = match roots {
+                Roots::Processes => NodeKey::Process(profile[thread].process.0),
+                Roots::Tag(_) => NodeKey::Tag(
+                    profile[tags]
+                        .iter()
+                        .find(|tag| Some(tag.key) == tag_key)
+                        .map(|tag| tag.value.0),
+                ),
+                _ => NodeKey::Thread(thread.0),
+            };
+            let sum = groups.entry(key).or_default().entry(stack).or_default();
             *sum = sum.saturating_add(weight);
         });
     }
     groups
 }
 
-/// A tree with a copy of the nodes in use below each thread's or process's root.
+/// A tree with a copy of the nodes in use below the root of each thread, process or tag.
 struct Grafted {
     nodes: Vec<CallNode>,
     leaves: Vec<Leaf>,

@@ -61,6 +61,10 @@ impl<'a> Walk<'a> {
         self.children_where(parent, |other| other == key).pop()
     }
 
+    pub fn find(&self, path: &[NodeKey]) -> Option<Node> {
+        path.iter().try_fold(self.root(), |node, &key| self.child(&node, key))
+    }
+
     pub fn has_children(&self, parent: &Node) -> bool {
         match &parent.place {
             Place::Upright(_) => parent.total != parent.own,

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use flamewatch_profile::*;
+use flamewatch_protocol::HIGHLIGHT;
 use hashbrown::HashMap;
 
 use super::Axis;
@@ -90,12 +91,10 @@ pub fn graph(
     sums: &mut BlockSums,
     threads: &[u32],
     axis: &Axis,
+    highlighted: Option<&[bool]>,
 ) -> Vec<(u16, Vec<f32>)> {
     let profile = scope.profile;
-    let sampled = scope.metric.filter(|&metric| profile[metric].source == MetricSource::Samples);
-    let Some(metric) = sampled.or_else(|| profile.metric_named(Metric::SAMPLES)) else {
-        return Vec::new();
-    };
+    let Some(metric) = scope.sample_metric() else { return Vec::new() };
     let scale = Scale::new(profile, metric);
     let mut bands = Bands { axis, pairs: Vec::new(), last: 0 };
     for thread in
@@ -110,6 +109,12 @@ pub fn graph(
         // Samples just after the range reach back into it.
         let mut rows = samples.rows_in(&axis.range);
         rows.end = (rows.end + 2).min(samples.len());
+        if let Some(highlighted) = highlighted {
+            let stacks = samples.stacks().range(rows.clone()).zip(rows.clone());
+            for (_, row) in stacks.filter(|(stack, _)| highlighted[stack.index()]) {
+                bands.spread(PairId(HIGHLIGHT), covered(row), scale.busy_time(weights.get(row)));
+            }
+        }
         let mut row = rows.start;
         while row < rows.end {
             if row.is_multiple_of(BLOCK) && row + BLOCK <= rows.end {
@@ -133,7 +138,7 @@ pub fn graph(
 }
 
 /// Turns weights into time, so that one busy thread comes to 1.
-struct Scale {
+pub struct Scale {
     interval: Time,
     nanoseconds_per_weight: f64,
     weight_is_span: bool,
@@ -142,7 +147,7 @@ struct Scale {
 }
 
 impl Scale {
-    fn new(profile: &Profile, metric: MetricId) -> Self {
+    pub fn new(profile: &Profile, metric: MetricId) -> Self {
         let interval = profile.meta.interval.unwrap_or(DEFAULT_INTERVAL).max(1);
         let unit = profile[metric].value(1);
         let (nanoseconds_per_weight, weight_is_span, is_time) = match profile[metric].unit.as_str()
@@ -158,7 +163,8 @@ impl Scale {
         weight.max(0) as f64 * self.nanoseconds_per_weight
     }
 
-    fn span(&self, weight: i64) -> Time {
+    /// How long a sample of this weight stands for.
+    pub fn span(&self, weight: i64) -> Time {
         if self.weight_is_span { (self.busy_time(weight) as Time).max(1) } else { self.interval }
     }
 }
@@ -205,15 +211,18 @@ impl Bands<'_> {
         let mut excess = vec![1.0; self.axis.width];
         if let Some(limit) = limit {
             for (x, excess) in excess.iter_mut().enumerate() {
-                *excess =
-                    (self.pairs.iter().map(|(_, band)| band[x]).sum::<f32>() / limit).max(1.0);
+                let categories = self.pairs.iter().filter(|(pair, _)| pair.0 != HIGHLIGHT);
+                *excess = (categories.map(|(_, band)| band[x]).sum::<f32>() / limit).max(1.0);
             }
         }
         let mut bands: BTreeMap<u16, Vec<f32>> = BTreeMap::new();
         for (pair, band) in self.pairs {
             let category = scope.category(pair);
-            if !scope.hides(category) && !scope.profile.categories.is_idle(category) {
-                let sums = bands.entry(category.0).or_insert_with(|| vec![0.0; band.len()]);
+            let is_shown = !scope.hides(category) && !scope.profile.categories.is_idle(category);
+            if let Some(id) =
+                if pair.0 == HIGHLIGHT { Some(HIGHLIGHT) } else { is_shown.then_some(category.0) }
+            {
+                let sums = bands.entry(id).or_insert_with(|| vec![0.0; band.len()]);
                 sums.iter_mut()
                     .zip(band)
                     .zip(&excess)

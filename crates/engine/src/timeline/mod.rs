@@ -1,8 +1,10 @@
 //! What lies along the time axis: tracks, one event's details, and the table of events.
 
+pub mod chart;
 mod counters;
 mod events;
 pub mod graph;
+pub mod heat_map;
 mod runs;
 mod table;
 
@@ -66,6 +68,7 @@ impl Cache {
         scope: &Scope,
         classifier: &Classifier,
         window: &TrackWindow,
+        highlighted: Option<&[bool]>,
     ) -> Tracks {
         let axis = Axis::new(&window.range, window.width);
         let profile = scope.profile;
@@ -79,6 +82,7 @@ impl Cache {
                     &mut self.sums,
                     threads,
                     &axis,
+                    highlighted,
                 )),
                 TrackRef::States(id) => TrackData::Runs(runs.of(&thread(id)?.states)),
                 TrackRef::Markers(id) => TrackData::Runs(runs.of(&thread(id)?.markers)),

@@ -12,7 +12,6 @@ use super::events::{self, SelfTimes};
 use super::runs::length;
 use crate::scope::Scope;
 
-const MAX_WINDOW: usize = 1_000;
 /// More than a table cell shows.
 const ARGS_PREVIEW: usize = 2_000;
 
@@ -43,9 +42,8 @@ impl Table {
     }
 
     pub fn window(&self, profile: &Profile, classifier: &Classifier, rows: &Range<u32>) -> Markers {
-        let wanted = rows.len().min(MAX_WINDOW).min(self.entries.len());
-        let first = (rows.start as usize).min(self.entries.len() - wanted);
-        let rows = self.entries[first..first + wanted].iter().filter_map(|entry| {
+        let Range { start: first, end } = crate::window_of(rows, self.entries.len());
+        let rows = self.entries[first..end].iter().filter_map(|entry| {
             let mut event = events::event_row(profile, classifier, entry.event)?;
             event.self_time = entry.self_time;
             event.args.truncate(event.args.floor_char_boundary(ARGS_PREVIEW));

@@ -41,22 +41,22 @@ fn check_rows(profile: &Profile, query: Query, expected: Expect) {
     expected.assert_eq(&lines.collect::<String>());
 }
 
-fn all_open(filter: Filter, shape: Shape) -> Query {
+pub fn all_open(filter: Filter, shape: Shape) -> Query {
     tree_query(filter, shape, &[(Vec::new(), Toggle::OpenAll)])
 }
 
-fn path(profile: &Profile, names: &str) -> NodePath {
+pub fn path(profile: &Profile, names: &str) -> NodePath {
     let id = |name| {
         profile.functions.iter().position(|function| &profile[function.name] == name).unwrap()
     };
     names.split(' ').map(|name| NodeKey::Function(id(name) as u32)).collect()
 }
 
-fn flame_query(filter: Filter, shape: Shape, zoom: NodePath, width: u32) -> Query {
+pub fn flame_query(filter: Filter, shape: Shape, zoom: NodePath, width: u32) -> Query {
     Query::Flame {
         filter,
         shape,
-        window: FlameWindow { zoom, width, depth: 64, heaviest_first: false },
+        window: FlameWindow { zoom, width, depth: 64, heaviest_first: false, skips_root: false },
     }
 }
 
@@ -157,7 +157,7 @@ fn rusts_start_up_frames_fold_into_one_row_but_the_same_functions_lower_down_do_
                            std::panicking::catch_unwind"]);
     let names = |unfolded| {
         let tree: Tree =
-            ask(&profile, all_open(Filter::default(), Shape { unfolded, ..Shape::default() }));
+            ask(&profile, all_open(Filter { unfolded, ..Filter::default() }, Shape::default()));
         tree.rows.into_iter().map(|row| row.label.name).collect::<Vec<_>>()
     };
     assert_eq!(names(false), ["[Rust start-up]", "app::run", "std::panicking::catch_unwind"]);
@@ -313,11 +313,12 @@ proptest! {
     #[test]
     fn an_engine_that_watched_a_recording_answers_as_a_new_one_does(samples in samples()) {
         let filter = Filter { search: "b".into(), ..Filter::default() };
-        let tracks = TrackWindow { range: 0..150 * MS, width: 2, tracks: vec![TrackRef::Graph(vec![0, 1, 2])] };
+        let tracks = TrackWindow { range: 0..150 * MS, width: 2, tracks: vec![TrackRef::Graph(vec![0, 1, 2])], highlight: None };
         let queries = [
             Query::Summary { merge_kernel: false },
             Query::Totals { filter: filter.clone() },
             all_open(filter.clone(), Shape::default()),
+            all_open(Filter { transforms: vec![Transform::HideInlined], ..filter.clone() }, Shape::default()),
             flame_query(filter.clone(), Shape { inverted: true, ..Shape::default() }, Vec::new(), 500),
             Query::Tracks { filter, window: tracks },
         ];

@@ -2,6 +2,7 @@
 //!
 //! `a+b` is `b` inlined into `a`, `?1` an unnamed frame, `a=Idle` a frame with a category, and `.`
 //! fills a column whose stack has ended. Samples are a millisecond apart.
+//! `z_a` is in the library `libz.so`, and `a.js` is a script.
 
 use flamewatch_profile::*;
 
@@ -57,10 +58,24 @@ pub fn frame(builder: &mut Builder, text: &str) -> FrameId {
     let mut outer = None;
     for (inline_depth, name) in (0..).zip(names.split('+')) {
         let unnamed = name.starts_with('?');
-        let library = unnamed.then(|| builder.library(Library::at("/lib/libz.so")));
+        let kind =
+            if name.ends_with(".js") { FunctionKind::JavaScript } else { FunctionKind::Native };
+        let library = (unnamed || name.starts_with("z_"))
+            .then(|| builder.library(Library::at("/lib/libz.so")));
         let name = builder.string(name);
-        let function = builder.function(Function { name, library, unnamed, ..Function::default() });
+        let function =
+            builder.function(Function { name, library, kind, unnamed, ..Function::default() });
         outer = Some(builder.frame(Frame { category, inline_depth, outer, ..Frame::of(function) }));
     }
     outer.unwrap()
+}
+
+pub fn add_slice(builder: &mut Builder, thread: u32, name: &str, time: std::ops::Range<Time>) {
+    let span = Span {
+        start: time.start,
+        end: Some(time.end),
+        frame: frame(builder, name),
+        args: StringId::EMPTY,
+    };
+    builder.add_slice(ThreadId(thread), Lane::User, span);
 }

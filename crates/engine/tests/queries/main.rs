@@ -1,8 +1,10 @@
 mod calls;
 mod code;
 mod drawn;
+mod panels;
 mod selection;
 mod timeline;
+mod transforms;
 
 use flamewatch_engine::Engine;
 use flamewatch_profile::Profile;

@@ -15,7 +15,7 @@ fn track(
     range: Range<i64>,
     width: u32,
 ) -> TrackData {
-    let window = TrackWindow { range, width, tracks: vec![source] };
+    let window = TrackWindow { range, width, tracks: vec![source], highlight: None };
     ask::<Tracks>(profile, Query::Tracks { filter, window }).tracks.remove(0).1
 }
 

@@ -4,13 +4,13 @@ use flamewatch_protocol::{NodePath, Query, Toggle, Tree, TreeRow, TreeWindow};
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::{NoStacks, Omissions};
-use crate::format;
+use super::NoStacks;
+use super::bar::PanelBar;
 use crate::keys::{Action, Place};
 use crate::ui::browser::{self, px};
 use crate::ui::explorer::Explorer;
 use crate::ui::link::Feed;
-use crate::ui::widgets::{Icon, VirtualRows, VirtualScroll};
+use crate::ui::widgets::{Icon, VirtualRows, VirtualScroll, weight_cells};
 
 const INDENT: f64 = 12.0;
 /// Rows deeper than this shift the whole window left, so that deep stacks stay readable.
@@ -29,11 +29,7 @@ struct TreeState {
 impl TreeState {
     fn new(explorer: Explorer) -> Self {
         let scroll = VirtualScroll::new();
-        // What was selected in another panel starts out visible.
-        let selected = explorer.node.get_untracked();
-        let toggles = RwSignal::new(Vec::from_iter(
-            selected.split_last().map(|(_, above)| (above.to_vec(), Toggle::Open)),
-        ));
+        let toggles = RwSignal::new(Vec::new());
         let tree = Feed::<Tree>::new(explorer.profile, move || {
             let window = TreeWindow {
                 toggles: toggles.get(),
@@ -43,7 +39,16 @@ impl TreeState {
             Some(Query::Tree { filter: explorer.filter.get(), shape: explorer.shape.get(), window })
         });
         let state = Self { explorer, scroll, tree, toggles, awaited: RwSignal::new(None) };
-        Effect::watch(move || explorer.shape.get(), move |_, _, _| toggles.write().clear(), false);
+        let structure =
+            Memo::new(move |_| (explorer.shape.get(), explorer.filter.read().transforms.clone()));
+        Effect::watch(move || structure.track(), move |_, _, _| toggles.write().clear(), false);
+        // What was selected in another panel, or by the search, is opened up to.
+        Effect::new(move || {
+            explorer.reveal_node.track();
+            if let Some((_, above)) = explorer.node.get_untracked().split_last() {
+                state.toggle(above.to_vec(), Toggle::Open);
+            }
+        });
         Effect::new(move |revealed: Option<NodePath>| {
             let Some(answer) = tree.get() else { return revealed.unwrap_or_default() };
             scroll.row_count.set(answer.row_count);
@@ -90,7 +95,6 @@ impl TreeState {
             self.awaited.set(Some(row));
         };
         match (action, row.and_then(|row| row.open)) {
-            (Action::Copy, _) => browser::copy(&row?.label.name),
             (Action::ExpandAll, _) => self.toggle(path, Toggle::OpenAll),
             (Action::Right, Some(false)) => self.toggle(path, Toggle::Open),
             (Action::Right, Some(true)) => go_to(from? + 1),
@@ -145,15 +149,7 @@ pub fn CallTree() -> impl IntoView {
     };
     view! {
         <section class="panel" data-painted=move || (!tree.is_busy()).then_some("call-tree") aria-busy=move || tree.is_busy().to_string()>
-            <div class="panel-bar">
-                <span class="muted clip">{move || match (explorer.shape.get().inverted, explorer.filter.read().search.is_empty()) {
-                    (_, false) => "Only stacks that hold a match",
-                    (true, _) => "Running functions, and below each its callers",
-                    (false, _) => "Callers, and below each what it calls",
-                }}</span>
-                <span class="spacer"></span>
-                <Omissions has_folded />
-            </div>
+            <PanelBar has_folded />
             <div class="table call-tree" role="treegrid" aria-label="Call tree" tabindex="0" on:keydown=on_key
                 aria-rowcount=move || scroll.row_count.get() + 1
                 aria-activedescendant=move || selected.get().map(|row| format!("call-{row}"))
@@ -190,19 +186,11 @@ fn tree_row(
     };
     let on_press = move |event: ev::MouseEvent| {
         explorer.select_node(path().unwrap_or_default());
-        if browser::is_within(&event, ".twisty") || event.detail() == 2 {
+        if event.button() == 0 && (browser::is_within(&event, ".twisty") || event.detail() == 2) {
             flip(event.alt_key());
         }
     };
     let unit = explorer.metric.read().unit.clone();
-    let figures = |weight: f64| {
-        let [amount, share] = if weight > 0.0 {
-            [format::amount(weight, &unit), format::percent(weight, all)]
-        } else {
-            Default::default()
-        };
-        view! { <span class="number" role="gridcell">{amount}</span><span class="number muted" role="gridcell">{share}</span> }
-    };
     let place = if label.library.is_empty() {
         label.source.rsplit('/').next().unwrap_or_default().into()
     } else {
@@ -214,8 +202,8 @@ fn tree_row(
             aria-selected=move || (selected.get() == Some(index)).to_string()
             on:mousedown=on_press
         >
-            {figures(total)}
-            {figures(own)}
+            {weight_cells(total, all, &unit)}
+            {weight_cells(own, all, &unit)}
             <span class="name" role="gridcell" style:padding-left=px(f64::from((depth - shift).min(2 * DEEPEST_INDENT)) * INDENT)>
                 <span class="twisty" class:open=open == Some(true)>{open.map(|_| view! { <Icon name="right" /> })}</span>
                 <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>

@@ -1,166 +1,44 @@
 //! The flame graph panel.
 
-use flamewatch_protocol::{Flame, FlameWindow, Query};
+use flamewatch_protocol::{FlameWindow, Query};
 use leptos::prelude::*;
-use leptos::{ev, html};
 
-use super::flame_paint::{self, ROW, Scene};
-use super::{NoStacks, Omissions};
-use crate::keys::{Action, Place};
-use crate::ui::browser::{self, px};
-use crate::ui::canvas::Canvas;
+use super::NoStacks;
+use super::bar::PanelBar;
+use super::flame_view::{self, FlameArea, FlameView};
 use crate::ui::explorer::Explorer;
-use crate::ui::link::Feed;
-use crate::ui::sidebar::{CategoryBars, NodeCard};
-use crate::ui::widgets::{Icon, Tooltip};
+use crate::ui::sidebar::CategoryBars;
+use crate::ui::widgets::{Icon, Menu};
+use crate::view::View;
 use crate::{flame_boxes, format};
-
-/// Rows are laid out this many at a time, as they scroll into reach.
-const ROWS_AHEAD: u32 = 32;
-
-/// Within the scrolling area, and within the window.
-#[derive(Clone, Copy, PartialEq)]
-struct Pointer {
-    inside: (f64, f64),
-    on_screen: (f64, f64),
-}
 
 #[component]
 pub fn FlameGraph() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let view = explorer.view;
-    let (scroller, canvas) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
-    let (size, scrolled) = (browser::size_of(scroller), RwSignal::new(0.0));
-    let flame = Feed::<Flame>::new(explorer.profile, move || {
-        let (width, height) = Some(size.get()).filter(|&(width, _)| width > 0.0)?;
+    let upwards = Memo::new(move |_| view.read().root_at_bottom);
+    let area = FlameArea::new(explorer, upwards.into(), move |width, depth| {
         let window = FlameWindow {
             zoom: view.read().zoom.clone(),
-            width: width as u32,
-            depth: (((scrolled.get() + height) / ROW) as u32).next_multiple_of(ROWS_AHEAD)
-                + ROWS_AHEAD,
+            width,
+            depth,
             heaviest_first: view.read().heaviest_first,
+            skips_root: false,
         };
         Some(Query::Flame { filter: explorer.filter.get(), shape: explorer.shape.get(), window })
     });
-    let by_library = Memo::new(move |_| {
-        view.read().color_by_library.unwrap_or_else(|| is_mostly_other(explorer))
-    });
+    let flame = area.flame;
     let selected = Memo::new(move |_| {
-        flame_boxes::find(&*flame.get()?, &explorer.node.read()).filter(|&index| index != 0)
+        flame
+            .get()
+            .map(|flame| flame_boxes::with_path(&flame, &explorer.node.read()))
+            .unwrap_or_default()
     });
-    Effect::new(move |_| {
-        let (flame, palette) = (flame.get()?, explorer.palette.read());
-        let scene = Scene {
-            flame: &flame,
-            palette: &palette,
-            by_library: by_library.get(),
-            scrolled: scrolled.get(),
-            selected: selected.get(),
-        };
-        flame_paint::paint(&Canvas::prepare(&canvas.get()?, size.get())?, &scene);
-        Some(())
+    reveal_on_request(explorer, area, selected);
+    let details = explorer.node_details(move || {
+        let (flame, index) = flame.get().zip(area.hovered.get())?;
+        flame.boxes.get(index)?.label.map(|_| flame_boxes::path_of(&flame, index))
     });
-
-    let pointer = RwSignal::new(None::<Pointer>);
-    let hovered = Memo::new(move |_| {
-        let (x, y) = pointer.get()?.inside;
-        flame_boxes::at(
-            &*flame.get()?,
-            (x / size.get().0) as f32,
-            ((y + scrolled.get()) / ROW) as u32,
-        )
-    });
-    let point =
-        move |event: &ev::MouseEvent| {
-            let on_screen = (event.client_x().into(), event.client_y().into());
-            pointer.set(scroller.get().map(|scroller| Pointer {
-                inside: browser::position_in(&scroller, event),
-                on_screen,
-            }));
-            flame.get().zip(hovered.get()).map(|(flame, index)| flame_boxes::path_of(&flame, index))
-        };
-    let on_key = move |event: ev::KeyboardEvent| {
-        let (action, flame) = browser::key_action(Place::Panel, &event).zip(flame.get())?;
-        let from = selected.get().unwrap_or(flame.zoomed as usize);
-        let label = &flame.labels[flame.boxes.get(from)?.label? as usize];
-        match action {
-            Action::ZoomToSelection => view.write().zoom = explorer.node.get(),
-            Action::Copy => browser::copy(&label.name),
-            Action::Up | Action::Down | Action::Left | Action::Right => {
-                let to = flame_boxes::neighbour(&flame, from, action).unwrap_or(from);
-                let top = f64::from(flame.boxes[to].depth) * ROW;
-                browser::scroll_into_view(&*scroller.get()?, top..top + ROW);
-                explorer.select_node(flame_boxes::path_of(&flame, to));
-            }
-            _ => return None,
-        }
-        event.prevent_default();
-        Some(())
-    };
-    let height = move || {
-        let flame = flame.get()?;
-        let rows = flame.boxes.iter().map(|flame_box| flame_box.depth + 2).max()?;
-        Some(px(f64::from(rows + u32::from(flame.deeper) * ROWS_AHEAD) * ROW))
-    };
-    let highlight = move || {
-        let rect = flame_paint::rect_of(flame.get()?.boxes.get(hovered.get()?)?, size.get().0);
-        Some(
-            view! { <div class="flame-hover" style:left=px(rect.x) style:top=px(rect.y) style:width=px(rect.width)></div> },
-        )
-    };
-    let has_folded =
-        Memo::new(move |_| flame.get().is_some_and(|f| f.labels.iter().any(|l| l.key.is_folded())));
-    view! {
-        <section class="panel" data-painted=move || (!flame.is_busy()).then_some("flame-graph") aria-busy=move || flame.is_busy().to_string()>
-            <div class="panel-bar">
-                <ZoomCrumbs flame />
-                <span class="spacer"></span>
-                <Omissions has_folded />
-                <select aria-label="Order" on:change:target=move |event| view.write().heaviest_first = event.target().selected_index() == 1>
-                    <option>"Order by name"</option>
-                    <option prop:selected=move || view.read().heaviest_first>"Heaviest first"</option>
-                </select>
-                <select aria-label="Colour" on:change:target=move |event| view.write().color_by_library = Some(event.target().selected_index() == 1)>
-                    <option prop:selected=move || !by_library.get()>"Colour by category"</option>
-                    <option prop:selected=by_library>"Colour by library"</option>
-                </select>
-            </div>
-            <div class="flame" tabindex="0" role="application" aria-label="Flame graph" node_ref=scroller
-                on:scroll:target=move |event| scrolled.set(event.target().scroll_top().into())
-                on:keydown=move |event| _ = on_key(event)
-                on:pointermove=move |event| _ = point(&event)
-                on:pointerleave=move |_| _ = pointer.try_set(None)
-                on:click=move |event| explorer.select_node(point(&event).unwrap_or_default())
-                on:dblclick=move |event| view.write().zoom = untrack(|| point(&event)).unwrap_or_default()
-            >
-                <div class="extent" style:height=height><canvas node_ref=canvas></canvas>{highlight}</div>
-            </div>
-            <Show when=move || flame.get().is_some_and(|flame| flame.boxes.is_empty())><NoStacks /></Show>
-            <Show when=move || hovered.get().is_some()>
-                <Tooltip at=Signal::derive(move || pointer.get().map(|pointer| pointer.on_screen).unwrap_or_default())>
-                    <BoxTooltip flame hovered />
-                </Tooltip>
-            </Show>
-        </section>
-    }
-}
-
-fn is_mostly_other(explorer: Explorer) -> bool {
-    let (totals, palette) = (explorer.totals.get().unwrap_or_default(), explorer.palette.read());
-    let weight = |is_other| {
-        totals
-            .categories
-            .iter()
-            .filter(|(id, _)| palette.is_other(*id) == is_other)
-            .map(|(_, weight)| weight)
-            .sum::<f64>()
-    };
-    weight(true) > 4.0 * weight(false)
-}
-
-#[component]
-fn ZoomCrumbs(flame: Feed<Flame>) -> impl IntoView {
-    let view = expect_context::<Explorer>().view;
     let zoomed = Memo::new(move |_| {
         let flame = flame.get().filter(|flame| flame.zoomed > 0)?;
         Some(flame.labels[flame.boxes[flame.zoomed as usize].label? as usize].name.clone())
@@ -170,40 +48,73 @@ fn ZoomCrumbs(flame: Feed<Flame>) -> impl IntoView {
         let share = format::percent(flame.matched?, flame.boxes.first()?.total);
         Some(view! { <span class="chip on" role="status">{share}" matched"</span> })
     };
+    let zoom_chip = move || {
+        let name = zoomed.get()?;
+        Some(view! {
+            <button class="chip on zoomed" title="Zoom out" on:click=move |_| view.write().zoom.clear()>
+                <span class="clip">"Zoomed to "{name}</span><Icon name="close" />
+            </button>
+        })
+    };
     view! {
-        <div class="crumbs">
-            <button disabled=move || zoomed.read().is_none() on:click=move |_| view.write().zoom.clear()>"All"</button>
-            {move || zoomed.get().map(|name| view! { <Icon name="right" /><span class="clip">{name}</span> })}
-        </div>
-        {matched}
+        <section class="panel" data-painted=move || (!flame.is_busy()).then_some("flame-graph") aria-busy=move || flame.is_busy().to_string()>
+            <PanelBar has_folded=area.has_folded()>{zoom_chip}{matched}<LooksMenu /></PanelBar>
+            <FlameView area label="Flame graph" selected
+                select=Callback::new(move |chosen| explorer.select_node(flame_view::path_of(chosen)))
+                enter=Callback::new(move |chosen| view.write().zoom = flame_view::path_of(chosen))
+            >
+                {move || area.card()}
+                {move || details.current().map(|details| view! { <CategoryBars details=&details with_subcategories=false /> })}
+                <p class="hint">"Double-click to zoom, right-click for more"</p>
+            </FlameView>
+            <Show when=move || area.is_empty()><NoStacks /></Show>
+        </section>
     }
 }
 
-#[component]
-fn BoxTooltip(flame: Feed<Flame>, hovered: Memo<Option<usize>>) -> impl IntoView {
-    let explorer = expect_context::<Explorer>();
-    let details = explorer.node_details(move || {
-        let (flame, index) = flame.get().zip(hovered.get())?;
-        flame.boxes.get(index)?.label.map(|_| flame_boxes::path_of(&flame, index))
+/// Scrolls to the selected node. One that is too narrow, or outside the zoom, is zoomed to first.
+fn reveal_on_request(explorer: Explorer, area: FlameArea, selected: Memo<Vec<usize>>) {
+    let is_wanted = RwSignal::new(false);
+    Effect::new(move || {
+        explorer.reveal_node.track();
+        area.lay_out_to(explorer.node.read_untracked().len() as u32);
+        is_wanted.set(!explorer.node.read_untracked().is_empty());
     });
-    move || {
-        let flame = flame.get()?;
-        let (hovered, all) = (*flame.boxes.get(hovered.get()?)?, flame.boxes[0].total);
-        let Some(label) = hovered.label.map(|label| flame.labels[label as usize].clone()) else {
-            let text = format!(
-                "Functions too narrow to draw: {} together",
-                format::percent(hovered.total, all)
-            );
-            return Some(
-                view! { <p>{text}</p><p class="hint">"Double-click to zoom to their caller"</p> }
-                    .into_any(),
-            );
-        };
-        let card = view! {
-            <NodeCard label inlined=hovered.inlined total=hovered.total own=hovered.own all />
-            {details.current().map(|details| view! { <CategoryBars details=&details with_subcategories=false /> })}
-            <p class="hint">"Double-click to zoom"</p>
-        };
-        Some(card.into_any())
+    Effect::new(move || {
+        if !is_wanted.get() || area.flame.current().is_none() {
+            return;
+        }
+        let path = explorer.node.get_untracked();
+        if selected.read().is_empty() && explorer.view.read_untracked().zoom != path {
+            return explorer.view.write().zoom = path;
+        }
+        is_wanted.set(false);
+        area.reveal(path.len() as u32);
+    });
+}
+
+#[component]
+fn LooksMenu() -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let view = explorer.view;
+    let choice = move |label: &'static str,
+                       is_on: fn(Explorer) -> bool,
+                       set: fn(&mut View, bool)| {
+        view! {
+            <label class="menu-item keyed">
+                {label}
+                <input type="checkbox" prop:checked=move || is_on(explorer) on:change:target=move |event| set(&mut view.write(), event.target().checked()) />
+            </label>
+        }
+    };
+    view! {
+        <Menu icon="tracks" label="View" class="right">
+            {choice("Heaviest first, not by name", |explorer| explorer.view.read().heaviest_first, |view, on| view.heaviest_first = on)}
+            {choice("Root at the bottom", |explorer| explorer.view.read().root_at_bottom, |view, on| view.root_at_bottom = on)}
+        </Menu>
+        <select aria-label="Colour" on:change:target=move |event| view.write().color_by_library = Some(event.target().selected_index() == 1)>
+            <option prop:selected=move || !flame_view::colors_by_library(explorer)>"Colour: category"</option>
+            <option prop:selected=move || flame_view::colors_by_library(explorer)>"Colour: library"</option>
+        </select>
     }
 }

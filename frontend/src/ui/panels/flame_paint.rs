@@ -1,9 +1,9 @@
 //! Paints a laid-out flame graph.
 
-use flamewatch_protocol::{Flame, FlameBox, NodeKey, NodeLabel};
+use flamewatch_protocol::{Flame, FlameBox, NodeLabel};
 
+use crate::color;
 use crate::ui::canvas::{Canvas, Palette, Rect};
-use crate::{color, format};
 
 pub const ROW: f64 = 20.0;
 
@@ -12,7 +12,11 @@ pub struct Scene<'a> {
     pub palette: &'a Palette,
     pub by_library: bool,
     pub scrolled: f64,
-    pub selected: Option<usize>,
+    pub selected: &'a [usize],
+    /// The root is at the bottom.
+    pub upwards: bool,
+    /// What a box says after its name, given its total and the root's.
+    pub note: fn(f64, f64) -> String,
 }
 
 pub fn rect_of(flame_box: &FlameBox, width: f64) -> Rect {
@@ -26,7 +30,8 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
     let Scene { flame, palette, .. } = *scene;
     let on_screen = |flame_box: &FlameBox| {
         let rect = rect_of(flame_box, canvas.width);
-        Some(Rect { y: rect.y - scene.scrolled, ..rect })
+        let y = rect.y - scene.scrolled;
+        Some(Rect { y: if scene.upwards { canvas.height - y - rect.height } else { y }, ..rect })
             .filter(|rect| rect.y > -ROW && rect.y < canvas.height)
     };
     let all = flame.boxes.first().map_or(0.0, |root| root.total);
@@ -42,18 +47,16 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
             continue;
         };
         let (fill, text) = match label.key {
-            NodeKey::All | NodeKey::Thread(_) | NodeKey::Process(_) => {
-                (neutral.0.clone(), neutral.1.as_str())
-            }
+            key if !key.is_code() => (neutral.0.clone(), neutral.1.as_str()),
             _ if scene.by_library => {
                 palette.paint(color::hue_of(origin(label), palette.dark), &label.name, is_faded)
             }
             _ => palette.paint(palette.rgb(flame_box.category), &label.name, is_faded),
         };
         canvas.fill(rect, &fill);
-        canvas.label(rect, &label.name, || format::percent(flame_box.total, all), text);
+        canvas.label(rect, &label.name, || (scene.note)(flame_box.total, all), text);
     }
-    if let Some(rect) = scene.selected.and_then(|index| on_screen(&flame.boxes[index])) {
+    for rect in scene.selected.iter().filter_map(|&index| on_screen(flame.boxes.get(index)?)) {
         canvas.outline(rect, &canvas.variable("--text"), 2.0);
     }
 }

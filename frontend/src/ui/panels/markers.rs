@@ -4,12 +4,12 @@ use flamewatch_protocol::{MarkerColumn, MarkerRow, MarkerWindow, Markers, Query}
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::Omissions;
+use super::bar::PanelBar;
 use crate::keys::{Action, Place};
 use crate::ui::browser;
 use crate::ui::explorer::Explorer;
 use crate::ui::link::Feed;
-use crate::ui::widgets::{Empty, Icon, VirtualRows, VirtualScroll};
+use crate::ui::widgets::{Empty, SortHeading, VirtualRows, VirtualScroll};
 use crate::{arguments, axis, color, format};
 
 fn columns(by_name: bool) -> &'static [(&'static str, MarkerColumn)] {
@@ -73,7 +73,6 @@ pub fn MarkerTable() -> impl IntoView {
     Effect::watch(move || order.track(), move |_, _, _| scroll.reveal(0), false);
     let on_key = move |event: ev::KeyboardEvent| {
         match browser::key_action(Place::Panel, &event)? {
-            Action::Copy => browser::copy(&row_at(selected.get()?)?.event.name),
             Action::ZoomToSelection => explorer.show_event(&row_at(selected.get()?)?.event, true),
             action => awaited.set(Some(
                 scroll.moved(selected.get(), action).inspect(|&row| scroll.reveal(row))?,
@@ -90,10 +89,15 @@ pub fn MarkerTable() -> impl IntoView {
         let table = table.get()?;
         let rows = (table.first_row..).zip(&table.rows).map(|(index, row)| {
             let (event, is_summary) = (row.event.clone(), row.summary.is_some());
+            let on_press = move |press: ev::MouseEvent| {
+                if !press.shift_key() || explorer.select_span_to(&event.time).is_none() {
+                    explorer.show_event(&event, press.button() == 0 && (is_summary || press.detail() == 2));
+                }
+            };
             view! {
                 <div class="row" class:odd=!index.is_multiple_of(2) role="row" id=format!("marker-{index}") aria-rowindex=index + 2
                     aria-selected=move || (selected.get() == Some(index)).to_string()
-                    on:mousedown=move |press| explorer.show_event(&event, is_summary || press.detail() == 2)
+                    on:mousedown=on_press
                 >
                     {columns(is_summary).iter().map(|&(_, column)| cell(explorer, row, column)).collect_view()}
                     {(!is_summary).then(|| view! { <span class="clip muted" role="gridcell">{arguments::one_line(&row.event.args)}</span> })}
@@ -110,7 +114,7 @@ pub fn MarkerTable() -> impl IntoView {
     };
     view! {
         <section class="panel" data-painted=move || (!table.is_busy()).then_some("markers") aria-busy=move || table.is_busy().to_string()>
-            <div class="panel-bar">
+            <PanelBar has_folded=false>
                 <div class="segments" role="group" aria-label="Rows">
                     {mode("One by one", MarkerWindow::default())}
                     {mode("By name", MarkerWindow { by_name: true, sort: MarkerColumn::Duration, descending: true, rows: 0..0 })}
@@ -119,9 +123,7 @@ pub fn MarkerTable() -> impl IntoView {
                     (true, count) => format!("{}. Click one to jump to its slowest.", format::counted(count, "names")),
                     (false, count) => format::counted(count, "events"),
                 }}</span>
-                <span class="spacer"></span>
-                <Omissions has_folded=false />
-            </div>
+            </PanelBar>
             <div class="table markers" class:by-name=by_name role="grid" aria-label="Slices and markers" tabindex="0"
                 aria-rowcount=move || scroll.row_count.get() + 1
                 aria-activedescendant=move || selected.get().map(|row| format!("marker-{row}"))
@@ -148,11 +150,9 @@ fn heading(
     label: &'static str,
     column: MarkerColumn,
 ) -> impl IntoView {
-    let direction = move || {
-        (order.read().sort == column)
-            .then(|| if order.read().descending { "descending" } else { "ascending" })
-    };
-    let sort = move |_| {
+    let descending =
+        Signal::derive(move || (order.read().sort == column).then(|| order.read().descending));
+    let sort = move |()| {
         let order = &mut *order.write();
         order.descending = if order.sort == column {
             !order.descending
@@ -161,11 +161,7 @@ fn heading(
         };
         order.sort = column;
     };
-    view! {
-        <span role="columnheader" class:number=!is_text(column) aria-sort=direction>
-            <button on:click=sort>{label}<Icon name="down" /></button>
-        </span>
-    }
+    view! { <SortHeading label class=if is_text(column) { "" } else { "number" } descending sort=Callback::new(sort) /> }
 }
 
 fn cell(explorer: Explorer, row: &MarkerRow, column: MarkerColumn) -> AnyView {

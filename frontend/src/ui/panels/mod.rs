@@ -1,24 +1,27 @@
-//! The panels below the timeline, and the bar that they share.
+//! The panels below the timeline, and the toolbar that they share.
 
+mod actions;
+mod bar;
 mod call_tree;
 mod flame_graph;
 mod flame_paint;
+mod flame_view;
+mod functions;
+mod heat_map;
 mod markers;
+mod search;
+mod stack_chart;
 
 use flamewatch_protocol::Roots;
+use leptos::ev;
 use leptos::prelude::*;
-use leptos::{ev, html};
 
 use super::browser;
 use super::explorer::Explorer;
 use super::sidebar::Sidebar;
-use super::widgets::{Empty, Icon, IconButton};
-use crate::format;
+use super::widgets::{Empty, IconButton};
 use crate::keys::{Action, Place};
 use crate::view::Panel;
-use call_tree::CallTree;
-use flame_graph::FlameGraph;
-use markers::MarkerTable;
 
 #[component]
 pub fn Panels() -> impl IntoView {
@@ -26,18 +29,12 @@ pub fn Panels() -> impl IntoView {
     let view = explorer.view;
     let panel = Memo::new(move |_| view.read().panel);
     let has_sidebar = browser::remembered("flamewatch.sidebar", true);
-    let search = NodeRef::<html::Input>::new();
+    provide_context(search::Stepper::new(explorer));
     browser::on_window(ev::keydown, move |event| {
         match browser::key_action(Place::Anywhere, &event) {
-            Some(Action::Search) => {
-                _ = search.get().map(|search| (search.focus(), search.select()))
-            }
             Some(Action::ShowPanel(index)) => view.write().panel = Panel::ALL[index],
             Some(Action::Invert) => view.write().reshape(|shape| shape.inverted ^= true),
-            Some(Action::Clear) => {
-                _ = search.get().map(|search| search.blur());
-                clear_one_step(explorer);
-            }
+            Some(Action::Clear) => clear_one_step(explorer),
             _ => return,
         }
         event.prevent_default();
@@ -56,31 +53,32 @@ pub fn Panels() -> impl IntoView {
             >{own.label()}</button>
         }
     };
+    // The function table needs the room for its two graphs.
+    let has_room = move || panel.get() != Panel::Functions || explorer.event.read().is_some();
     view! {
         <div class="toolbar">
             <div role="tablist" aria-label="Panels">{Panel::ALL.map(tab)}</div>
             <span class="spacer"></span>
-            <Show when=move || panel.get() != Panel::Markers><StackOptions /></Show>
-            <label class="search">
-                <Icon name="search" />
-                <input type="search" aria-label="Search" placeholder="Search" spellcheck="false" node_ref=search
-                    prop:value=move || explorer.filter.read().search.clone()
-                    on:input:target=move |event| view.write().filter.search = event.target().value()
-                />
-            </label>
+            <Show when=move || matches!(panel.get(), Panel::FlameGraph | Panel::CallTree)><ShapeOptions /></Show>
+            <Show when=move || panel.get() != Panel::Markers><MetricChoice /></Show>
+            <search::SearchBox />
             <IconButton icon="sidebar" label="Details sidebar" attr:aria-pressed=move || has_sidebar.get().to_string()
-                on:click=move |_| has_sidebar.set(!has_sidebar.get()) />
+                attr:disabled=move || !has_room() on:click=move |_| has_sidebar.set(!has_sidebar.get()) />
         </div>
         <div class="panels">
             <div id="panel" role="tabpanel" aria-label=move || panel.get().label()>
                 {move || match panel.get() {
-                    Panel::FlameGraph => view! { <FlameGraph /> }.into_any(),
-                    Panel::CallTree => view! { <CallTree /> }.into_any(),
-                    Panel::Markers => view! { <MarkerTable /> }.into_any(),
+                    Panel::FlameGraph => view! { <flame_graph::FlameGraph /> }.into_any(),
+                    Panel::CallTree => view! { <call_tree::CallTree /> }.into_any(),
+                    Panel::Functions => view! { <functions::FunctionTable /> }.into_any(),
+                    Panel::StackChart => view! { <stack_chart::StackChart /> }.into_any(),
+                    Panel::Markers => view! { <markers::MarkerTable /> }.into_any(),
+                    Panel::HeatMap => view! { <heat_map::HeatMapPanel /> }.into_any(),
                 }}
             </div>
-            <Show when=move || has_sidebar.get()><Sidebar /></Show>
+            <Show when=move || has_sidebar.get() && has_room()><Sidebar /></Show>
         </div>
+        <actions::SelectionActions />
     }
 }
 
@@ -88,91 +86,74 @@ fn clear_one_step(explorer: Explorer) {
     let mut view = explorer.view.get();
     if !view.filter.search.is_empty() {
         view.filter.search.clear();
+    } else if view.source.is_some() {
+        view.source = None;
     } else if view.panel == Panel::FlameGraph && !view.zoom.is_empty() {
         view.zoom.clear();
     } else if view.filter.range.take().is_none() {
+        explorer.function.set(None);
         return explorer.select_node(Vec::new());
     }
     explorer.view.set(view);
 }
 
 #[component]
-fn StackOptions() -> impl IntoView {
-    const ROOTS: [(Roots, &str); 3] = [
-        (Roots::Merged, "Threads merged"),
-        (Roots::Threads, "By thread"),
-        (Roots::Processes, "By process"),
-    ];
+fn MetricChoice() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
-    let (view, shape) = (explorer.view, explorer.shape);
     let metrics = Memo::new(move |_| {
         explorer.summary.get().map(|summary| summary.metrics.clone()).unwrap_or_default()
     });
-    let metric = move |name: String| {
-        view! { <option value=name.clone() prop:selected={let name = name.clone(); move || explorer.metric.read().name == name}>{name.clone()}</option> }
-    };
-    let has_threads = move || {
-        explorer
-            .summary
-            .get()
-            .is_some_and(|s| s.processes.iter().flat_map(|p| &p.threads).nth(1).is_some())
+    let option = move |name: String| {
+        let name = StoredValue::new(name);
+        view! { <option value=name.get_value() prop:selected=move || explorer.metric.read().name == *name.read_value()>{name.get_value()}</option> }
     };
     view! {
         <Show when=move || { metrics.read().len() > 1 }>
-            <select aria-label="Metric" title="What the widths measure" on:change:target=move |event| view.write().filter.metric = event.target().value()>
-                {move || metrics.get().into_iter().map(|info| metric(info.name)).collect_view()}
+            <select aria-label="Metric" title="What the weights measure" on:change:target=move |event| explorer.view.write().filter.metric = event.target().value()>
+                {move || metrics.get().into_iter().map(|info| option(info.name)).collect_view()}
             </select>
         </Show>
-        <Show when=has_threads>
-            <select aria-label="Roots" on:change:target=move |event| {
-                view.write().reshape(|shape| shape.roots = ROOTS[event.target().selected_index() as usize].0);
-            }>
-                {ROOTS.map(|(roots, label)| view! { <option prop:selected=move || shape.get().roots == roots>{label}</option> })}
-            </select>
-        </Show>
+    }
+}
+
+#[component]
+fn ShapeOptions() -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let (view, shape) = (explorer.view, explorer.shape);
+    let choices = Memo::new(move |_| {
+        let summary = explorer.summary.get().unwrap_or_default();
+        let fixed = [
+            (Roots::Merged, "Threads merged"),
+            (Roots::Threads, "By thread"),
+            (Roots::Processes, "By process"),
+        ];
+        let has_threads =
+            summary.processes.iter().flat_map(|process| &process.threads).nth(1).is_some();
+        let fixed = fixed
+            .into_iter()
+            .take(if has_threads { 3 } else { 1 })
+            .map(|(roots, label)| (roots, label.to_owned()));
+        fixed
+            .chain(
+                (0..)
+                    .zip(&summary.tags)
+                    .map(|(place, tag)| (Roots::Tag(place), format!("By {}", tag.key))),
+            )
+            .collect::<Vec<_>>()
+    });
+    let option = move |(roots, label)| view! { <option prop:selected=move || shape.get().roots == roots>{label}</option> };
+    view! {
         <label title="Start from the functions that were running, and go to their callers">
             <input type="checkbox" prop:checked=move || shape.get().inverted on:change=move |_| view.write().reshape(|shape| shape.inverted ^= true) />
             "Invert"
         </label>
-    }
-}
-
-/// What the stacks on screen leave out, each with a way to bring it back.
-#[component]
-fn Omissions(#[prop(into)] has_folded: Signal<bool>) -> impl IntoView {
-    let explorer = expect_context::<Explorer>();
-    let (view, filter, shape) = (explorer.view, explorer.filter, explorer.shape);
-    let idle = Memo::new(move |_| {
-        let (summary, totals) = explorer.summary.get().zip(explorer.totals.get())?;
-        let has_per_cpu = summary
-            .processes
-            .iter()
-            .flat_map(|process| &process.threads)
-            .any(|thread| thread.per_cpu);
-        match () {
-            () if filter.read().show_idle => Some("Idle shown".to_owned()),
-            () if totals.idle > 0.0 => Some(format!(
-                "Idle hidden ({})",
-                format::percent(totals.idle, totals.idle + totals.weight)
-            )),
-            () => has_per_cpu.then(|| "Per-CPU threads hidden".into()),
-        }
-    });
-    view! {
-        <Show when=move || !filter.read().threads.is_empty()>
-            <button class="chip on" title="Count all threads again" on:click=move |_| view.write().filter.threads.clear()>
-                {move || format::counted(filter.read().threads.len() as f64, "threads")}" selected"<Icon name="close" />
-            </button>
-        </Show>
-        <Show when=move || idle.read().is_some()>
-            <button class="chip" class:on=move || filter.read().show_idle title="Show or hide Idle samples and per-CPU threads"
-                on:click=move |_| view.write().filter.show_idle ^= true
-            >{idle}</button>
-        </Show>
-        <Show when=move || has_folded.get() || shape.get().unfolded>
-            <button class="chip" class:on=move || shape.get().unfolded title="A run of frames with no symbol, or of Rust's start-up code, is one box. Click to switch."
-                on:click=move |_| view.write().reshape(|shape| shape.unfolded ^= true)
-            >{move || if shape.get().unfolded { "Every frame shown" } else { "Some frames folded" }}</button>
+        <Show when=move || { choices.read().len() > 1 }>
+            <select aria-label="Roots" on:change:target=move |event| {
+                let roots = choices.read()[event.target().selected_index() as usize].0;
+                view.write().reshape(|shape| shape.roots = roots);
+            }>
+                {move || choices.get().into_iter().map(option).collect_view()}
+            </select>
         </Show>
     }
 }
@@ -190,6 +171,10 @@ fn NoStacks() -> impl IntoView {
             () if !filter.hidden_categories.is_empty() => (
                 "All of this is in hidden categories.",
                 "Click them in the legend to bring them back.",
+            ),
+            () if !filter.transforms.is_empty() || !filter.tags.is_empty() => (
+                "The transforms and tags leave nothing.",
+                "Click an earlier step of the breadcrumb, or remove a tag.",
             ),
             () if totals.idle > 0.0 => (
                 "The program was idle all this time.",
@@ -209,5 +194,16 @@ fn NoStacks() -> impl IntoView {
             ),
         };
         view! { <Empty cause cure /> }
+    }
+}
+
+/// For the panels that need a time axis.
+#[component]
+fn NothingInTime() -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    view! {
+        <Show when=move || explorer.limits().is_none() && !explorer.is_live.get() fallback=NoStacks>
+            <Empty cause="This profile has no time axis." cure="Its format keeps only totals. The flame graph, call tree and function table show those." />
+        </Show>
     }
 }

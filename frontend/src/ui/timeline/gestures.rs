@@ -1,11 +1,14 @@
 //! What the pointer, the wheel and the keys do in the timeline.
 
+use std::ops::Range;
+
 use flamewatch_protocol::{EventRef, Run, TrackData, TrackRef};
 use leptos::ev;
 use leptos::prelude::*;
 use web_sys::Element;
 
 use super::{LABELS, RULER, TimelineState};
+use crate::axis::Axis;
 use crate::keys::{Action, Place};
 use crate::tracks::{Strip, Track};
 use crate::ui::browser;
@@ -41,7 +44,7 @@ impl Hit {
     }
 }
 
-pub fn hit(state: TimelineState) -> Option<Hit> {
+pub(super) fn hit(state: TimelineState) -> Option<Hit> {
     let pointer = state.pointer.get().filter(|pointer| pointer.y >= RULER)?;
     let (layout, axis, tracks) = (state.layout.read(), state.axis.read(), state.tracks.get()?);
     let (track, strip) = layout.strip_at(pointer.y - RULER + state.scrolled.get())?;
@@ -59,7 +62,7 @@ pub fn hit(state: TimelineState) -> Option<Hit> {
 
 /// A press that becomes a range selection if the pointer moves, and a click if not.
 #[derive(Clone, Copy)]
-pub struct Drag {
+pub(super) struct Drag {
     state: TimelineState,
     /// Where the press was, and the time of the range's fixed end.
     press: StoredValue<Option<(f64, i64)>>,
@@ -73,7 +76,9 @@ impl Drag {
 
     pub fn press(self, event: &ev::PointerEvent) {
         if event.button() != 0 {
-            return;
+            // The context menu is about what was pressed on.
+            self.point(event);
+            return self.state.explorer.event.set(hit(self.state).as_ref().and_then(Hit::event));
         }
         let (x, axis) = (self.point(event).x, self.state.axis.get());
         _ = event_target::<Element>(event).set_pointer_capture(event.pointer_id());
@@ -113,6 +118,10 @@ impl Drag {
         }
         let hit = hit(self.state);
         let event_hit = hit.as_ref().and_then(Hit::event);
+        let run = hit.as_ref().and_then(|hit| hit.run.as_ref()).filter(|_| event.shift_key());
+        if run.and_then(|run| explorer.select_span_to(&run.time)).is_some() {
+            return;
+        }
         explorer.event.set(event_hit);
         if event_hit.is_some() {
             return;
@@ -135,47 +144,68 @@ impl Drag {
     }
 }
 
-pub fn select_range_of_slice(state: TimelineState) {
+pub(super) fn select_range_of_slice(state: TimelineState) {
     if let Some(run) = hit(state).and_then(|hit| hit.run).filter(|run| !run.time.is_empty()) {
         state.explorer.view.write().filter.range = Some(run.time);
     }
 }
 
-pub fn wheel(state: TimelineState, event: &ev::WheelEvent) {
-    let (axis, limits) = (state.axis.get(), state.limits.get());
-    let scale = if event.delta_mode() == ev::WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { 20.0 };
-    let (across, down) = (event.delta_x() * scale, event.delta_y() * scale);
-    if event.ctrl_key() || event.meta_key() {
-        let x = state
-            .scroller
-            .get()
-            .map_or(0.0, |scroller| browser::position_in(&scroller, event).0 - LABELS);
-        // A pinch sends small steps and a wheel large ones.
-        state.look_at(axis.zoomed(
-            x.clamp(0.0, axis.width),
-            (down.clamp(-40.0, 40.0) / 100.0).exp(),
-            &limits,
-        ));
-    } else if event.shift_key() || across.abs() > down.abs() {
-        state.look_at(axis.panned(if across == 0.0 { down } else { across }, &limits));
-    } else {
-        return;
+pub(super) fn wheel(state: TimelineState, event: &ev::WheelEvent) {
+    let x = state
+        .scroller
+        .get()
+        .map_or(0.0, |scroller| browser::position_in(&scroller, event).0 - LABELS);
+    if let Some(range) = wheeled(&state.axis.get(), &state.limits.get(), x, event) {
+        state.look_at(range);
     }
-    event.prevent_default();
 }
 
-pub fn key(state: TimelineState, event: &ev::KeyboardEvent) -> Option<()> {
-    let (explorer, axis, limits) = (state.explorer, state.axis.get(), state.limits.get());
+/// Where a turn of the wheel takes an axis. `None` leaves the turn to scroll the page.
+pub fn wheeled(
+    axis: &Axis,
+    limits: &Range<i64>,
+    x: f64,
+    event: &ev::WheelEvent,
+) -> Option<Range<i64>> {
+    let scale = if event.delta_mode() == ev::WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { 20.0 };
+    let (across, down) = (event.delta_x() * scale, event.delta_y() * scale);
+    let range = if event.ctrl_key() || event.meta_key() {
+        // A pinch sends small steps and a wheel large ones.
+        axis.zoomed(x.clamp(0.0, axis.width), (down.clamp(-40.0, 40.0) / 100.0).exp(), limits)
+    } else if event.shift_key() || across.abs() > down.abs() {
+        axis.panned(if across == 0.0 { down } else { across }, limits)
+    } else {
+        return None;
+    };
+    event.prevent_default();
+    Some(range)
+}
+
+/// Where a key takes an axis.
+pub fn keyed(axis: &Axis, limits: &Range<i64>, x: f64, action: Action) -> Option<Range<i64>> {
+    match action {
+        Action::ZoomIn => Some(axis.zoomed(x, 1.0 / 1.4, limits)),
+        Action::ZoomOut => Some(axis.zoomed(x, 1.4, limits)),
+        Action::Left => Some(axis.panned(-axis.width / 8.0, limits)),
+        Action::Right => Some(axis.panned(axis.width / 8.0, limits)),
+        _ => None,
+    }
+}
+
+pub(super) fn key(state: TimelineState, event: &ev::KeyboardEvent) -> Option<()> {
+    let (explorer, axis) = (state.explorer, state.axis.get());
     let x = state.pointer.get().map_or(axis.width / 2.0, |pointer| pointer.x);
-    match browser::key_action(Place::Timeline, event)? {
-        Action::ZoomIn => state.look_at(axis.zoomed(x, 1.0 / 1.4, &limits)),
-        Action::ZoomOut => state.look_at(axis.zoomed(x, 1.4, &limits)),
-        Action::Left => state.look_at(axis.panned(-axis.width / 8.0, &limits)),
-        Action::Right => state.look_at(axis.panned(axis.width / 8.0, &limits)),
+    let selected = explorer.event_details.current().and_then(|details| details.row.clone());
+    match (
+        keyed(&axis, &state.limits.get(), x, browser::key_action(Place::Timeline, event)?),
+        selected,
+    ) {
+        (Some(range), _) => state.look_at(range),
         _ if explorer.view.read().filter.range.is_some() => {
             explorer.view.write().zoom_to_selection()
         }
-        _ => explorer.show_event(explorer.event_details.current()?.row.as_ref()?, true),
+        (_, Some(row)) => explorer.show_event(&row, true),
+        _ => explorer.view.write().ranges.extend(state.viewport.get()),
     }
     event.prevent_default();
     Some(())

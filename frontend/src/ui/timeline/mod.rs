@@ -1,14 +1,14 @@
 //! The timeline: one canvas for every track on screen, with labels beside it.
 
 mod bar;
-mod gestures;
+pub mod gestures;
 mod labels;
 mod paint;
 mod tooltip;
 
 use std::ops::Range;
 
-use flamewatch_protocol::{Filter, Query, TrackWindow, Tracks};
+use flamewatch_protocol::{Filter, Highlight, Query, TrackWindow, Tracks};
 use leptos::html;
 use leptos::prelude::*;
 
@@ -20,6 +20,7 @@ use super::widgets::Icon;
 use crate::axis::{self, Axis};
 use crate::format;
 use crate::tracks::{self, Layout, Preference, Preferences};
+use crate::view::Panel;
 
 /// The width of the labels. The style sheet has the same figure, as `--labels`.
 const LABELS: f64 = 208.0;
@@ -92,10 +93,21 @@ impl TimelineState {
                 .strips_in(top..top + size.get().1 + 3.0 * OVERSCAN)
                 .map(|(_, strip)| strip.source)
                 .collect();
+            let highlight = match (explorer.view.read().panel, explorer.node.get()) {
+                (Panel::Functions, _) => explorer
+                    .function
+                    .get()
+                    .map(|row| row.label.key)
+                    .filter(|key| key.is_code())
+                    .map(Highlight::Function),
+                (_, path) => {
+                    (!path.is_empty()).then(|| Highlight::Node(explorer.shape.get(), path))
+                }
+            };
             let filter = Filter { threads: Vec::new(), range: None, ..explorer.filter.get() };
             Some(Query::Tracks {
                 filter,
-                window: TrackWindow { range, width: width as u32, tracks: strips },
+                window: TrackWindow { range, width: width as u32, tracks: strips, highlight },
             })
         });
         Self {
@@ -124,7 +136,7 @@ impl TimelineState {
     /// In a long list of threads, the first screenful is rarely where the work is.
     fn scroll_to_busiest(self) -> Option<()> {
         let (summary, scroller) = self.explorer.summary.get().zip(self.scroller.get())?;
-        let top = self.layout.read().track_of(tracks::busiest_thread(&summary)?)?.top;
+        let top = self.layout.read().track_of(tracks::busiest_thread(&summary, &[])?)?.top;
         request_animation_frame(move || {
             if top + 2.0 * RULER > scroller.client_height().into() {
                 scroller.set_scroll_top((top - RULER) as i32);
@@ -194,6 +206,9 @@ pub fn Timeline() -> impl IntoView {
             tracks: &tracks.get().unwrap_or_default(),
             scrolled: scrolled.get(),
             is_searching: !explorer.filter.read().search.trim().is_empty(),
+            has_highlight: tracks.has_answered(
+                |query| matches!(query, Query::Tracks { window, .. } if window.highlight.is_some()),
+            ),
             selected: details.as_deref(),
         };
         paint::paint(&Canvas::prepare(&canvas.get()?, (axis.width, size.get().1))?, &scene);

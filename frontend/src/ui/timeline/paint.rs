@@ -24,6 +24,7 @@ pub struct Scene<'a> {
     pub tracks: &'a Tracks,
     pub scrolled: f64,
     pub is_searching: bool,
+    pub has_highlight: bool,
     pub selected: Option<&'a EventDetails>,
 }
 
@@ -154,6 +155,10 @@ impl Painter<'_> {
     }
 
     fn graph(&self, band: Rect, layers: &[(u16, Vec<f32>)]) {
+        // The highlight has the highest id, so it comes last. It is drawn over the faded rest.
+        let (layers, highlight) =
+            layers.split_at(layers.partition_point(|(id, _)| *id != HIGHLIGHT));
+        self.canvas.context.set_global_alpha(if self.scene.has_highlight { 0.3 } else { 1.0 });
         let count = layers.first().map_or(0, |(_, values)| values.len());
         let peak = (0..count)
             .map(|x| layers.iter().map(|(_, values)| values[x]).sum())
@@ -165,6 +170,12 @@ impl Painter<'_> {
                 let floor = floors[x];
                 floors[x] += f64::from(values[x]) * scale;
                 floor..floors[x]
+            });
+        }
+        self.canvas.context.set_global_alpha(1.0);
+        for (_, values) in highlight {
+            self.columns(band, count, &self.canvas.variable("--accent-text"), |x| {
+                0.0..f64::from(values[x]) * scale
             });
         }
     }

@@ -1,6 +1,6 @@
 //! Says what lies under the pointer in the timeline.
 
-use flamewatch_protocol::{Lane, TrackData, TrackRef};
+use flamewatch_protocol::{HIGHLIGHT, Lane, TrackData, TrackRef};
 use leptos::prelude::*;
 
 use super::TimelineState;
@@ -46,7 +46,12 @@ fn describe(
                     Some((*category, *values.get(column(values.len()))?))
                 });
                 for (category, value) in values.filter(|&(_, value)| value > 0.0) {
-                    add(&palette.label(category), format::percent(value.into(), 1.0));
+                    let name = if category == HIGHLIGHT {
+                        "The selected function".into()
+                    } else {
+                        palette.label(category)
+                    };
+                    add(&name, format::percent(value.into(), 1.0));
                 }
                 track.tooltip
             }

@@ -11,13 +11,14 @@ pub use icons::Icon;
 pub use virtual_rows::{VirtualRows, VirtualScroll};
 
 use super::browser::{self, px};
+use crate::format;
 
 #[component]
 pub fn IconButton(icon: &'static str, #[prop(into)] label: String) -> impl IntoView {
     view! { <button type="button" class="icon-button" aria-label=label.clone() title=label><Icon name=icon /></button> }
 }
 
-/// A button with a drop-down. Following a link in it, clicking elsewhere or Escape closes it.
+/// A button with a drop-down. A link or a `closes` item in it, clicking elsewhere or Escape closes it.
 #[component]
 pub fn Menu(
     icon: &'static str,
@@ -41,7 +42,8 @@ pub fn Menu(
             is_open.set(false);
         }
     };
-    let on_click = move |event: ev::MouseEvent| is_open.set(!browser::is_within(&event, "a"));
+    let on_click =
+        move |event: ev::MouseEvent| is_open.set(!browser::is_within(&event, "a, .closes"));
     view! {
         <div class=format!("menu {class}") node_ref=root on:keydown=on_key>
             <button class="quiet" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
@@ -68,6 +70,34 @@ pub fn Tooltip(#[prop(into)] at: Signal<(f64, f64)>, children: Children) -> impl
             {children()}
         </div>
     }
+}
+
+/// A table's heading that sorts. `descending` is `None` while another column sorts.
+#[component]
+pub fn SortHeading(
+    label: &'static str,
+    class: &'static str,
+    #[prop(into)] descending: Signal<Option<bool>>,
+    sort: Callback<()>,
+) -> impl IntoView {
+    let direction = move || {
+        descending.get().map(|descending| if descending { "descending" } else { "ascending" })
+    };
+    view! {
+        <span role="columnheader" class=class aria-sort=direction>
+            <button on:click=move |_| sort.run(())>{label}<Icon name="down" /></button>
+        </span>
+    }
+}
+
+/// The cells of a weight and its share. They are blank for 0, so that the others stand out.
+pub fn weight_cells(weight: f64, all: f64, unit: &str) -> impl IntoView + use<> {
+    let [amount, share] = if weight > 0.0 {
+        [format::amount(weight, unit), format::percent(weight, all)]
+    } else {
+        Default::default()
+    };
+    view! { <span class="number" role="gridcell">{amount}</span><span class="number muted" role="gridcell">{share}</span> }
 }
 
 /// Rows of a name and a value. Those with no value are left out.

@@ -1,0 +1,71 @@
+//! Weight by second and by offset within the second, where periodic work shows as a pattern.
+
+use std::ops::Range;
+
+use flamewatch_profile::{MetricSource, Time};
+use flamewatch_protocol::HeatMap;
+
+use super::graph::Scale;
+use crate::scope::Scope;
+
+const SECOND: Time = 1_000_000_000;
+const MAX_COLUMNS: u32 = 2_000;
+
+/// `found` says by stack whether it counts. A profile too long for a column a second gets longer ones.
+pub fn heat_map(scope: &Scope, found: &[bool], columns: u32) -> HeatMap {
+    let profile = scope.profile;
+    let (Some(range), Some(metric)) =
+        (scope.filter.range.clone().or(profile.bounds()), scope.metric)
+    else {
+        return HeatMap::default();
+    };
+    let start = range
+        .start
+        .saturating_sub(range.start.saturating_sub(profile.meta.origin).rem_euclid(SECOND));
+    let seconds = range.end.saturating_sub(start).max(0) / SECOND + 1;
+    let seconds_per_column = (seconds - 1) / Time::from(columns.clamp(1, MAX_COLUMNS)) + 1;
+    let mut map = HeatMap {
+        start,
+        cell: seconds_per_column * (SECOND / HeatMap::ROWS as Time),
+        cells: vec![0.0; ((seconds - 1) / seconds_per_column + 1) as usize * HeatMap::ROWS],
+    };
+    let scale = Scale::new(profile, metric);
+    for &thread in &scope.threads {
+        if profile[metric].source == MetricSource::SliceSelfTime {
+            for span in scope.spans(thread) {
+                profile.each_self_span(thread, &span, |stack, time, sign| {
+                    if found[stack.index()] {
+                        spread(
+                            &mut map,
+                            &time,
+                            f64::from(sign) * time.end.saturating_sub(time.start) as f64,
+                        );
+                    }
+                });
+            }
+            continue;
+        }
+        let samples = &profile[thread].samples;
+        for row in scope.rows(thread).filter(|&row| found[samples.stacks()[row].index()]) {
+            let (time, weight) = (samples.times()[row], samples.weights(metric).get(row));
+            // Only a wait that outlasts a cell is worth spreading.
+            let length = Some(scale.span(weight)).filter(|&length| length > map.cell).unwrap_or(0);
+            spread(&mut map, &(time.saturating_sub(length).max(start)..time), scope.value(weight));
+        }
+    }
+    map
+}
+
+fn spread(map: &mut HeatMap, time: &Range<Time>, weight: f64) {
+    let [from, to] =
+        [time.start, time.end].map(|time| time.saturating_sub(map.start) as f64 / map.cell as f64);
+    let last = map.cells.len() - 1;
+    if from >= to {
+        map.cells[(from as usize).min(last)] += weight;
+        return;
+    }
+    for cell in from as usize..=(to as usize).min(last) {
+        map.cells[cell] +=
+            weight * (to.min(cell as f64 + 1.0) - from.max(cell as f64)) / (to - from);
+    }
+}
