@@ -7,6 +7,7 @@ use std::path::Path;
 use flamewatch_formats::{ExportFormat, ExportOptions, ImportError, export};
 use flamewatch_profile::Profile;
 
+use crate::code::Folders;
 use crate::failure::Failure;
 use crate::output_file::OutputFile;
 use crate::terminal;
@@ -33,19 +34,21 @@ pub fn plain_name(name: &str) -> String {
     if name.is_empty() { "profile" } else { name }.into()
 }
 
-pub fn load(path: &Path) -> Result<Profile, Failure> {
+pub fn load(path: &Path, folders: &Folders) -> Result<Profile, Failure> {
     if is_standard_stream(path) {
-        return import(&short_name(path), io::stdin());
+        return import(&short_name(path), io::stdin(), folders);
     }
     let file = File::open(path).map_err(|e| Failure::io(format!("open {}", path.display()), &e))?;
-    import(&path.to_string_lossy(), file)
+    import(&path.to_string_lossy(), file, folders)
 }
 
-pub fn import(name: &str, input: impl Read + Send) -> Result<Profile, Failure> {
-    flamewatch_formats::import(input).map_err(|error| match error {
+/// Bare addresses get names where their binaries are found.
+pub fn import(name: &str, input: impl Read + Send, folders: &Folders) -> Result<Profile, Failure> {
+    let profile = flamewatch_formats::import(input).map_err(|error| match error {
         ImportError::Read(error) => Failure::io(format!("read {name}"), &error),
         error => Failure::Input(format!("{name}: {error}.")),
-    })
+    })?;
+    folders.name_frames(profile)
 }
 
 pub fn format_named(name: &str) -> Result<&'static ExportFormat, Failure> {

@@ -6,6 +6,7 @@
 mod app;
 mod browser;
 mod cli;
+mod code;
 #[cfg(target_os = "linux")]
 mod demo;
 mod failure;

@@ -9,6 +9,7 @@ use flamewatch_protocol::control::{OpenProfile, ProfileId, Push};
 use flamewatch_protocol::{Answer, Query};
 use parking_lot::Mutex;
 
+use crate::code::Trust;
 use crate::failure::Failure;
 use crate::feed::Feed;
 
@@ -27,6 +28,7 @@ struct Table {
 pub struct Open {
     pub listing: OpenProfile,
     pub profile: Arc<Profile>,
+    pub trust: Arc<Trust>,
     /// Taken out while it answers, so that a panic leaves no half-built cache behind.
     engine: Arc<Mutex<Option<Engine>>>,
 }
@@ -41,7 +43,8 @@ impl Profiles {
         table.last_id += 1;
         let id = table.last_id;
         let listing = OpenProfile { id, name, live, generation: 0 };
-        table.open.insert(id, Open { listing, profile, engine: Arc::default() });
+        let trust = Trust::new(live).into();
+        table.open.insert(id, Open { listing, profile, trust, engine: Arc::default() });
         self.feed.publish(table.listing());
         id
     }

@@ -69,6 +69,19 @@ impl Dwarf {
         places
     }
 
+    /// The MD5 of a file in the line table of the unit that holds `address`.
+    pub fn source_digest(&self, address: u64, file: &str) -> Option<[u8; 16]> {
+        let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
+        let header = Some(unit.line_program.as_ref()?.header()).filter(|it| it.file_has_md5())?;
+        let text = |value| Some(unit.attr_string(value).ok()?.to_string().ok()?.into_owned());
+        // In DWARF 5 the first folder is the one that the compiler ran in.
+        let base = text(header.directory(0)?)?;
+        header.file_names().iter().find_map(|entry| {
+            let folder = Path::new(&base).join(text(entry.directory(header)?)?);
+            folder.join(text(entry.path_name())?).ends_with(file).then(|| *entry.md5())
+        })
+    }
+
     fn split_unit(
         &self,
         load: &SplitDwarfLoad<Reader>,

@@ -6,6 +6,7 @@
 mod binary;
 mod debug_files;
 mod demangle;
+mod disassembly;
 mod dwarf;
 mod elf;
 mod go;
@@ -17,6 +18,7 @@ mod unwind_tables;
 mod unwinder;
 
 pub use binary::{Arch, Binary};
+pub use disassembly::Decoded;
 pub use elf::hex;
 pub use jit::{JitCode, JitFormat, JitFunction, JitReader, JitTable};
 pub use names::{Names, Place};

@@ -1,5 +1,7 @@
 //! Names for the addresses of a binary, or of the kernel.
 
+mod listing;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -6,6 +6,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use flamewatch_formats::ExportFormat;
 
 use super::report::note_warnings;
+use crate::code::Folders;
 use crate::failure::Failure;
 use crate::files::{self, Destination};
 use crate::selection::{self, SelectionOptions, parse_milliseconds};
@@ -32,6 +33,8 @@ pub struct Convert {
     by_thread: bool,
     #[command(flatten)]
     selection: SelectionOptions,
+    #[command(flatten)]
+    folders: Folders,
 }
 
 fn formats() -> PossibleValuesParser {
@@ -45,8 +48,11 @@ impl Convert {
     pub fn run(self) -> Result<(), Failure> {
         let mut destination = Destination::new(&self.output, self.format()?);
         destination.options.by_thread = self.by_thread;
-        let mut inputs =
-            self.inputs.iter().map(|path| files::load(path)).collect::<Result<Vec<_>, _>>()?;
+        let mut inputs = self
+            .inputs
+            .iter()
+            .map(|path| files::load(path, &self.folders))
+            .collect::<Result<Vec<_>, _>>()?;
         let whole = if inputs.len() == 1 && self.offset.is_empty() && !self.align_starts {
             inputs.remove(0)
         } else {

@@ -8,6 +8,7 @@ use tokio::runtime::{self, Runtime};
 
 use super::signals::{self, Signal};
 use crate::app::App;
+use crate::code::Folders;
 use crate::failure::Failure;
 use crate::http::Server;
 #[cfg(target_os = "linux")]
@@ -32,16 +33,19 @@ pub struct DashboardOptions {
     /// Only print the dashboard's link, and open no browser
     #[arg(long)]
     no_open: bool,
-    /// Look for a recorded program's debug files here too; may be repeated
-    #[arg(long = "symbol-dir", value_name = "DIR")]
-    pub symbol_dirs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub folders: Folders,
 }
 
 impl View {
     pub fn run(self) -> Result<(), Failure> {
-        let app = App::new(self.dashboard.symbol_dirs.clone());
+        let app = App::new(self.dashboard.folders.clone());
         for path in &self.files {
-            app.profiles.add(files::short_name(path), files::load(path)?.into(), false);
+            app.profiles.add(
+                files::short_name(path),
+                files::load(path, &app.code.folders)?.into(),
+                false,
+            );
         }
         with_runtime(|runtime| {
             let (sender, signals) = mpsc::channel();

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use flamewatch_engine::Report as Figures;
 use flamewatch_profile::{Metric, Profile};
 
+use crate::code::Folders;
 use crate::failure::Failure;
 use crate::files;
 use crate::selection::{DEFAULT_TOP, SelectionOptions};
@@ -23,11 +24,13 @@ pub struct Report {
     top: usize,
     #[command(flatten)]
     selection: SelectionOptions,
+    #[command(flatten)]
+    folders: Folders,
 }
 
 impl Report {
     pub fn run(self) -> Result<(), Failure> {
-        let profile = self.selection.apply(&files::load(&self.file)?)?;
+        let profile = self.selection.apply(&files::load(&self.file, &self.folders)?)?;
         let figures = flamewatch_engine::report(&profile, self.top);
         if self.json {
             return terminal::print_json(&figures);

@@ -1,5 +1,6 @@
 //! The local server.
 
+mod code;
 mod download;
 mod exchange;
 mod guard;
@@ -77,6 +78,7 @@ fn cannot_listen(port: u16, cause: &str) -> Failure {
 fn router(app: App, keys: Arc<Keys>) -> Router {
     Router::new()
         .route("/ws", get(socket::upgrade))
+        .merge(code::routes())
         .merge(profiles::routes())
         .merge(recorder::routes())
         .with_state(app)

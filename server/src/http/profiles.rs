@@ -49,7 +49,7 @@ async fn upload(
     let chunks = body.into_data_stream().map_err(|_| io::Error::other("the upload was cut off"));
     let mut body = SyncIoBridge::new(StreamReader::new(chunks));
     blocking(move || {
-        let profile = files::import(&name, &mut body);
+        let profile = files::import(&name, &mut body, &app.code.folders);
         // A browser that is still sending sees a broken connection, not the answer.
         _ = io::copy(&mut body, &mut io::sink());
         Ok(Json(Opened { id: app.profiles.add(name, profile?.into(), false) }))

@@ -10,4 +10,5 @@ mod record;
 mod safety;
 mod sandbox;
 mod socket;
+mod source;
 mod sudo;

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::dashboard::Dashboard;
 use crate::sandbox::{NOBODY, Outcome, Sandbox};
 
-fn sudo(sandbox: &Sandbox, arguments: &str) -> Option<Command> {
+pub fn sudo(sandbox: &Sandbox, arguments: &str) -> Option<Command> {
     if !nix::unistd::geteuid().is_root() {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "this test needs root");
         eprintln!("skipped: this test needs root");

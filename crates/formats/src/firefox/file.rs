@@ -66,6 +66,7 @@ pub(super) struct Lib {
     pub name: Option<String>,
     pub path: Option<String>,
     pub code_id: Option<String>,
+    pub breakpad_id: Option<String>,
     #[serde(deserialize_with = "address")]
     pub start: u64,
     #[serde(deserialize_with = "address")]

@@ -197,10 +197,20 @@ impl<'a> Libraries<'a> {
         let lib = self.libs.get(index?)?;
         Some(*self.ids.entry(index?).or_insert_with(|| {
             let path = lib.path.as_ref().filter(|path| !path.is_empty()).or(lib.name.as_ref());
-            let build_id = lib.code_id.as_deref().unwrap_or_default().to_ascii_lowercase();
+            let build_id = lib.code_id.clone().filter(|id| !id.is_empty());
+            let build_id = build_id.or_else(|| build_id_start(lib.breakpad_id.as_deref()?));
+            let build_id = build_id.unwrap_or_default().to_ascii_lowercase();
             builder.library(Library { build_id, ..Library::at(path.map_or("", String::as_str)) })
         }))
     }
+}
+
+/// An ELF file's Breakpad id is its build id's first 16 bytes as a little-endian GUID, and a 0.
+fn build_id_start(breakpad_id: &str) -> Option<String> {
+    let is_guid = |guid: &&str| guid.len() == 32 && guid.bytes().any(|digit| digit != b'0');
+    let guid = breakpad_id.strip_suffix('0').filter(is_guid)?;
+    let bytes = [3, 2, 1, 0, 5, 4, 7, 6].into_iter().chain(8..16);
+    bytes.map(|byte| guid.get(2 * byte..2 * byte + 2)).collect()
 }
 
 pub(super) fn warn_of_broken_links(builder: &mut Builder, count: u64) {

@@ -12,6 +12,8 @@ pub(super) struct CallChain {
     entries: Vec<Entry>,
     /// Most lines repeat, and looking one up is much cheaper than parsing it.
     by_line: HashMap<Box<str>, Entry>,
+    /// By path.
+    build_ids: HashMap<String, String>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +39,16 @@ impl CallChain {
         self.entries.push(entry);
     }
 
+    /// With `--show-mmap-events`, a mapping may end in `<build id>]: r-xp /path`.
+    pub fn note_mapping(&mut self, mapping: &str) {
+        if let Some((place, file)) = mapping.split_once(">]: ")
+            && let Some((_, build_id)) = place.rsplit_once('<')
+            && let Some((_, path)) = file.split_once(' ')
+        {
+            self.build_ids.insert(path.into(), build_id.into());
+        }
+    }
+
     pub fn parse(&mut self, builder: &mut Builder, line: &str) -> Option<Entry> {
         let (address, symbol, binary) = split(line)?;
         let inlined = binary == "inlined";
@@ -45,7 +57,9 @@ impl CallChain {
             let function = generated_function(builder, symbol);
             Frame::of(builder.function(function))
         } else {
-            let library = has_library.then(|| builder.library(Library::at(binary)));
+            let build_id = self.build_ids.get(binary).cloned().unwrap_or_default();
+            let library =
+                has_library.then(|| builder.library(Library { build_id, ..Library::at(binary) }));
             let is_bare = symbol.is_empty() || symbol == UNKNOWN && has_library;
             let name = if is_bare { &format!("{address:#x}") } else { symbol };
             let mut function = names::native_function(builder, name, library);

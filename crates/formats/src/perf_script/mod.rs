@@ -123,6 +123,7 @@ impl Reader {
     fn begin_sample(&mut self, header: &Header, doubtful_line: Option<u64>) {
         self.end_sample();
         if let Some(record) = header.event.strip_prefix("PERF_RECORD_") {
+            self.chain.note_mapping(header.rest);
             let lost = header.rest.strip_prefix("lost ").filter(|_| record == "LOST");
             return self.builder.warn(
                 "lost_events",

@@ -1,6 +1,7 @@
 //! Builds a profile, keeping one row for each distinct string, function, frame and stack.
 
 mod finish;
+mod resume;
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;

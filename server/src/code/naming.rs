@@ -1,0 +1,82 @@
+//! Gives an imported profile's bare addresses their names, inline frames and lines.
+
+use std::collections::BTreeMap;
+
+use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionKind, LibraryId, Profile};
+use flamewatch_symbols::{Names, Place};
+
+use super::{Folders, as_user};
+use crate::failure::Failure;
+
+impl Folders {
+    pub fn name_frames(&self, profile: Profile) -> Result<Profile, Failure> {
+        as_user(|| self.named(profile))
+    }
+
+    fn named(&self, profile: Profile) -> Profile {
+        let bare = bare_frames(&profile).into_iter();
+        let mut found = bare
+            .filter_map(|(id, frames)| Some((id, self.binary(&profile[id], None).ok()?, frames)))
+            .peekable();
+        if found.peek().is_none() {
+            return profile.clone();
+        }
+        let in_file_offsets = profile.meta.format == "perf-script";
+        let returns = return_addresses(&profile);
+        let mut builder = Builder::resume(profile.clone());
+        for (library, found, frames) in found {
+            let names = Names::load(found.binary.clone(), &self.symbol_dirs);
+            for (id, address) in frames {
+                let relative = match in_file_offsets {
+                    true => found.binary.relative_start(address..address.saturating_add(1)),
+                    false => Some(address),
+                };
+                let Some(relative) = relative else { continue };
+                let relative = relative.saturating_sub(returns[id.index()].into());
+                let places = names.places(relative, &profile[library].name);
+                // A made-up name is still better than an address: it is one for the whole function.
+                if places.iter().any(|it| !it.unnamed) || profile.frame_name(id).starts_with("0x") {
+                    rename(&mut builder, id, relative, places);
+                }
+            }
+        }
+        builder.snapshot()
+    }
+}
+
+fn bare_frames(profile: &Profile) -> BTreeMap<LibraryId, Vec<(FrameId, u64)>> {
+    let mut bare: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (id, frame) in (0..).map(FrameId).zip(profile.frames.iter()) {
+        if let Function {
+            unnamed: true, kind: FunctionKind::Native, library: Some(library), ..
+        } = profile[frame.function]
+            && let Frame { address: Some(address), inline_depth: 0, line: 0, .. } = *frame
+        {
+            bare.entry(library).or_default().push((id, address));
+        }
+    }
+    bare
+}
+
+/// By frame. Gecko and perf give a caller the address after its call, which may be on another line.
+fn return_addresses(profile: &Profile) -> Vec<bool> {
+    let mut returns = vec![false; profile.frames.len()];
+    if ["gecko", "perf-script"].contains(&profile.meta.format.as_str()) {
+        for stack in profile.stacks.iter().filter(|stack| stack.parent.index() > 0) {
+            returns[profile[stack.parent].frame.index()] = true;
+        }
+    }
+    returns
+}
+
+fn rename(builder: &mut Builder, id: FrameId, address: u64, places: Vec<Place>) {
+    let mut frame = Frame { address: Some(address), ..builder.profile()[id] };
+    let bare = builder.profile()[frame.function];
+    for (inline_depth, Place { name, file, line, unnamed }) in (0..=u16::MAX).zip(places) {
+        let outer = (inline_depth > 0).then(|| builder.frame(frame));
+        let (name, file) = (builder.string(&name), builder.string(&file));
+        let function = builder.function(Function { name, file, line: 0, unnamed, ..bare });
+        frame = Frame { function, line, inline_depth, outer, ..frame };
+    }
+    builder.rename_frame(id, frame);
+}

@@ -1,0 +1,163 @@
+//! Reads a function's source file, if the profile may, and says if it has changed.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use flamewatch_protocol::Source;
+use flamewatch_protocol::control::SymbolStatus;
+
+use super::source_paths::Candidate;
+use super::{Code, Subject, as_user, open_regular};
+use crate::failure::Failure;
+
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// What is known of the build that was profiled.
+#[derive(Default)]
+struct Build {
+    digest: Option<[u8; 16]>,
+    time: Option<SystemTime>,
+    is_replaced: bool,
+}
+
+struct Text {
+    file: Candidate,
+    bytes: Vec<u8>,
+    modified: Option<SystemTime>,
+}
+
+impl Subject<'_> {
+    /// Scripts are often named by a URL.
+    fn file(&self) -> &str {
+        let file = &self.profile[self.function.file];
+        file.strip_prefix("file://").unwrap_or(file)
+    }
+
+    /// The path as the profile gives it, if it can be one on this machine.
+    fn own_path(&self) -> Option<PathBuf> {
+        let file = self.file();
+        let is_made_up = ["/rustc/", "/rust/deps/"].iter().any(|start| file.starts_with(start));
+        Some(PathBuf::from(file)).filter(|path| path.is_absolute() && !is_made_up)
+    }
+
+    /// The path must be the one that the user was shown.
+    pub fn consent_to(&self, path: &str) -> Result<(), Failure> {
+        let wrong = || Failure::Conflict(format!("{path} is not this function's source file."));
+        let path = self.own_path().filter(|own| own.as_os_str() == path).ok_or_else(wrong)?;
+        self.trust.consented.lock().insert(path);
+        Ok(())
+    }
+}
+
+impl Code {
+    pub fn source(&self, subject: &Subject) -> Result<Source, Failure> {
+        if subject.file().is_empty() {
+            let reason = "The profile names no source file for this function. \
+                Build with debug info (-g), or give its folder with --symbol-dir.";
+            return Ok(Source::Unavailable { reason: reason.into() });
+        }
+        as_user(|| self.find_source(subject))
+    }
+
+    fn find_source(&self, subject: &Subject) -> Source {
+        let (file, trust) = (subject.file(), subject.trust);
+        let mut candidates = self.folders.source_candidates(file);
+        match subject.own_path() {
+            Some(path) if trust.recorded.is_some() || trust.consented.lock().contains(&path) => {
+                let releases = candidates.iter().take_while(|file| file.is_release).count();
+                candidates.insert(releases, Candidate { path, is_release: false });
+            }
+            // Even whether it exists is not the profile's business.
+            Some(_) if candidates.is_empty() => return Source::NeedsConsent { path: file.into() },
+            _ => {}
+        }
+        let build = if candidates.is_empty() { Build::default() } else { self.build_of(subject) };
+        let (mut first, mut trouble) = (None, None);
+        for file in candidates {
+            match read(&file.path) {
+                Ok((bytes, modified)) => {
+                    let text = Text { file, bytes, modified };
+                    // Only a checksum can tell that a later candidate is better.
+                    if build.digest.is_none() || build.warning(&text).is_none() {
+                        return build.show(text);
+                    }
+                    first.get_or_insert(text);
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => {
+                    trouble.get_or_insert(format!("Cannot read {}: {error}.", file.path.display()));
+                }
+            }
+        }
+        match first {
+            Some(text) => build.show(text),
+            None => Source::Unavailable { reason: trouble.unwrap_or_else(|| not_found(file)) },
+        }
+    }
+
+    fn build_of(&self, subject: &Subject) -> Build {
+        let recorded = subject.trust.recorded;
+        let library = subject.function.library.map(|id| &subject.profile[id]);
+        match library.map(|library| self.folders.binary(library, recorded)) {
+            Some(Ok(found)) => Build {
+                digest: subject.addresses().next().and_then(|address| {
+                    self.with_names(&found, |names| names.source_digest(address, subject.file()))
+                }),
+                time: found.modified,
+                is_replaced: false,
+            },
+            other => Build {
+                digest: None,
+                time: recorded,
+                is_replaced: recorded.is_none()
+                    && matches!(other, Some(Err(SymbolStatus::Mismatch))),
+            },
+        }
+    }
+}
+
+impl Build {
+    fn warning(&self, text: &Text) -> Option<&'static str> {
+        match self.digest {
+            Some(digest) => {
+                let actual = md5::compute(&text.bytes).0;
+                // The GNU assembler writes the bytes in reverse order.
+                let is_same = actual == digest || actual.iter().rev().eq(&digest);
+                (!is_same).then_some("This file differs from the one that was compiled.")
+            }
+            None if text.file.is_release => None,
+            None if self.is_replaced => Some("The program was rebuilt after it was profiled."),
+            None => (self.time.is_some() && text.modified > self.time)
+                .then_some("This file was modified after the build or recording."),
+        }
+    }
+
+    fn show(&self, text: Text) -> Source {
+        Source::Found {
+            warning: self.warning(&text).map(|cause| format!("{cause} Lines may have moved.")),
+            path: text.file.path.to_string_lossy().into(),
+            text: encoding_rs::UTF_8.decode(&text.bytes).0.into(),
+        }
+    }
+}
+
+fn read(path: &Path) -> io::Result<(Vec<u8>, Option<SystemTime>)> {
+    let file = open_regular(path)?;
+    let metadata = file.metadata()?;
+    if metadata.len() > LARGEST_FILE {
+        return Err(io::Error::other(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+    }
+    // Files in /proc claim to be empty, and some of them never end.
+    let mut bytes = Vec::new();
+    file.take(metadata.len()).read_to_end(&mut bytes)?;
+    Ok((bytes, metadata.modified().ok()))
+}
+
+fn not_found(file: &str) -> String {
+    let cure = match file.starts_with("/rustc/") {
+        true => "Run `rustup component add rust-src` for the toolchain that built the program.",
+        false => "Give its folder with --source-dir.",
+    };
+    format!("{file} was not found. {cure}")
+}
