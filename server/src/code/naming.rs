@@ -8,21 +8,25 @@ use flamewatch_symbols::{Names, Place};
 use super::{Folders, as_user};
 use crate::failure::Failure;
 
+/// The frames that have only an address.
+type Bare = BTreeMap<LibraryId, Vec<(FrameId, u64)>>;
+
 impl Folders {
     pub fn name_frames(&self, profile: Profile) -> Result<Profile, Failure> {
-        as_user(|| self.named(profile))
+        let bare = bare_frames(&profile);
+        if bare.is_empty() { Ok(profile) } else { as_user(|| self.named(&profile, bare)) }
     }
 
-    fn named(&self, profile: Profile) -> Profile {
-        let bare = bare_frames(&profile).into_iter();
+    fn named(&self, profile: &Profile, bare: Bare) -> Profile {
         let mut found = bare
+            .into_iter()
             .filter_map(|(id, frames)| Some((id, self.binary(&profile[id], None).ok()?, frames)))
             .peekable();
         if found.peek().is_none() {
             return profile.clone();
         }
         let in_file_offsets = profile.meta.format == "perf-script";
-        let returns = return_addresses(&profile);
+        let returns = return_addresses(profile);
         let mut builder = Builder::resume(profile.clone());
         for (library, found, frames) in found {
             let names = Names::load(found.binary.clone(), &self.symbol_dirs);
@@ -44,8 +48,8 @@ impl Folders {
     }
 }
 
-fn bare_frames(profile: &Profile) -> BTreeMap<LibraryId, Vec<(FrameId, u64)>> {
-    let mut bare: BTreeMap<_, Vec<_>> = BTreeMap::new();
+fn bare_frames(profile: &Profile) -> Bare {
+    let mut bare = Bare::new();
     for (id, frame) in (0..).map(FrameId).zip(profile.frames.iter()) {
         if let Function {
             unnamed: true, kind: FunctionKind::Native, library: Some(library), ..
