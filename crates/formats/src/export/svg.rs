@@ -8,7 +8,7 @@ use flamewatch_profile::{
 };
 use hashbrown::HashMap;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use super::ExportOptions;
 use super::name_tree::{NameTree, foldable};
@@ -34,6 +34,8 @@ pub(super) fn write(
     settings.bgcolors = Some(BackgroundColor::Flat(Color { r: 255, g: 255, b: 255 }));
     settings.text_truncate_direction = TextTruncateDirection::Left;
     settings.deterministic = true;
+    // Root on top, as in the dashboard. Otherwise one deep stack pushes the rest off the screen.
+    settings.direction = Direction::Inverted;
     flamegraph::from_lines(&mut settings, lines.lines(), out)
 }
 

@@ -1,6 +1,6 @@
 //! Turns a marker's payload into arguments that people can read, by the marker's schema.
 
-use flamewatch_profile::{Profile, StackId};
+use flamewatch_profile::{FrameId, Profile, StackId};
 use hashbrown::HashMap;
 use serde_json::{Map, Value};
 
@@ -66,7 +66,7 @@ impl Context<'_> {
         }
         if let Some(stack) = stack {
             let frames = profile.frames_of(stack).take(MAX_STACK_NAMES);
-            arguments.add("Stack", &frames.map(|f| profile.frame_name(f)).collect::<Vec<_>>());
+            arguments.add("Stack", &frames.map(|f| frame_label(profile, f)).collect::<Vec<_>>());
         }
         arguments
     }
@@ -111,6 +111,13 @@ impl Context<'_> {
             _ => return value,
         })
     }
+}
+
+/// An address says nothing without its library.
+fn frame_label(profile: &Profile, frame: FrameId) -> String {
+    let (function, name) = (profile[profile[frame].function], profile.frame_name(frame));
+    let library = function.library.filter(|_| function.unnamed);
+    library.map_or_else(|| name.into(), |library| format!("{}+{name}", profile[library].name))
 }
 
 /// They are `data` before processed version 55.

@@ -55,6 +55,7 @@ pub(super) fn describe_process(trace: &mut Trace, process: &schema::Process) -> 
     let known = trace.builder.process(id);
     known.sort_index = process.sort_index.into();
     match process.command.first() {
+        _ if process.name.starts_with(b"/") => known.name = program_name(&process.name),
         _ if !process.name.is_empty() => known.name = text(&process.name).into(),
         Some(command) if known.name.is_empty() => known.name = program_name(command),
         _ => {}
@@ -63,10 +64,13 @@ pub(super) fn describe_process(trace: &mut Trace, process: &schema::Process) -> 
     id
 }
 
+/// Chrome names a process by its whole command line, in which `--type` tells its job.
 pub(super) fn program_name(command: &[u8]) -> String {
     let command = text(command);
     let path = command.split(' ').next().unwrap_or_default();
-    path.strip_prefix('/').and_then(|path| path.rsplit('/').next()).unwrap_or(path).into()
+    let name = path.strip_prefix('/').and_then(|path| path.rsplit('/').next()).unwrap_or(path);
+    let job = command.split(' ').find_map(|word| word.strip_prefix("--type="));
+    job.map_or_else(|| name.into(), |job| format!("{name} {job}"))
 }
 
 pub(super) fn describe_thread(trace: &mut Trace, thread: &schema::Thread) -> ThreadId {

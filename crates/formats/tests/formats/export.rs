@@ -63,7 +63,7 @@ fn firefox_keeps_libraries_markers_counters_and_pauses() {
           1000 [1.0, 500000.0] Dispatch #DOM > onClick #JavaScript {https://a.test:8080/a.js:7, line 8, JavaScript}
           2000 [1.0]
           User 0..2000 click #DOM {"Event Type":"click","Latency":"250 µs"}
-          User 500..1000 click #DOM > Paint #Other {"Stack":"[\"onClick\",\"Dispatch\"]","size":"2 KiB"}
+          User 500..1000 click #DOM > Paint #Other {"Stack":"[\"libxul.so+0x110\",\"onClick\",\"Dispatch\"]","size":"2 KiB"}
           Async 0..2500 Load #Other
           Async 250..750 Load #Other {"URI":"https://a.test/"}
           Async 1500..3000 Paint #Other

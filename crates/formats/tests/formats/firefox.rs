@@ -25,7 +25,7 @@ pub const GECKO: &str = r#"{
     "data": [[0, false, null, 1], [1, false, 8], [2]]},
   "markers": {"schema": {"name": 0, "startTime": 1, "endTime": 2, "phase": 3, "category": 4, "data": 5}, "data": [
     [3, 0, 0, 2, 1, {"type": "DOMEvent", "eventType": 4, "latency": 0.25}],
-    [5, 0.5, 1, 1, 0, {"type": "Work", "size": 2048, "stack": {"samples": {"schema": {"stack": 0}, "data": [[1]]}}}],
+    [5, 0.5, 1, 1, 0, {"type": "Work", "size": 2048, "stack": {"samples": {"schema": {"stack": 0}, "data": [[2]]}}}],
     [3, 0, 2, 3, 1, {"type": "DOMEvent", "eventType": 4, "latency": 0.25}],
     [5, 1.5, 3, 1, 0, {"type": "Work"}],
     [6, 0.25, 0.75, 1, 0, {"type": "Network", "URI": "https://a.test/"}],
@@ -53,7 +53,7 @@ fn gecko_with_markers_counters_and_a_subprocess() {
               1000 [1.0, 500000.0] Dispatch #DOM {Label} > onClick #JavaScript {https://a.test:8080/a.js:7, line 8, JavaScript}
               2000 [1.0]
               User 0..2000 click #DOM {"Latency":"250 µs","Event Type":"click"}
-              User 500..1000 click #DOM > Paint #Other {"size":"2 KiB","Stack":["onClick","Dispatch"]}
+              User 500..1000 click #DOM > Paint #Other {"size":"2 KiB","Stack":["libxul.so+0x110","onClick","Dispatch"]}
               Async 0..2500 Load #Other
               Async 250..750 Load #Other {"URI":"https://a.test/"}
               Async 1500..3000 Paint #Other

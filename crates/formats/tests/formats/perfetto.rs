@@ -66,7 +66,7 @@ pub fn track_events() -> Vec<u8> {
         packet([number(13, 1), message(6, [boot_clock, own_clock]), defaults]),
         packet([message(
             60,
-            [number(1, 10), message(3, [number(1, 4), bytes(2, "/opt/app --flag")])],
+            [number(1, 10), message(3, [number(1, 4), bytes(6, "/opt/app --flag --type=gpu")])],
         )]),
         packet([message(
             60,
@@ -101,17 +101,17 @@ fn track_events_with_interning_and_clocks() {
     check_bytes(
         &track_events(),
         expect![[r#"
-        perfetto: samples (samples), slices (nanoseconds)
-        by samples, from Some(1000000)
-        thread 4/- "GPU queue" in "app"
-          Async 1..6 upload
-        thread 4/5 "main" in "app"
-          3 [1.0] tick {JavaScript}
-          User 0..3 draw #gfx {"size":{"width":3}}
-          Marker 4 shown
-        counter "heap" "bytes" [(2.0, 100.0), (5.0, 120.0)]
-        flow draw from main at 0 to main at 4
-    "#]],
+            perfetto: samples (samples), slices (nanoseconds)
+            by samples, from Some(1000000)
+            thread 4/- "GPU queue" in "app gpu"
+              Async 1..6 upload
+            thread 4/5 "main" in "app gpu"
+              3 [1.0] tick {JavaScript}
+              User 0..3 draw #gfx {"size":{"width":3}}
+              Marker 4 shown
+            counter "heap" "bytes" [(2.0, 100.0), (5.0, 120.0)]
+            flow draw from main at 0 to main at 4
+        "#]],
     );
 }
 
