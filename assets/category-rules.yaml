@@ -121,6 +121,7 @@
     - _PyObject_Free
     - PyMem_*
   libraries: ["libjemalloc*", "libtcmalloc*", "libmimalloc*"]
+  files: ["*/library/alloc/src/alloc.rs"]
 
 - pair: MEMORY_Copying
   covers_kernel: true
@@ -182,6 +183,11 @@
     - runtime.semacquire*
     - take_gil
     - drop_gil
+  # With line tables only, Rust's inline frames have bare names such as `lock`.
+  files:
+    - "*/library/std/src/sys/sync/mutex/*"
+    - "*/library/std/src/sys/sync/rwlock/*"
+    - "*/library/std/src/sys/sync/condvar/*"
 
 - pair: NETWORK
   covers_kernel: true

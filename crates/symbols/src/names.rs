@@ -8,7 +8,7 @@ use crate::Binary;
 use crate::debug_files::{Search, mini_debug_info};
 use crate::demangle::demangle;
 use crate::dwarf::Dwarf;
-use crate::go::add_go_functions;
+use crate::go::for_each_go_function;
 use crate::instructions::jump_targets;
 use crate::symbol_table::SymbolTable;
 
@@ -53,7 +53,7 @@ impl Names {
         }
         has_all = has_all
             || mini_debug_info(elf).is_some_and(|mini| symbols.add_section(&mini, ".symtab"))
-            || add_go_functions(elf, &mut symbols).is_some();
+            || for_each_go_function(elf, |at, name| symbols.add(at, name, true, true)).is_some();
         symbols.settle();
         let jumpers = if has_all { HashMap::new() } else { find_jumpers(&binary, &symbols) };
         symbols.add_stubs(&binary);

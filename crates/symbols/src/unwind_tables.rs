@@ -8,7 +8,11 @@ use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder};
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection};
 
+use crate::go::go_stack_roots;
 use crate::{Arch, Binary};
+
+/// Start-up code often has no unwind entry, but lies this close to the file's entry point.
+const START_UP_BYTES: u64 = 128;
 
 type Bytes = Arc<[u8]>;
 
@@ -16,6 +20,8 @@ pub(crate) struct UnwindTables {
     /// In order of address.
     functions: Vec<Covered>,
     pub rules: Rules,
+    /// Code that a stack starts with, though its unwind entry may not say so.
+    pub roots: Vec<Range<u64>>,
 }
 
 /// A function that has unwind rules.
@@ -70,7 +76,13 @@ impl UnwindTables {
             Rules::X86_64(unwinder) => unwinder.add_module(module),
             Rules::Aarch64(unwinder) => unwinder.add_module(module),
         }
-        Self { functions, rules }
+        let mut tables = Self { functions, rules, roots: go_stack_roots(elf) };
+        let next = tables.functions.iter().map(|it| it.addresses.start).find(|&it| it > elf.entry);
+        let uncovered =
+            elf.entry..next.unwrap_or(u64::MAX).min(elf.entry.saturating_add(START_UP_BYTES));
+        let entry = tables.function_at(elf.entry).map_or(uncovered, |it| it.addresses.clone());
+        tables.roots.push(entry);
+        tables
     }
 
     pub fn function_at(&self, address: u64) -> Option<&Covered> {

@@ -6,7 +6,7 @@ use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
 use framehop::{FrameAddress, Unwinder as _};
 
-use crate::elf::{span, u64_at};
+use crate::elf::u64_at;
 use crate::instructions::{Call, call_before, is_arm_sigreturn, jump_targets};
 use crate::unwind_tables::Rules;
 use crate::{Arch, Binary};
@@ -42,8 +42,6 @@ pub struct Unwinder {
 const UNKNOWN_FP: u64 = 1 << 62;
 /// The bits above it sign a return address on aarch64.
 const LAST_ADDRESS: u64 = (1 << 48) - 1;
-/// Start-up code often has no unwind entry, but lies this close to the file's entry point.
-const START_UP_BYTES: u64 = 128;
 const FRAME_POINTER_GUESSES: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -146,11 +144,9 @@ impl<'b> Walk<'_, 'b> {
             return self.leave_signal_handler(sp).map_or(Step::Lost, Step::To);
         }
         self.addresses.push(at.address());
-        let entry = binary.elf.entry;
         match function {
-            Some(function) if function.addresses.start == entry => Step::Root,
+            _ if binary.tables().roots.iter().any(|root| root.contains(&address)) => Step::Root,
             Some(_) => self.follow_rules(at, binary, next_instruction),
-            None if span(entry, START_UP_BYTES).contains(&address) => Step::Root,
             None => self.leave_frameless_leaf(at).unwrap_or_else(|| self.follow_frame_pointer(at)),
         }
     }

@@ -14,7 +14,7 @@ use flamewatch_symbols::{Binary, JitCode, Names};
 use hashbrown::HashMap;
 
 use super::jit_files::JitFiles;
-use super::modules::{Module, Modules};
+use super::modules::{Module, Modules, VDSO};
 use crate::linux::spawn;
 use crate::trouble::Trouble;
 
@@ -160,7 +160,9 @@ fn describe(builder: &mut Builder, module: &Module, names: &Names, relative: u64
         let (name, file) = (builder.string(&place.name), builder.string(&place.file));
         let function =
             Function { name, library, file, line: 0, kind: module.kind, unnamed: place.unnamed };
-        Trouble::UnnamedFrames.report(builder, place.unnamed.into());
+        // Nothing can be installed to name the vDSO's inner functions.
+        Trouble::UnnamedFrames
+            .report(builder, (place.unnamed && module.library.name != VDSO).into());
         innermost = Some(Frame {
             line: place.line,
             address: Some(relative),

@@ -16,7 +16,7 @@ use crate::linux::proc;
 
 /// Beyond this many, binaries that no process maps any more are closed.
 const MODULES_KEPT: usize = 128;
-const VDSO: &str = "[vdso]";
+pub(super) const VDSO: &str = "[vdso]";
 
 pub(super) struct Module {
     pub library: Library,

@@ -17,6 +17,7 @@ const SAMPLE_BYTES: usize = 60;
 /// Room for a stack that is new from root to leaf.
 const BYTES_PER_ENTRY: usize = 4096;
 const STATE_BYTES_PER_ENTRY: usize = 256;
+const CHUNK_ROWS: usize = 2048;
 const SMALLEST_BUDGET: usize = 16 << 20;
 /// Less than this is not worth a compaction.
 const TABLE_SLACK: usize = 1 << 20;
@@ -172,12 +173,17 @@ impl Usage {
         for thread in &profile.threads {
             usage.states += thread.states.len() * size_of::<StateSlice>();
             usage.rows += thread.samples.len() * SAMPLE_BYTES;
+            // A thread that the ring has left behind still holds its last chunk of each column.
+            if thread.is_empty() {
+                usage.tables += thread.samples.times().dropped().min(CHUNK_ROWS) * SAMPLE_BYTES
+                    + thread.states.dropped().min(CHUNK_ROWS) * size_of::<StateSlice>();
+            }
             usage.rows += thread.markers.len() * size_of::<Marker>();
         }
         let points: usize = profile.counters.iter().map(|counter| counter.points.len()).sum();
         usage.rows += usage.states + points * size_of::<Point>();
         // Each row counts with its entries in the builder's index and in our caches.
-        usage.tables = profile.stacks.len() * 32
+        usage.tables += profile.stacks.len() * 32
             + profile.frames.len() * 96
             + profile.functions.len() * 48
             + profile.libraries.len() * 512

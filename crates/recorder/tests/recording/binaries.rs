@@ -120,3 +120,17 @@ fn a_binary_in_another_mount_namespace_is_read_there() {
     assert!(names.iter().filter(|&name| name == "burn_inline").count() > 200, "{names:?}");
     assert!(!Path::exists(&stage.path("inner/tricks")));
 }
+
+#[test]
+fn stubs_and_the_vdso_have_names_and_callers() {
+    let stage = Stage::with("tricks");
+    let profile = stage.record("./tricks clock 20000000");
+    let stacks = Stacks::of(&profile, "samples");
+    stacks.assert_mostly("_start … main", 95.0);
+    assert!(!leaf_names(&profile, "[vdso]").is_empty());
+
+    stage.build("locks", "");
+    let stacks = Stacks::of(&stage.record("./locks 1 40"), "samples");
+    let in_stub = |name| stacks.under(&format!("take_turns;pthread_mutex_{name}@plt"));
+    assert!(in_stub("lock") + in_stub("unlock") > 0);
+}

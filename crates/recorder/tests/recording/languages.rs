@@ -10,7 +10,7 @@ use crate::stage::{Stage, stop, tool, wait_until};
 use crate::users::as_ordinary_user;
 
 fn python() -> Option<String> {
-    tool("PYTHON", "python3", &["-c", "import sys; sys.activate_stack_trampoline('perf')"])
+    tool("PYTHON", "python3", &["-c", "import sys; assert sys.version_info >= (3, 12)"])
 }
 
 #[test]
@@ -41,7 +41,8 @@ fn go_even_when_stripped() {
     {
         stage.run(&format!("CGO_ENABLED=0 {go} build -ldflags='{flags}' -o spin spin.go"));
         let stacks = Stacks::of(&stage.record("./spin"), "samples");
-        stacks.assert_mostly(path, 90.0);
+        assert!(stacks.under(path) >= 200 && stacks.under(path) == stacks.under("main.spin"));
+        assert!(stacks.under("runtime.systemstack") > 0);
         stacks.assert_share("[truncated]", 0.0..=5.0);
     }
 }

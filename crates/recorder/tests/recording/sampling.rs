@@ -5,7 +5,7 @@ use flamewatch_recorder::{Feature, Settings, capabilities};
 
 use crate::reading::{Stacks, category_percent, warning_count};
 use crate::stage::Stage;
-use crate::users::{as_each_user, as_ordinary_user, cannot_run};
+use crate::users::{as_each_user, as_ordinary_user};
 
 pub fn check_split(profile: &Profile, points: f64) {
     let workers = Stacks::of_threads(profile, "samples", "worker");
@@ -96,10 +96,11 @@ fn a_function_has_its_public_name() {
 
 #[test]
 fn kernel_stacks_continue_user_stacks_where_allowed() {
-    if !capabilities().features.contains(&Feature::Kernel) {
-        return cannot_run("this user may not sample the kernel");
-    }
     let profile = Stage::with("tricks").record("./tricks system-calls 300");
+    if !capabilities().features.contains(&Feature::Kernel) {
+        assert!(profile.libraries.iter().all(|library| library.name != "[kernel]"));
+        return Stacks::of(&profile, "cpu").assert_mostly("[kernel, no stack]", 80.0);
+    }
     Stacks::of(&profile, "samples").assert_mostly("main;in_system_calls … vfs_read", 80.0);
     let function = profile.functions.iter().find(|it| &profile[it.name] == "vfs_read").unwrap();
     assert_eq!(function.kind, FunctionKind::Kernel);

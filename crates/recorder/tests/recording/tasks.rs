@@ -2,7 +2,7 @@
 
 use flamewatch_recorder::{Feature, Settings};
 
-use crate::reading::{Stacks, sample_count, thread_names, weights};
+use crate::reading::{Stacks, sample_count, thread_names, warning_count, weights};
 use crate::stage::{Stage, assert_runs_on, status_field, stop, wait_until};
 use crate::users::{as_each_user, as_ordinary_user};
 
@@ -22,6 +22,7 @@ fn short_lived_children_and_threads_appear_with_their_stacks() {
         eprintln!("{children} children, {threads} threads");
         assert!(children >= 297 && threads >= 297);
         assert_eq!(profile.processes.len(), 301);
+        assert_eq!(warning_count(&profile, "blocked_stacks_refused"), 0);
         assert_eq!(
             thread_names(&profile).iter().filter(|&&name| name == "short-lived").count(),
             300
@@ -48,6 +49,15 @@ fn a_process_outlives_its_main_thread() {
         let stage = Stage::with("tricks");
         Stacks::of(&stage.record("./tricks main-exits 300"), "samples")
             .assert_mostly("survivor;burn", 95.0);
+
+        let paused = Settings { paused: true, ..Settings::default() };
+        let session = stage.launch("./tricks main-exits", paused);
+        wait_until("the main thread's exit", || {
+            status_field(session.child.pid(), "State").starts_with('Z')
+        });
+        session.recording.resume();
+        wait_until("samples", || sample_count(&session.recording.snapshot()) > 0);
+        drop(session);
 
         let target = stage.spawn("./tricks main-exits");
         wait_until("the main thread's exit", || {

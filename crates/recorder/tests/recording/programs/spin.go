@@ -1,6 +1,9 @@
 package main
 
-import "os"
+import (
+	"os"
+	"runtime"
+)
 
 //go:noinline
 func spin(steps int) uint64 {
@@ -17,6 +20,10 @@ func worker(done chan uint64) {
 }
 
 func main() {
+	// The collector runs on the runtime's own stacks.
+	for i := 0; i < 300; i++ {
+		runtime.GC()
+	}
 	done := make(chan uint64)
 	go worker(done)
 	if <-done == 0 {

@@ -157,6 +157,7 @@ int main(int argc, char **argv) {
     TRICK("rename") pthread_join(start(renamed_later, NULL), NULL);
     TRICK("system-calls") in_system_calls(amount);
     TRICK("faults") touch_pages(amount);
+    TRICK("clock") while (amount--) sink = nanoseconds(CLOCK_MONOTONIC);
     TRICK("signals") return signals_and_waits();
     TRICK("jitdump") run_generated_code();
     TRICK("threads") {
