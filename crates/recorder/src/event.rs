@@ -95,7 +95,8 @@ pub(crate) struct UserStack {
 
 #[derive(Debug)]
 pub(crate) struct BlockedStack {
-    pub user: UserStack,
+    /// `None` if the thread was awake.
+    pub user: Option<UserStack>,
     /// When the read began.
     pub read: Time,
     /// When blocked threads were last looked at. The stack stands for the time since.

@@ -13,8 +13,9 @@ use crate::{Ending, Error, Notice};
 
 const PUBLISH_EVERY: Time = 90 * MILLISECOND;
 const FLUSH_WAITS_FOR_NAMES: Time = 2000 * MILLISECOND;
-/// Enough to last until the next batch, if the thread keeps waking and blocking.
-const LOOKS_AT_BLOCKED_THREAD: u8 = 5;
+const LOOKS_PER_BLOCK: u8 = 3;
+/// A thread that keeps waking and blocking stays watched even if the next batch is very late.
+const MOST_LOOKS: u8 = 30;
 
 struct Pump<'a> {
     control: &'a Control,
@@ -81,7 +82,8 @@ impl Pump<'_> {
         let mut watched = self.control.watched();
         for Event { pid, tid, kind, .. } in events {
             if matches!(kind, Kind::Switch(State::Blocked) | Kind::Found(_) | Kind::Rename(_)) {
-                watched.blocked.insert(*tid, (*pid, LOOKS_AT_BLOCKED_THREAD));
+                let (_, looks) = watched.blocked.entry(*tid).or_insert((*pid, 0));
+                *looks = (*looks + LOOKS_PER_BLOCK).min(MOST_LOOKS);
             } else if matches!(kind, Kind::Exit) {
                 watched.blocked.remove(tid);
             }

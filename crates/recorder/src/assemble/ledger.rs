@@ -45,6 +45,8 @@ pub(super) struct Ledger {
     blocked: Time,
     /// Of earlier intervals, in which no stack was read.
     uncaught: Time,
+    /// What the reads since the last stack would have stood for.
+    missed: Time,
     /// Where the present interval is blocked.
     pub stack: Option<StackId>,
 }
@@ -61,6 +63,7 @@ impl Ledger {
             runnable: 0,
             blocked: 0,
             uncaught: 0,
+            missed: 0,
             stack: None,
         }
     }
@@ -116,8 +119,15 @@ impl Ledger {
         self.is_recorded() && self.is_blocked() && self.entered <= read && self.stack.is_none()
     }
 
+    /// A woken thread counts as blocked until it gets a CPU, but shows no stack meanwhile. The next
+    /// read that finds one stands for this read's `span` too.
+    pub fn miss(&mut self, span: Time) {
+        self.missed = (self.missed + span).min(PATIENCE);
+    }
+
     pub fn catch(&mut self, stack: StackId, previous_read: Time) {
-        let earlier = (self.entered - previous_read).clamp(0, self.uncaught);
+        let span = (self.entered - previous_read).max(0) + std::mem::take(&mut self.missed);
+        let earlier = span.min(self.uncaught);
         self.uncaught -= earlier;
         self.blocked += earlier;
         self.stack = Some(stack);

@@ -199,7 +199,10 @@ impl Assembler {
             && let Some(process) = self.processes.get_mut(&thread.pid)
             && thread.ledger.needs_stack_read_at(blocked.read)
         {
-            let stack = self.stacks.intern(&mut self.rows, process, Some(&blocked.user), &[]);
+            let Some(user) = &blocked.user else {
+                return thread.ledger.miss(blocked.read - blocked.previous_read);
+            };
+            let stack = self.stacks.intern(&mut self.rows, process, Some(user), &[]);
             thread.ledger.catch(stack, blocked.previous_read);
         }
     }

@@ -114,7 +114,7 @@ impl Watcher {
         for &(pid, tid) in &threads {
             let read = now();
             match read_blocked_thread(pid, tid, self.plan.stack_size()) {
-                Ok(Some(user)) => {
+                Ok(user) => {
                     let stack = BlockedStack { user, read, previous_read };
                     self.control.post(pid, tid, Kind::Blocked(stack.into()));
                 }
@@ -123,7 +123,7 @@ impl Watcher {
                     self.was_refused = true;
                     self.control.post(pid, tid, Kind::Trouble(Trouble::BlockedStacksRefused, 1));
                 }
-                _ => {}
+                Err(_) => {}
             }
         }
         threads.len() as Time

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{self, Command};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flamewatch_profile::Profile;
@@ -13,7 +13,7 @@ use flamewatch_recorder::{Child, Ending, Launch, Recording, Settings, Target};
 use tempfile::TempDir;
 
 use crate::reading::check_order;
-use crate::users::cannot_run;
+use crate::users::{cannot_run, is_root};
 
 /// Built into the test binary, since `nobody` may not be able to read the checkout.
 macro_rules! sources {
@@ -25,6 +25,14 @@ const SOURCES: &[(&str, &str)] = sources!(
     "../../../../e2e/workloads/": "alloc.c" "churn.c" "deep.c" "locks.c" "no-perf.c" "split.c",
     "programs/": "tricks.c" "shapes.cpp" "spin.rs" "spin.go" "spin.js" "spin.py" "Spin.java"
 );
+
+thread_local! {
+    /// One recording can take all the memory that an ordinary user's process may lock.
+    static TURN: Option<MutexGuard<'static, ()>> = {
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        (!is_root()).then(|| ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner))
+    };
+}
 
 pub struct Stage(TempDir);
 
@@ -39,6 +47,7 @@ pub struct Running(pub process::Child);
 
 impl Stage {
     pub fn new() -> Self {
+        TURN.with(|_| ());
         let folder = TempDir::with_prefix_in("flamewatch-test-", "/tmp").unwrap();
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
         SOURCES.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
