@@ -49,6 +49,8 @@ test("a trace of Chromium itself opens, and a slice's arguments can be read", as
   await traced.setContent("<p>traced</p>");
   await browser.startTracing(traced, { categories: ["devtools.timeline", "toplevel"] });
   const timer = await traced.evaluate(async () => {
+    // The trace covers every page, so this timer needs a number that no other has.
+    for (let spent = 0; spent < 5000; spent++) window.clearTimeout(window.setTimeout(() => {}));
     let id = 0;
     await new Promise((resolve) => {
       id = window.setTimeout(resolve, 1000);
@@ -61,7 +63,8 @@ test("a trace of Chromium itself opens, and a slice's arguments can be read", as
   await open(page, "chromium.json", trace);
   await showPanel(page, "Markers");
   await button(page, "By name").click();
-  await page.getByRole("searchbox", { name: "Search" }).fill("TimerFire");
+  await page.getByRole("searchbox", { name: "Search" }).fill(`"timerId":${timer}`);
+  await expect(painted(page, "markers")).toBeVisible();
   await page.getByRole("row", { name: "TimerFire" }).click();
   await expect(page.getByRole("button", { name: /^Viewing/ })).toBeVisible();
   await expect(button(page, "CrRendererMain").last()).toBeInViewport();
