@@ -52,15 +52,22 @@ export function rows(page: Page): Promise<string[]> {
 
 type Point = [x: number, y: number];
 
-async function frame(locator: Locator): Promise<{ x: number; y: number; width: number; height: number }> {
+export async function frame(
+  locator: Locator,
+): Promise<{ x: number; y: number; width: number; height: number }> {
   const box = await locator.boundingBox();
   if (!box) throw new Error("the element is not on screen");
   return box;
 }
 
 /** `share` is of the width, and row 0 is the root. */
-export async function inFlameGraph(page: Page, share: number, row: number): Promise<Point> {
-  const box = await frame(painted(page, "flame-graph").locator("canvas"));
+export async function inFlameGraph(
+  page: Page,
+  share: number,
+  row: number,
+  panel = "flame-graph",
+): Promise<Point> {
+  const box = await frame(painted(page, panel).locator("canvas"));
   return [box.x + share * box.width, box.y + row * 20 + 10];
 }
 

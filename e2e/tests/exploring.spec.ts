@@ -15,18 +15,7 @@ import {
   showPanel,
 } from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
-
-const FOLDED = "main;parse;lex 50\nmain;parse;malloc 10\nmain;parse 15\nmain;draw;malloc 25\n";
-
-/** `reader` loads for a second and then sorts for one. `writer` flushes all along. */
-function perfScript(): string {
-  const sample = (thread: string, ms: number, leaf: string) =>
-    `${thread} ${(ms / 1000).toFixed(6)}: 1 cycles:\n\t10 ${leaf}+0x1 (/opt/app)\n\t20 main+0x1 (/opt/app)\n\n`;
-  const times = Array.from({ length: 200 }, (_, index) => 1000 + 10 * index);
-  return times
-    .map((ms) => sample("reader 7/8", ms, ms < 2000 ? "load" : "sort") + sample("writer 7/9", ms, "flush"))
-    .join("");
-}
+import { FOLDED, perfScript } from "./profiles.ts";
 
 test("the flame graph has tooltips, zoom, search and a legend that filters", async ({ page }) => {
   await open(page, "app.folded", FOLDED);
@@ -37,11 +26,12 @@ test("the flame graph has tooltips, zoom, search and a legend that filters", asy
   );
 
   await page.mouse.dblclick(...(await inFlameGraph(page, 0.1, 2)));
-  await expect(page.locator(".panel .crumbs")).toHaveText("Alldraw");
+  await expect(button(page, "Zoomed to draw")).toBeVisible();
+  await expect(painted(page, "flame-graph")).toBeVisible();
   await page.mouse.click(...(await inFlameGraph(page, 0.9, 3)));
   await expect(details(page)).toContainText(/malloc\s*Total25.0%/);
   await page.keyboard.press("Escape");
-  await expect(page.locator(".panel .crumbs")).toHaveText("All");
+  await expect(button(page, "Zoomed to draw")).toBeHidden();
   await page.keyboard.press("ArrowRight");
   await expect(details(page)).toContainText(/lex\s*Total50.0%/);
 

@@ -11,38 +11,7 @@ import {
   trackNames,
 } from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
-
-const named = (tid: number, name: string, pid = 1) => ({
-  ph: "M",
-  name: "thread_name",
-  pid,
-  tid,
-  args: { name },
-});
-const slice = (tid: number, name: string, ts: number, dur: number, more = {}) => ({
-  ph: "X",
-  cat: "app",
-  pid: 1,
-  tid,
-  name,
-  ts,
-  dur,
-  ...more,
-});
-
-const TRACE = [
-  { ph: "M", name: "process_name", pid: 1, args: { name: "game" } },
-  named(1, "main"),
-  named(2, "loader"),
-  slice(1, "frame", 0, 400, { args: { number: 1, screen: { width: 640 } } }),
-  slice(1, "physics", 100, 100),
-  slice(1, "frame", 500, 500),
-  slice(2, "decode", 600, 200, { cat: "io" }),
-  { ph: "s", name: "request", cat: "app", id: 1, pid: 1, tid: 1, ts: 150 },
-  { ph: "f", name: "request", cat: "app", id: 1, pid: 1, tid: 2, ts: 650, bp: "e" },
-  { ph: "B", name: "wait", cat: "io", pid: 1, tid: 2, ts: 900 },
-  { ph: "C", name: "heap", pid: 1, ts: 0, args: { used: 42 } },
-];
+import { named, slice, TRACE } from "./profiles.ts";
 
 test("a trace of Chromium itself opens, and a slice's arguments can be read", async ({ page, browser }) => {
   const traced = await browser.newPage();

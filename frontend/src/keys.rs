@@ -134,6 +134,8 @@ pub fn caption(key: &str) -> &str {
         "ArrowDown" => "↓",
         "ArrowLeft" => "←",
         "ArrowRight" => "→",
+        "Ctrl+c" => "Ctrl+C",
+        "Ctrl+o" => "Ctrl+O",
         "Escape" => "Esc",
         "PageUp" => "PgUp",
         "PageDown" => "PgDn",

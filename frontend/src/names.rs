@@ -1,7 +1,7 @@
 //! Shortens a function's name to fit, keeping the part that tells it apart.
 
-/// Drops parameters and template arguments, then leading namespaces, and at last cuts the end.
-pub fn shorten(name: &str, room: f64, width: impl Fn(&str) -> f64) -> String {
+/// Drops parameters and template arguments, and then leading namespaces, as far as is needed.
+pub fn without_clutter(name: &str, room: f64, width: impl Fn(&str) -> f64) -> String {
     if width(name) <= room {
         return name.into();
     }
@@ -12,8 +12,14 @@ pub fn shorten(name: &str, room: f64, width: impl Fn(&str) -> f64) -> String {
     {
         rest = shorter;
     }
-    if width(rest) <= room {
-        return rest.into();
+    rest.into()
+}
+
+/// The same, and if that is not enough, cuts the end.
+pub fn shorten(name: &str, room: f64, width: impl Fn(&str) -> f64) -> String {
+    let rest = without_clutter(name, room, &width);
+    if width(&rest) <= room {
+        return rest;
     }
     let mut left = room - width("…");
     let fits = |c: &char| {

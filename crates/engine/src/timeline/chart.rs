@@ -109,7 +109,9 @@ impl Chart<'_> {
             let span = scale.span(samples.weights(metric).get(row));
             let mut start = time.saturating_sub(span);
             // Sample times jitter, so a small gap is no pause in the work.
-            if start.saturating_sub(reached) < (span / 2).max(axis.pixel as Time) {
+            if start.saturating_sub(reached)
+                < scale.interval.saturating_mul(2).max(axis.pixel as Time)
+            {
                 start = reached;
             } else {
                 open.clear();

@@ -139,7 +139,7 @@ pub fn graph(
 
 /// Turns weights into time, so that one busy thread comes to 1.
 pub struct Scale {
-    interval: Time,
+    pub interval: Time,
     nanoseconds_per_weight: f64,
     weight_is_span: bool,
     /// A thread cannot have more of it than the time that passes.

@@ -151,12 +151,18 @@ fn collect(scope: &Scope, classifier: &Classifier) -> Vec<Entry> {
         }
     };
     for &id in &scope.threads {
-        let thread = &profile[id];
+        let (thread, spans) = (&profile[id], scope.spans(id));
+        let is_selected = |start: Time, end: Time| {
+            let next = spans.get(spans.partition_point(|span| span.end <= start));
+            next.is_some_and(|span| span.start <= start || span.start < end)
+        };
         for lane in [protocol::Lane::User, protocol::Lane::Kernel, protocol::Lane::Async] {
             let rows = thread.rows(events::model_lane(lane));
             let self_times = SelfTimes::new(profile, rows, &hull_of_touching(rows, &range));
             for (depth, row) in rows.iter().enumerate() {
-                for index in Slice::rows_in(row, &range) {
+                for index in Slice::rows_in(row, &range)
+                    .filter(|&index| is_selected(row[index].start, row[index].end))
+                {
                     let Slice { start, end, stack, args, .. } = row[index];
                     let event = EventRef {
                         thread: id.0,
@@ -176,7 +182,7 @@ fn collect(scope: &Scope, classifier: &Classifier) -> Vec<Entry> {
             }
         }
         for (index, marker) in (thread.markers.dropped()..).zip(thread.markers.iter()) {
-            if range.contains(&marker.time) {
+            if is_selected(marker.time, marker.time) {
                 let event = EventRef { thread: id.0, row: None, index: index as u32 };
                 add(
                     event,

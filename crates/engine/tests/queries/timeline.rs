@@ -73,6 +73,14 @@ fn the_table_filters_sorts_and_sums_by_name() {
         sys_read ×1 total 5 self 5 median 5 p95 5 max 5 at 20
     "#]]
     .assert_eq(&table(Filter { merge_kernel: true, ..Filter::default() }, by_name));
+    let inside = Filter {
+        transforms: vec![Transform::WithinSlices("sys_read".into())],
+        ..Filter::default()
+    };
+    assert_eq!(
+        table(inside, MarkerWindow::default()),
+        "frame 0..100 self 60\nlayout 10..40 self 30\nsys_read 20..25 self 5\n"
+    );
     let in_arguments = Filter { search: "\"at\":50".into(), ..Filter::default() };
     assert_eq!(table(in_arguments, MarkerWindow::default()), "layout 50..60 self 10\n");
 }

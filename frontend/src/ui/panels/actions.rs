@@ -48,7 +48,7 @@ pub fn ActionItems() -> impl IntoView {
             let ((key, action), target) = (binding.keys[0], target.clone());
             view! {
                 <button class="menu-item keyed closes" on:click=move |_| perform(explorer, &target, action)>
-                    {binding.help}<kbd aria-hidden="true">{key}</kbd>
+                    {binding.help}<kbd aria-hidden="true">{keys::caption(key)}</kbd>
                 </button>
             }
         });

@@ -190,6 +190,7 @@ fn tree_row(
             flip(event.alt_key());
         }
     };
+    let indent = f64::from((depth - shift).min(2 * DEEPEST_INDENT)) * INDENT;
     let unit = explorer.metric.read().unit.clone();
     let place = if label.library.is_empty() {
         label.source.rsplit('/').next().unwrap_or_default().into()
@@ -204,10 +205,10 @@ fn tree_row(
         >
             {weight_cells(total, all, &unit)}
             {weight_cells(own, all, &unit)}
-            <span class="name" role="gridcell" style:padding-left=px(f64::from((depth - shift).min(2 * DEEPEST_INDENT)) * INDENT)>
+            <span class="name" role="gridcell" style:padding-left=px(indent)>
                 <span class="twisty" class:open=open == Some(true)>{open.map(|_| view! { <Icon name="right" /> })}</span>
                 <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
-                <span class="clip" class:match=matches title=label.name.clone()>{label.name.clone()}</span>
+                <span class="clip" class:match=matches title=label.name.clone()>{state.scroll.fit(&label.name, 0.84, 344.0 + indent + if inlined { 56.0 } else { 0.0 })}</span>
                 {inlined.then(|| view! { <span class="badge">"inlined"</span> })}
             </span>
             <span class="clip muted" role="gridcell" title=label.source>{place}</span>

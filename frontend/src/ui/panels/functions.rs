@@ -77,7 +77,7 @@ pub fn FunctionTable() -> impl IntoView {
                     {weight_cells(total, table.total, &unit)}
                     <span class="name" role="gridcell">
                         <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
-                        <span class="clip" title=label.name.clone()>{label.name.clone()}</span>
+                        <span class="clip" title=label.name.clone()>{scroll.fit(&label.name, 0.82, 316.0)}</span>
                     </span>
                     <span class="clip muted" role="gridcell" title=label.source>{label.library}</span>
                 </div>

@@ -6,6 +6,7 @@ use leptos::html;
 use leptos::prelude::*;
 
 use crate::keys::Action;
+use crate::names;
 use crate::ui::browser::{self, px};
 
 const ROW: f64 = 20.0;
@@ -13,6 +14,9 @@ const ROW: f64 = 20.0;
 const MAX_HEIGHT: f64 = 8e6;
 /// Rows are fetched in steps of this many, with a step to spare on each side.
 const STEP: u32 = 16;
+/// The usual width of a letter in a name. The style sheet cuts what still does not fit.
+const CHARACTER: f64 = 6.4;
+const MIN_NAME: f64 = 120.0;
 
 #[derive(Clone, Copy)]
 pub struct VirtualScroll {
@@ -62,6 +66,12 @@ impl VirtualScroll {
             _ => return None,
         };
         Some(row.min(last))
+    }
+
+    /// A name shortened for a column that has `share` of the width, less `taken` pixels.
+    pub fn fit(self, name: &str, share: f64, taken: f64) -> String {
+        let room = (self.size.get().0 * share - taken).max(MIN_NAME);
+        names::without_clutter(name, room, |text| text.chars().count() as f64 * CHARACTER)
     }
 
     fn page(self) -> u32 {
