@@ -42,8 +42,11 @@ pub fn Menu(
             is_open.set(false);
         }
     };
-    let on_click =
-        move |event: ev::MouseEvent| is_open.set(!browser::is_within(&event, "a, .closes"));
+    let on_click = move |event: ev::MouseEvent| {
+        if browser::is_within(&event, "a, .closes") {
+            is_open.set(false);
+        }
+    };
     view! {
         <div class=format!("menu {class}") node_ref=root on:keydown=on_key>
             <button class="quiet" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
