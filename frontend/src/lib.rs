@@ -9,6 +9,7 @@ pub mod color;
 pub mod flame_boxes;
 pub mod format;
 pub mod heat_grid;
+pub mod highlight;
 pub mod keys;
 pub mod names;
 pub mod start_form;

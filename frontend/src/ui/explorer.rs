@@ -14,6 +14,7 @@ use super::footer::Footer;
 use super::link::{Feed, Link};
 use super::output::Output;
 use super::panels::Panels;
+use super::source::SourceView;
 use super::timeline::Timeline;
 use crate::tracks;
 use crate::transforms::Target;
@@ -210,6 +211,7 @@ pub fn ProfileScreen(profile: ProfileId) -> impl IntoView {
             </Show>
             <Show when=move || is_timed.get().is_some()>
                 <Panels />
+                <SourceView />
                 <Output />
                 <Footer />
             </Show>

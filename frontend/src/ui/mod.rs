@@ -13,6 +13,7 @@ mod output;
 mod panels;
 mod profile_info;
 mod sidebar;
+mod source;
 mod start;
 mod timeline;
 mod uploads;

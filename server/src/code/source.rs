@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use flamewatch_profile::FunctionKind;
 use flamewatch_protocol::Source;
 use flamewatch_protocol::control::SymbolStatus;
 
@@ -53,9 +54,11 @@ impl Subject<'_> {
 impl Code {
     pub fn source(&self, subject: &Subject) -> Result<Source, Failure> {
         if subject.file().is_empty() {
-            let reason = "The profile names no source file for this function. \
-                Build with debug info (-g), or give its folder with --symbol-dir.";
-            return Ok(Source::Unavailable { reason: reason.into() });
+            let mut reason = String::from("The profile names no source file for this function.");
+            if subject.function.kind == FunctionKind::Native && subject.function.library.is_some() {
+                reason += " Record it with debug info: build with -g, or use --symbol-dir.";
+            }
+            return Ok(Source::Unavailable { reason });
         }
         as_user(|| self.find_source(subject))
     }

@@ -52,6 +52,20 @@ impl VirtualScroll {
         browser::scroll_into_view(&element, top / stretch..(top + ROW - height) / stretch + height);
     }
 
+    /// Unless `always`, a row that can be seen stays where it is.
+    pub fn center(self, row: u32, always: bool) {
+        let (stretch, Some(element)) = (untrack(|| self.stretch()), self.element.get_untracked())
+        else {
+            return;
+        };
+        let (top, room) = (f64::from(row) * ROW, f64::from(element.client_height()) - ROW);
+        if always
+            || !(-1.0..=room + 1.0).contains(&(top - f64::from(element.scroll_top()) * stretch))
+        {
+            element.set_scroll_top(((top - (room / 2.0 / ROW).floor() * ROW) / stretch) as i32);
+        }
+    }
+
     /// The row that a key moves to.
     pub fn moved(self, from: Option<u32>, action: Action) -> Option<u32> {
         let last = self.row_count.get().checked_sub(1)?;
@@ -93,12 +107,15 @@ impl VirtualScroll {
 pub fn VirtualRows(
     scroll: VirtualScroll,
     #[prop(into)] first_row: Signal<u32>,
+    /// For rows that scroll sideways, which the arrow keys then do.
+    #[prop(optional)]
+    is_tab_stop: bool,
     children: Children,
 ) -> impl IntoView {
     let top =
         move || f64::from(first_row.get()) * ROW - scroll.scrolled.get() * (scroll.stretch() - 1.0);
     view! {
-        <div class="rows" role="rowgroup" tabindex="-1" node_ref=scroll.element
+        <div class="rows" role="rowgroup" tabindex=if is_tab_stop { 0 } else { -1 } node_ref=scroll.element
             on:scroll:target=move |event| scroll.scrolled.set(event.target().scroll_top().into())
         >
             <div class="rows-extent" role="presentation" style:height=move || px(scroll.full_height().min(MAX_HEIGHT))>

@@ -1,0 +1,170 @@
+//! The pane that shows one function's source and assembly.
+
+mod assembly;
+mod listing;
+mod text;
+
+use flamewatch_protocol::{CodeWeights, Cost, NodeLabel, Query};
+use leptos::prelude::*;
+use leptos::{ev, html};
+use wasm_bindgen::JsCast;
+
+use super::browser;
+use super::explorer::Explorer;
+use super::link::Feed;
+use super::widgets::IconButton;
+use crate::format;
+use assembly::AssemblySide;
+use text::SourceSide;
+
+/// The pane's height, in percent of the screen's.
+const USUAL_HEIGHT: f64 = 38.0;
+const LEAST_HEIGHT: f64 = 15.0;
+const GREATEST_HEIGHT: f64 = 75.0;
+const HEIGHT_STEP: f64 = 5.0;
+
+/// What the two sides share.
+#[derive(Clone, Copy)]
+struct Pane {
+    explorer: Explorer,
+    function: u32,
+    weights: Feed<CodeWeights>,
+    /// The code is fetched once the profile is known to have the function.
+    label: Memo<Option<NodeLabel>>,
+    /// The hottest line, until the user chooses.
+    choice: Memo<Choice>,
+    chosen: RwSignal<Option<Choice>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Choice {
+    /// 0 for none.
+    line: u32,
+    /// The row, if an instruction was chosen.
+    instruction: Option<u32>,
+}
+
+impl Pane {
+    fn new(explorer: Explorer, function: u32) -> Self {
+        let weights = Feed::<CodeWeights>::new(explorer.profile, move || {
+            Some(Query::Code { filter: explorer.filter.get(), function })
+        });
+        // Settled once for each filter, so that a live recording does not scroll under the reader.
+        let hot_line = Memo::new(move |before: Option<&(_, u32)>| {
+            let (before, filter) = (before.cloned().unwrap_or_default(), explorer.filter.get());
+            let Some(weights) = weights.current().filter(|_| before.1 == 0 || before.0 != filter)
+            else {
+                return before;
+            };
+            let lines = weights.lines.iter().copied().filter(|(line, _)| *line > 0);
+            (filter, hottest(lines).unwrap_or(before.1))
+        });
+        let chosen = RwSignal::new(None);
+        Self {
+            explorer,
+            function,
+            weights,
+            label: Memo::new(move |_| weights.get()?.label.clone()),
+            choice: Memo::new(move |_| {
+                chosen.get().unwrap_or(Choice { line: hot_line.read().1, instruction: None })
+            }),
+            chosen,
+        }
+    }
+
+    fn route(self, end: &str) -> String {
+        format!("/api/profiles/{}/functions/{}/{end}", self.explorer.profile, self.function)
+    }
+}
+
+/// By total, which for a caller is the call that takes the time. The first wins a tie.
+fn hottest<T>(costs: impl DoubleEndedIterator<Item = (T, Cost)>) -> Option<T> {
+    costs.rev().max_by(|a, b| a.1.total.total_cmp(&b.1.total)).map(|(item, _)| item)
+}
+
+#[component]
+pub fn SourceView() -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let function = Memo::new(move |_| explorer.view.read().source);
+    let height = browser::remembered("flamewatch.source-height", USUAL_HEIGHT);
+    move || {
+        function
+            .get()
+            .map(|function| view! { <FunctionPane pane=Pane::new(explorer, function) height /> })
+    }
+}
+
+#[component]
+fn FunctionPane(pane: Pane, height: RwSignal<f64>) -> impl IntoView {
+    let Pane { explorer, weights, label, .. } = pane;
+    let root = NodeRef::<html::Section>::new();
+    let resize = move |percent: f64| height.set(percent.clamp(LEAST_HEIGHT, GREATEST_HEIGHT));
+    let grab = |event: ev::PointerEvent| {
+        _ = event_target::<web_sys::Element>(&event).set_pointer_capture(event.pointer_id());
+    };
+    let drag = move |event: ev::PointerEvent| {
+        if event_target::<web_sys::Element>(&event).has_pointer_capture(event.pointer_id())
+            && let Some(root) = root.get()
+            && let Some(screen) = root.parent_element()
+        {
+            let pixels = root.get_bounding_client_rect().bottom() - f64::from(event.client_y());
+            resize(100.0 * pixels / f64::from(screen.client_height()));
+        }
+    };
+    let on_key = move |event: ev::KeyboardEvent| match event.key().as_str() {
+        "ArrowUp" => resize(height.get() + HEIGHT_STEP),
+        "ArrowDown" => resize(height.get() - HEIGHT_STEP),
+        _ => {}
+    };
+    let close = move |_| {
+        // The button is about to go, and the focus would go with it.
+        let tab = document().query_selector("[role=tab][aria-selected=true]").ok().flatten();
+        _ = tab.map(|tab| tab.unchecked_into::<web_sys::HtmlElement>().focus());
+        explorer.view.write().source = None;
+    };
+    let name = move || label.get().map(|label| label.name);
+    let figures = move || {
+        let (weights, metric) =
+            (weights.get().filter(|it| it.label.is_some())?, explorer.metric.get());
+        let figure = |weight| {
+            let amount = format::amount_with_unit(weight, &metric.unit);
+            format!("{amount} ({})", format::percent(weight, weights.all))
+        };
+        Some(match weights.function {
+            Cost { total: 0.0, .. } => "Not in this selection".into(),
+            Cost { total, own } => format!("Total {} · Self {}", figure(total), figure(own)),
+        })
+    };
+    let is_unknown = Memo::new(move |_| weights.get().is_some_and(|it| it.label.is_none()));
+    view! {
+        <section class="code-pane" aria-label="Source and assembly" node_ref=root
+            style:flex-basis=move || format!("{}%", height.get())
+            data-painted=move || (!weights.is_busy()).then_some("source")
+            aria-busy=move || weights.is_busy().to_string()
+        >
+            <div class="splitter" role="separator" tabindex="0" title="Drag to resize" aria-label="Height of the source"
+                aria-valuemin=LEAST_HEIGHT aria-valuemax=GREATEST_HEIGHT aria-valuenow=move || height.get().round()
+                on:pointerdown=grab
+                on:pointermove=drag
+                on:dblclick=move |_| height.set(USUAL_HEIGHT)
+                on:keydown=on_key
+            ></div>
+            <div class="panel-bar">
+                <h2 class="clip" title=name>{name}</h2>
+                <span class="muted number">{figures}</span>
+                <span class="spacer"></span>
+                <IconButton icon="close" label="Close the source" on:click=close />
+            </div>
+            <div class="code-sides">
+                <Show when=move || !is_unknown.get() fallback=|| note("This profile has no such function. Choose one above.".into())>
+                    <SourceSide pane />
+                    <AssemblySide pane />
+                </Show>
+            </div>
+        </section>
+    }
+}
+
+fn note(text: String) -> AnyView {
+    view! { <div class="code-note" role="status"><p class="muted">{text}</p></div> }.into_any()
+}
