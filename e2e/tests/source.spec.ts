@@ -2,7 +2,7 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Locator, Page } from "@playwright/test";
-import { button, open, painted, sampleCount } from "./dashboard.ts";
+import { button, open, painted, sampleCount, showPanel } from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
 
 const pane = (page: Page): Locator => page.getByRole("region", { name: "Source and assembly" });
@@ -11,11 +11,11 @@ const marked = (page: Page, name: string): Locator => side(page, name).getByRole
 const total = async (row: Locator): Promise<number> =>
   Number((await row.getByRole("gridcell").first().innerText()).replaceAll(",", ""));
 
-/** By the address, as a pasted link does. */
-async function showFunction(page: Page, id: number): Promise<void> {
-  await page.evaluate((id) => {
-    location.hash = `profile=1&source=${id}`;
-  }, id);
+async function showFunction(page: Page, name: string): Promise<void> {
+  await showPanel(page, "Functions");
+  await page.getByRole("tabpanel").getByRole("gridcell", { name }).first().click();
+  await page.keyboard.press("Enter");
+  await expect(pane(page).getByRole("heading")).toHaveText(name);
   await expect(painted(page, "source")).toBeVisible();
 }
 
@@ -35,16 +35,7 @@ test("a live recording shows the hottest line beside its instructions", async ({
   const api = (route: string) => link.replace("/?", `/api/${route}?`);
   await page.request.post(api("recorder/start"), { data: { command: [stage.path("split"), "1000000"] } });
   await expect.poll(() => sampleCount(page)).toBeGreaterThan(100);
-  let id = -1;
-  await expect
-    .poll(async () => {
-      for (id = 0; ; id++) {
-        const answer = await page.request.get(api(`profiles/1/functions/${id}/assembly`));
-        if (!answer.ok() || (await answer.json()).symbol === "phase_sixty") return answer.ok();
-      }
-    })
-    .toBe(true);
-  await showFunction(page, id);
+  await showFunction(page, "phase_sixty");
 
   const line = marked(page, "Source");
   await expect(line).toContainText("while (steps--) x = MIX(x, 60);");
@@ -86,7 +77,7 @@ test("an opened profile asks before it reads, and a long file shows only a windo
   const sample = (line: number, time: number) =>
     `app 7 ${time}.0: 1 cycles:\n\t10 work (/app)\n  ${path}:${line}\n\n`;
   await open(page, "perf.txt", [5, 90_000, 90_000].map(sample).join(""));
-  await showFunction(page, 1);
+  await showFunction(page, "work");
   await expect(pane(page)).toContainText(path);
   await expect(pane(page)).toContainText("no machine addresses");
   await expect(side(page, "Source")).toBeHidden();

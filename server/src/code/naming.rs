@@ -67,7 +67,9 @@ fn return_addresses(profile: &Profile) -> Vec<bool> {
     let mut returns = vec![false; profile.frames.len()];
     if ["gecko", "perf-script"].contains(&profile.meta.format.as_str()) {
         for stack in profile.stacks.iter().filter(|stack| stack.parent.index() > 0) {
-            returns[profile[stack.parent].frame.index()] = true;
+            // Code below a kernel frame was interrupted there, and called nothing.
+            let is_call = profile[profile[stack.frame].function].kind != FunctionKind::Kernel;
+            returns[profile[stack.parent].frame.index()] |= is_call;
         }
     }
     returns

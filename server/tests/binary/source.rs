@@ -200,6 +200,22 @@ fn perf_script_and_gecko_addresses_are_named_too() {
 }
 
 #[test]
+fn a_return_address_counts_for_its_call_and_an_interrupted_one_for_itself() {
+    let sandbox = Sandbox::new();
+    build_split(&sandbox);
+    let [called, interrupted] =
+        ["phase_sixty", "phase_ten"].map(|f| multiplication_in(&sandbox, f));
+    let sample = |top: &str, address: u64| {
+        format!("split 7 1.5: 1 cycles:\n\t{top}\n\t{address:x} [unknown] (/gone/split)\n\n")
+    };
+    let in_kernel = sample("ffffffff81000000 irq ([kernel.kallsyms])", interrupted);
+    sandbox.write("p.txt", &(sample("10 callee (/lib.so)", called) + &in_kernel));
+    let dashboard = Dashboard::start(&sandbox, "p.txt --symbol-dir .");
+    let address = |name| function_named(&dashboard, name).unwrap().1.addresses[0].0;
+    assert_eq!([address("phase_sixty"), address("phase_ten")], [called - 1, interrupted]);
+}
+
+#[test]
 fn a_checksum_in_the_debug_info_outranks_the_time() {
     let sandbox = Sandbox::new();
     sandbox.write("f.c", "compiled\n");

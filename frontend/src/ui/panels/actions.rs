@@ -10,7 +10,7 @@ use crate::ui::browser::{self, px};
 use crate::ui::explorer::Explorer;
 
 /// Where the keys work. In the timeline only the menu does, since `d` pans there.
-const PANEL_BODIES: &str = ".flame, .table";
+const PANEL_BODIES: &str = ".flame, .table:not(.listing)";
 const MENU_WIDTH: f64 = 300.0;
 const MENU_HEIGHT: f64 = 330.0;
 

@@ -114,7 +114,7 @@ impl Rows for Instructions {
     fn code(&self, row: u32) -> AnyView {
         let Instruction { text, origin, line, .. } = &self.instructions[row as usize];
         let (mnemonic, operands) = text.split_once(' ').unwrap_or((text, ""));
-        let room = TEXT_WIDTH - MNEMONIC_WIDTH;
+        let room = TEXT_WIDTH.saturating_sub(mnemonic.len().max(MNEMONIC_WIDTH));
         let origin = match (origin.as_str(), line) {
             ("", 0) => String::new(),
             ("", line) => format!("line {line}"),
