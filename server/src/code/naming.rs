@@ -18,6 +18,10 @@ impl Folders {
     }
 
     fn named(&self, profile: &Profile, bare: Bare) -> Profile {
+        // A profile may list one build under any number of paths. Its debug info is loaded once.
+        let mut bare = Vec::from_iter(bare);
+        bare.sort_by_key(|&(id, _)| &profile[id].build_id);
+        let mut loaded: Option<(String, Names)> = None;
         let mut found = bare
             .into_iter()
             .filter_map(|(id, frames)| Some((id, self.binary(&profile[id], None).ok()?, frames)))
@@ -29,7 +33,10 @@ impl Folders {
         let returns = return_addresses(profile);
         let mut builder = Builder::resume(profile.clone());
         for (library, found, frames) in found {
-            let names = Names::load(found.binary.clone(), &self.symbol_dirs);
+            let build_id = found.binary.build_id();
+            loaded.take_if(|(last, _)| last.is_empty() || *last != build_id);
+            let load = || (build_id, Names::load(found.binary.clone(), &self.symbol_dirs));
+            let (_, names) = loaded.get_or_insert_with(load);
             for (id, address) in frames {
                 let relative = match in_file_offsets {
                     true => found.binary.relative_start(address..address.saturating_add(1)),

@@ -277,7 +277,7 @@ proptest! {
         add_samples(&mut builder, &samples, 0);
         let profile = builder.finish();
         let filter = Filter { threads, range: Some(from * MS..(from + length) * MS), ..Filter::default() };
-        let shape = Shape { inverted, roots: if by_thread { Roots::Threads } else { Roots::Merged }, ..Shape::default() };
+        let shape = Shape { inverted, roots: if by_thread { Roots::Threads } else { Roots::Merged } };
         let expected = naive_totals(&samples, &filter, shape);
 
         let mut path = Vec::new();
