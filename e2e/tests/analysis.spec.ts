@@ -172,7 +172,8 @@ for (const colorScheme of ["light", "dark"] as const) {
     await page.getByText("Settings").click();
     await expect(page.getByRole("option").first()).toBeVisible();
     await check("start page");
-    await open(page, "game.json", JSON.stringify(TRACE));
+    const steps = Array.from({ length: 30 }, (_, step) => slice(2, `step ${step}`, 10 * step, 5));
+    await open(page, "game.json", JSON.stringify([...TRACE, ...steps]));
     for (const [index, panel] of [
       "flame-graph",
       "call-tree",

@@ -100,7 +100,7 @@ impl Listing {
                     <span class="number" role="columnheader">{place_heading}</span>
                     <span class="clip title" role="columnheader" title=title.clone()><bdi>{title.clone()}</bdi></span>
                 </div>
-                <VirtualRows scroll is_tab_stop=true first_row=Signal::derive(move || shown.read().start)>
+                <VirtualRows scroll first_row=Signal::derive(move || shown.read().start)>
                     <For each=move || shown.get() key=|row| *row children=row_view />
                 </VirtualRows>
             </div>

@@ -107,15 +107,12 @@ impl VirtualScroll {
 pub fn VirtualRows(
     scroll: VirtualScroll,
     #[prop(into)] first_row: Signal<u32>,
-    /// For rows that scroll sideways, which the arrow keys then do.
-    #[prop(optional)]
-    is_tab_stop: bool,
     children: Children,
 ) -> impl IntoView {
     let top =
         move || f64::from(first_row.get()) * ROW - scroll.scrolled.get() * (scroll.stretch() - 1.0);
     view! {
-        <div class="rows" role="rowgroup" tabindex=if is_tab_stop { 0 } else { -1 } node_ref=scroll.element
+        <div class="rows" role="rowgroup" tabindex="0" node_ref=scroll.element
             on:scroll:target=move |event| scroll.scrolled.set(event.target().scroll_top().into())
         >
             <div class="rows-extent" role="presentation" style:height=move || px(scroll.full_height().min(MAX_HEIGHT))>
