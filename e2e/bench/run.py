@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import labels
 import opening
 import recording
 from measure import ROOT, Options
@@ -21,6 +22,7 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "gecko": opening.gecko,
     "lost-samples": recording.lost_samples,
     "ring": recording.ring,
+    "labels": labels.push_and_pop,
 }
 
 

@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::event::{Event, Kind};
+use crate::plan::Plan;
 use crate::{Buffer, Ending, Error, LoadedLibrary, now};
 
 #[derive(Debug)]
@@ -75,9 +76,9 @@ impl Control {
     }
 
     pub fn set_paused(&self, paused: bool) {
-        self.steered.store(true, SeqCst);
         let mut inbox = lock(&self.inbox);
-        if self.end.get().is_none() && self.paused.swap(paused, SeqCst) != paused {
+        let is_first = !self.steered.swap(true, SeqCst);
+        if self.end.get().is_none() && (self.paused.swap(paused, SeqCst) != paused || is_first) {
             let kind = if paused { Kind::Pause } else { Kind::Resume };
             inbox.push(Event { time: now(), pid: 0, tid: 0, kind });
             self.ring();
@@ -88,6 +89,20 @@ impl Control {
         if !self.steered.load(SeqCst) {
             self.set_paused(false);
         }
+    }
+
+    /// The pump has already resumed, at the time of the program's call. If the owner has spoken
+    /// since, that is on its way to the pump.
+    pub fn started_by_program(&self) {
+        let _inbox = lock(&self.inbox);
+        if !self.steered.load(SeqCst) {
+            self.paused.store(false, SeqCst);
+        }
+    }
+
+    /// Samples are taken, and thrown away, while a program may yet start the recording.
+    pub fn wants_samples(&self, plan: &Plan) -> bool {
+        !self.is_paused() || (plan.awaits_program() && !self.steered.load(SeqCst))
     }
 
     pub fn is_paused(&self) -> bool {

@@ -3,6 +3,7 @@
 use flamewatch_profile::{State, Time};
 use flamewatch_symbols::Registers;
 
+use crate::annotation::Annotation;
 use crate::trouble::Trouble;
 
 #[derive(Debug)]
@@ -39,6 +40,7 @@ pub(crate) enum Kind {
     Pause,
     Resume,
     Marker(String),
+    Annotation(Box<Annotation>),
     Trouble(Trouble, u64),
 }
 

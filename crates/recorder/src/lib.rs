@@ -11,6 +11,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod annotation;
 mod assemble;
 mod capabilities;
 mod control;

@@ -79,6 +79,11 @@ impl Plan {
         self.settings.paused || self.settings.delay.is_some_and(|delay| !delay.is_zero())
     }
 
+    /// A program may start the recording, and its samples must be there from that instant on.
+    pub fn awaits_program(&self) -> bool {
+        self.settings.paused && self.has(Feature::Annotations)
+    }
+
     /// How many bytes of stack a sample copies.
     pub fn stack_size(&self) -> u32 {
         if self.has(Feature::Stackwalk) { self.settings.stack_size & !7 } else { 0 }

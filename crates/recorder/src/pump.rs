@@ -7,7 +7,7 @@ use flamewatch_profile::{State, Time};
 use crate::assemble::{Assembler, Settling};
 use crate::control::Control;
 use crate::event::{Event, Kind};
-use crate::linux::{MILLISECOND, Sampling, spawn};
+use crate::linux::{Annotations, MILLISECOND, Sampling, spawn};
 use crate::plan::Plan;
 use crate::{Ending, Error, Notice};
 
@@ -20,6 +20,8 @@ const MOST_LOOKS: u8 = 30;
 struct Pump<'a> {
     control: &'a Control,
     assembler: Assembler,
+    annotations: Option<Annotations>,
+    origin: Time,
     /// Events that an earlier one may still overtake.
     waiting: Vec<Event>,
     flushed: Time,
@@ -35,13 +37,22 @@ pub(crate) fn start(
     plan: &Arc<Plan>,
     control: &Arc<Control>,
     sampling: Sampling,
+    annotations: Option<Annotations>,
     notify: impl Fn(Notice) + Send + 'static,
 ) -> Result<(), Error> {
     let (plan, control) = (plan.clone(), control.clone());
     let run = move || {
         let farewell = Farewell { control: control.clone(), notify };
-        let assembler = Assembler::new(plan, sampling.origin);
-        let mut pump = Pump { control: &control, assembler, waiting: Vec::new(), flushed: 0 };
+        let origin = sampling.origin;
+        let assembler = Assembler::new(plan, origin);
+        let mut pump = Pump {
+            control: &control,
+            assembler,
+            annotations,
+            origin,
+            waiting: Vec::new(),
+            flushed: 0,
+        };
         pump.run(sampling, &farewell.notify);
         // Before the debug files are freed, which takes a while.
         drop(farewell);
@@ -55,6 +66,7 @@ impl Pump<'_> {
         let mut published = sampling.origin - PUBLISH_EVERY;
         while let Some(batch) = sampling.next_batch() {
             self.watch_blocked(&batch.events);
+            self.annotations.iter_mut().for_each(|it| it.notice(&batch.events));
             self.waiting.extend(batch.events);
             let horizon = batch.horizon.min(self.control.ended().map_or(Time::MAX, |(end, _)| end));
             self.apply_until(horizon);
@@ -73,6 +85,7 @@ impl Pump<'_> {
         drop(sampling);
         let end = self.control.ended().map_or(published, |(end, _)| end);
         self.apply_until(end);
+        self.annotations = None;
         self.assembler.finish(end);
         self.publish();
     }
@@ -92,10 +105,26 @@ impl Pump<'_> {
 
     fn apply_until(&mut self, horizon: Time) {
         self.waiting.extend(self.control.take_posted());
+        if let Some(annotations) = &mut self.annotations {
+            // Those that the sampler has just found are searched before their first samples count.
+            let found = self.waiting.iter().filter(|event| matches!(event.kind, Kind::Maps(_)));
+            let found: Vec<_> = found.map(|event| (event.pid, event.tid)).collect();
+            let processes = || [self.assembler.live_processes(), found].concat();
+            annotations.read(self.origin, horizon, processes, &mut self.waiting);
+        }
         self.waiting.sort_by_key(|event| event.time);
         let due = self.waiting.partition_point(|event| event.time <= horizon);
         self.assembler.take_loaded_names();
         self.waiting.drain(..due).for_each(|event| self.assembler.apply(event));
+        if let Some(annotations) = &mut self.annotations {
+            annotations.forget_ended(horizon, |pid| self.assembler.is_live(pid));
+        }
+        if self.assembler.take_started_by_program() {
+            self.control.started_by_program();
+        }
+        if self.assembler.is_ended_by_programs() {
+            self.control.end(Ending::EndedByProgram);
+        }
     }
 
     fn publish(&mut self) {

@@ -6,7 +6,7 @@ use flamewatch_profile::Profile;
 
 use crate::control::Control;
 use crate::event::Kind;
-use crate::linux::{self, Gate, Watcher};
+use crate::linux::{self, Annotations, Gate, Watcher};
 use crate::plan::Plan;
 use crate::{Child, Error, Feature, Sampler, Settings, Target, pump};
 
@@ -39,6 +39,8 @@ pub enum Ending {
     /// The launched program has exited, or every attached process has.
     TargetsGone,
     DurationOver,
+    /// Every process that is left has ended its own data. They run on.
+    EndedByProgram,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,9 +77,12 @@ impl Recording {
         settings.check()?;
         linux::raise_open_file_limit();
         let mut plan = Plan::new(&target, settings)?;
-        let mut gate = None;
+        let annotations =
+            plan.has(Feature::Annotations).then(|| Annotations::listen(&plan)).transpose()?;
+        let (mut gate, recorder) = (None, annotations.as_ref().map(Annotations::id));
         if let Target::Launch(launch) = &target {
-            plan.roots = vec![gate.insert(Gate::fork(launch, plan.has(Feature::Jit))?).pid()];
+            plan.roots =
+                vec![gate.insert(Gate::fork(launch, plan.has(Feature::Jit), recorder)?).pid()];
         }
         let plan = Arc::new(plan);
         let control = Arc::new(Control::new(plan.starts_paused())?);
@@ -87,7 +92,7 @@ impl Recording {
 
         let start_threads = || {
             Watcher::start(&plan, &control, origin, child.clone())?;
-            pump::start(&plan, &control, sampling, notify)
+            pump::start(&plan, &control, sampling, annotations, notify)
         };
         if let Err(error) = start_threads() {
             child.inspect(|child| child.signal(libc::SIGKILL));

@@ -26,6 +26,8 @@ pub struct Launch {
     /// Only root can name another user.
     pub run_as: Option<User>,
     pub stdio: Stdio,
+    /// Preload the C library of annotations even if the program does not import from it.
+    pub preload: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,12 +126,20 @@ pub enum Feature {
     OffCpu,
     Kernel,
     Jit,
+    Annotations,
     Counters,
 }
 
 impl Feature {
-    pub const ALL: [Self; 6] =
-        [Self::Stackwalk, Self::Children, Self::OffCpu, Self::Kernel, Self::Jit, Self::Counters];
+    pub const ALL: [Self; 7] = [
+        Self::Stackwalk,
+        Self::Children,
+        Self::OffCpu,
+        Self::Kernel,
+        Self::Jit,
+        Self::Annotations,
+        Self::Counters,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -138,6 +148,7 @@ impl Feature {
             Self::OffCpu => "off-cpu",
             Self::Kernel => "kernel",
             Self::Jit => "jit",
+            Self::Annotations => "annotations",
             Self::Counters => "counters",
         }
     }
@@ -149,6 +160,7 @@ impl Feature {
             Self::OffCpu => "When threads ran, waited for a CPU or blocked, and where they blocked",
             Self::Kernel => "Stacks inside the kernel",
             Self::Jit => "Names for Node.js, Python and JVM code",
+            Self::Annotations => "The labels, markers, tags and pauses that programs ask for",
             Self::Counters => "CPU and memory use of each process",
         }
     }

@@ -14,6 +14,10 @@ pub(crate) enum Trouble {
     BlockedStacksRefused,
     MemoryLimit,
     StatesCut,
+    DroppedAnnotations,
+    BadAnnotations,
+    AnnotationsTaken,
+    AnnotationsCut,
 }
 
 impl Trouble {
@@ -73,6 +77,26 @@ impl Trouble {
                 "memory_limit",
                 "The recording reached its memory limit, and now keeps only its newest part. \
                  Lower --rate, or record fewer threads with --threads.",
+            ),
+            Self::DroppedAnnotations => (
+                "dropped_annotations",
+                "Labels, markers or other annotations came faster than they could be read, or \
+                 passed a limit such as 64 nested labels or 16 tags. Annotate larger pieces of work.",
+            ),
+            Self::BadAnnotations => (
+                "bad_annotations",
+                "Annotations that made no sense were left out. Check the program for counters that \
+                 are not numbers, code of no size, and stray writes to memory.",
+            ),
+            Self::AnnotationsTaken => (
+                "annotations_taken",
+                "A program's annotations stopped coming, since another recording took them over. \
+                 Record it once at a time.",
+            ),
+            Self::AnnotationsCut => (
+                "annotations_cut",
+                "There were so many slices, markers and counter values that only the newest are \
+                 kept. Samples, their labels and their tags are not affected.",
             ),
             Self::StatesCut => (
                 "states_cut",

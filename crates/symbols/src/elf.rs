@@ -45,6 +45,11 @@ pub(crate) struct Section {
     pub header: SectionHeader64<LE>,
 }
 
+/// The libraries and symbols that a program imports or exports, each ended by a NUL.
+pub fn dynamic_names(program: &Path) -> Option<Vec<u8>> {
+    Elf::open(program)?.bytes_of(".dynstr")
+}
+
 impl Source {
     pub fn file(file: File) -> Option<Self> {
         let metadata = file.metadata().ok()?;

@@ -19,7 +19,7 @@ mod unwinder;
 
 pub use binary::{Arch, Binary};
 pub use disassembly::Decoded;
-pub use elf::hex;
+pub use elf::{dynamic_names, hex};
 pub use jit::{JitCode, JitFormat, JitFunction, JitReader, JitTable};
 pub use names::{Names, Place};
 pub use unwinder::{Code, Registers, Unwinder};

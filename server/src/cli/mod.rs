@@ -9,6 +9,8 @@ mod doctor;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
+#[cfg(target_os = "linux")]
+mod sdk;
 mod signals;
 
 use std::process::ExitCode;
@@ -42,6 +44,9 @@ enum Command {
     /// Say what this machine lets this user record, and how to get the rest
     #[cfg(target_os = "linux")]
     Doctor,
+    /// Write the C headers and libraries with which a program annotates its recording
+    #[cfg(target_os = "linux")]
+    Sdk(sdk::Sdk),
     #[cfg(target_os = "linux")]
     #[command(name = crate::demo::SUBCOMMAND, hide = true)]
     Demo,
@@ -59,6 +64,8 @@ pub fn run() -> Result<ExitCode, Failure> {
         Some(Command::Ctl(ctl)) => ctl.run()?,
         #[cfg(target_os = "linux")]
         Some(Command::Doctor) => doctor::run()?,
+        #[cfg(target_os = "linux")]
+        Some(Command::Sdk(sdk)) => sdk.run()?,
         #[cfg(target_os = "linux")]
         Some(Command::Demo) => crate::demo::run(),
     }

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::hint::black_box;
 
+use flamewatch_annotate::label;
+
 use super::{Clock, Dice, Tick};
 
 const WORDS: [&str; 8] = ["red", "oak", "table", "lamp", "wool", "large", "garden", "chair"];
@@ -19,6 +21,7 @@ pub fn rebuild_search_index(clock: Clock) {
         let phase = clock.seconds() % 5.0;
         let tick = Tick::busy_for(if phase < 3.5 { 0.7 } else { 0.0 });
         while tick.wants_more() {
+            let _step = label(if phase < 2.5 { "Index products" } else { "Rank products" }, None);
             if phase < 2.5 {
                 products = load_products(&mut dice);
                 black_box(index_words(&products));

@@ -12,6 +12,8 @@ use std::sync::Mutex;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
+use flamewatch_annotate::{end_phase, marker};
+
 use crate::terminal;
 
 pub const SUBCOMMAND: &str = "demo";
@@ -21,6 +23,7 @@ const TICK: Duration = Duration::from_millis(50);
 pub fn run() {
     let (clock, ledger) = (Clock(Instant::now()), &Mutex::default());
     say("The shop is open for 30 seconds. Each thread does a different kind of work.");
+    marker("The shop opens");
     thread::scope(|scope| {
         spawn(scope, "pictures", move || pictures::render_thumbnails(clock));
         spawn(scope, "catalogue", move || catalogue::rebuild_search_index(clock));
@@ -29,6 +32,7 @@ pub fn run() {
         spawn(scope, "journal", move || orders::keep_journal(clock));
         while clock.is_running() {
             wait_for_next_report();
+            end_phase(&format!("Up to {:.0} s", clock.seconds()));
             let orders = ledger.lock().map_or(0, |ledger| ledger.orders);
             say(&format!("{:2.0} s: {orders} orders so far", clock.seconds()));
         }

@@ -5,6 +5,8 @@ use std::hint::black_box;
 use std::io::{self, Read, Seek, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use flamewatch_annotate::{counter, marker, tag};
+
 use super::{Clock, Dice, Tick, say};
 
 /// Turns at the lock between two looks at the clock.
@@ -16,16 +18,26 @@ pub struct Ledger {
     balance: u64,
 }
 
+fn is_rush(clock: Clock) -> bool {
+    clock.seconds() % 8.0 > 5.0
+}
+
 fn rush(clock: Clock) -> f64 {
-    if clock.seconds() % 8.0 > 5.0 { 0.7 } else { 0.06 }
+    if is_rush(clock) { 0.7 } else { 0.06 }
 }
 
 #[inline(never)]
 pub fn take_orders(clock: Clock, ledger: &Mutex<Ledger>) {
-    let mut dice = Dice(2);
+    let (mut dice, mut in_rush) = (Dice(2), false);
     while clock.is_running() {
-        let tick = Tick::busy_for(rush(clock));
+        if in_rush != is_rush(clock) {
+            in_rush = !in_rush;
+            marker(if in_rush { "A rush begins" } else { "The rush is over" });
+        }
+        let _traffic = tag("traffic", if in_rush { "rush" } else { "calm" });
+        let (tick, mut orders) = (Tick::busy_for(rush(clock)), 0);
         while tick.wants_more() {
+            orders += BATCH;
             for _ in 0..BATCH {
                 let price = price_basket(&mut dice);
                 let mut ledger = wait_for_ledger(ledger);
@@ -33,6 +45,7 @@ pub fn take_orders(clock: Clock, ledger: &Mutex<Ledger>) {
                 ledger.balance ^= price ^ charge_card(&mut dice);
             }
         }
+        counter("Orders a second", f64::from(orders) / tick.start.elapsed().as_secs_f64());
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::hint::black_box;
 
+use flamewatch_annotate::{CategoryPair, label};
+
 use super::{Clock, Tick};
 
 const SIDE: usize = 48;
@@ -13,8 +15,11 @@ pub fn render_thumbnails(clock: Clock) {
         let tick = Tick::busy_for(0.2 + 0.6 * clock.wave(7.0));
         while tick.wants_more() {
             let mut picture = [0.0; SIDE * SIDE];
+            let drawing = label("Draw a thumbnail", CategoryPair::Graphics);
             draw_scene(&mut picture, clock.wave(11.0) as f32);
+            let filtering = label("Filter it", CategoryPair::Media);
             apply_filters(&mut picture);
+            drop((filtering, drawing));
             black_box(compress(&picture));
         }
     }

@@ -154,7 +154,9 @@ fn the_demo_shows_named_threads_at_their_work() {
             each(&report[list], "name").iter().any(|found| found.as_str().unwrap().ends_with(name))
         };
         (expected.iter().all(|name| has("threads", name))
-            && functions.iter().all(|name| has("functions", name)))
+            && functions.iter().all(|name| has("functions", name))
+            && has("categories", "Graphics")
+            && ["slices", "markers"].iter().all(|kind| report[kind] != 0))
         .then_some(())
     });
 }

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod annotating;
 mod commands;
 mod control;
 mod dashboard;

@@ -7,7 +7,7 @@
 //!   the short intervals since the read before, which nobody caught. What is left of those goes to
 //!   `[blocked, no stack]`.
 
-use flamewatch_profile::{FunctionKind, StackId, State, StateSlice, ThreadId, Time};
+use flamewatch_profile::{FunctionKind, StackId, State, StateSlice, TagsId, ThreadId, Time};
 
 use super::rows::{Rows, Weights};
 use crate::event::Weight;
@@ -49,6 +49,8 @@ pub(super) struct Ledger {
     missed: Time,
     /// Where the present interval is blocked.
     pub stack: Option<StackId>,
+    /// Of the samples that have a stack.
+    pub tags: TagsId,
 }
 
 impl Ledger {
@@ -65,6 +67,7 @@ impl Ledger {
             uncaught: 0,
             missed: 0,
             stack: None,
+            tags: TagsId::NONE,
         }
     }
 
@@ -111,7 +114,12 @@ impl Ledger {
         self.running -= spent.min(self.running);
         let wall =
             spent + if timing.timed_samples { std::mem::take(&mut self.runnable) } else { 0 };
-        rows.push_sample(row, stack, Weights { samples: 1, cpu, wall, events, blocked: 0 });
+        rows.push_sample(
+            row,
+            stack,
+            self.tags,
+            Weights { samples: 1, cpu, wall, events, blocked: 0 },
+        );
     }
 
     /// A read is worth unwinding only if the thread has been blocked ever since it began.
@@ -177,6 +185,7 @@ impl Ledger {
                 rows.push_sample(
                     row,
                     stack,
+                    self.tags,
                     Weights { blocked, wall: blocked, ..Weights::default() },
                 );
             }

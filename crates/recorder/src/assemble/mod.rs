@@ -1,6 +1,7 @@
 //! Turns events, in time order, into the rows of a profile.
 
 mod address_space;
+mod annotations;
 mod frames;
 mod jit_files;
 mod ledger;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use flamewatch_profile::{FunctionKind, Marker, Metric, Point, Profile, State, StringId, Time};
 use hashbrown::HashMap;
 
+use self::annotations::Steering;
 pub(crate) use self::ledger::Settling;
 use self::modules::Modules;
 use self::retention::Retention;
@@ -46,6 +48,10 @@ pub(crate) struct Assembler {
     /// Changes to the list of libraries that are not published yet. `None` is a removal.
     library_news: HashMap<u32, Option<Vec<LoadedLibrary>>>,
     lost_task_records: bool,
+    paused_by_owner: bool,
+    /// It began paused, and nobody has paused or resumed since.
+    awaits_program: bool,
+    started_by_program: bool,
 }
 
 impl Assembler {
@@ -64,12 +70,16 @@ impl Assembler {
             filters: plan.settings.threads.iter().map(|filter| filter.to_lowercase()).collect(),
             library_news: HashMap::new(),
             lost_task_records: false,
+            paused_by_owner: plan.starts_paused(),
+            awaits_program: plan.awaits_program(),
+            started_by_program: false,
             plan,
         }
     }
 
     pub fn apply(&mut self, Event { time, pid, tid, kind }: Event) {
         self.rows.advance(time);
+        let changes_threads = matches!(kind, Kind::Fork { .. } | Kind::Exec(_) | Kind::Exit);
         match kind {
             Kind::Found(found) => self.found(pid, tid, *found),
             Kind::Fork { parent_pid, parent_tid } => self.fork(pid, tid, parent_pid, parent_tid),
@@ -84,19 +94,17 @@ impl Assembler {
             Kind::Usage { cpu_percent, resident_bytes } => {
                 self.usage(pid, [cpu_percent, resident_bytes]);
             }
-            Kind::Pause => {
-                self.settle_threads(Settling::Final);
-                self.rows.pause();
-            }
-            Kind::Resume => {
-                self.settle_threads(Settling::Final);
-                self.rows.resume();
-            }
+            Kind::Pause => self.pause_by_owner(true),
+            Kind::Resume => self.pause_by_owner(false),
+            Kind::Annotation(annotation) => self.annotate(pid, tid, *annotation),
             Kind::Marker(name) => self.marker(&name),
             Kind::Trouble(trouble, count) => {
                 self.lost_task_records |= trouble == Trouble::LostTaskRecords;
                 trouble.report(&mut self.rows.builder, count);
             }
+        }
+        if changes_threads {
+            self.update_pause();
         }
     }
 
@@ -108,6 +116,7 @@ impl Assembler {
         }
         self.select_unnamed_threads();
         self.settle_threads(settling);
+        self.threads.values().for_each(|thread| thread.context.stretch(&mut self.rows));
         self.modules.close_unused();
         self.retention.trim(&mut self.rows);
         if self.retention.wants_compaction(self.rows.builder.profile()) {
@@ -140,6 +149,10 @@ impl Assembler {
 
     pub fn buffer(&self) -> Buffer {
         self.retention.buffer(&self.rows)
+    }
+
+    pub fn is_live(&self, pid: u32) -> bool {
+        self.processes.contains_key(&pid)
     }
 
     /// Each pid that has rows, with one of its live threads.
@@ -188,7 +201,8 @@ impl Assembler {
         thread.ledger.switch(&mut self.rows, State::Running { cpu: sample.cpu });
         if thread.ledger.is_recorded() && !self.rows.is_paused() {
             let (user, kernel) = (sample.user.as_ref(), &sample.kernel);
-            let stack = self.stacks.intern(&mut self.rows, process, user, kernel);
+            let stack =
+                self.stacks.intern(&mut self.rows, process, thread.context.root(), user, kernel);
             thread.ledger.sample(&mut self.rows, stack, sample.weight);
             process.samples += 1;
         }
@@ -202,14 +216,16 @@ impl Assembler {
             let Some(user) = &blocked.user else {
                 return thread.ledger.miss(blocked.read - blocked.previous_read);
             };
-            let stack = self.stacks.intern(&mut self.rows, process, Some(user), &[]);
+            let stack =
+                self.stacks.intern(&mut self.rows, process, thread.context.root(), Some(user), &[]);
             thread.ledger.catch(stack, blocked.previous_read);
         }
     }
 
     fn usage(&mut self, pid: u32, values: [f64; 2]) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let Some(row) = process.row.filter(|_| !self.rows.is_paused()) else { return };
+        let is_heard = !self.rows.is_paused() && process.said.steering == Steering::Running;
+        let Some(row) = process.row.filter(|_| is_heard) else { return };
         let (time, builder) = (self.rows.now(), &mut self.rows.builder);
         let counters = process.counters.get_or_insert_with(|| {
             COUNTERS.map(|(name, unit)| builder.add_counter(row, name, unit))
@@ -244,14 +260,22 @@ impl Assembler {
         for thread in self.threads.values_mut() {
             thread.row = thread.row.map(|row| moved[&row]);
             thread.ledger.relocate(thread.row);
+            thread.context.relocate(builder, thread.row);
+            thread.ledger.tags = thread.context.tags(builder);
             process_rows.extend(thread.row.map(|row| (thread.pid, builder.profile()[row].process)));
         }
-        let counters = builder.profile().counters.iter().enumerate();
-        let counters: HashMap<_, _> = counters
-            .map(|(id, c)| ((c.process, c.name.as_str()), flamewatch_profile::CounterId::new(id)))
-            .collect();
+        // A program may give its own counters the names of ours, but never a unit.
+        let [programs, counters]: [HashMap<_, _>; 2] = [true, false].map(|is_programs| {
+            let all = builder.profile().counters.iter().enumerate();
+            all.filter(|(_, c)| c.unit.is_empty() == is_programs)
+                .map(|(id, c)| {
+                    ((c.process, c.name.as_str()), flamewatch_profile::CounterId::new(id))
+                })
+                .collect()
+        });
         for (pid, process) in &mut self.processes {
             process.row = process_rows.get(pid).copied();
+            process.said.find_counters(&programs, process.row);
             let [cpu, memory] =
                 COUNTERS.map(|(name, _)| counters.get(&(process.row?, name)).copied());
             process.counters = cpu.zip(memory).map(Into::into);

@@ -12,7 +12,7 @@ use flamewatch_symbols::{Binary, Names};
 use hashbrown::HashMap;
 
 use crate::event::{FileId, Map};
-use crate::linux::proc;
+use crate::linux::{Preload, proc};
 
 /// Beyond this many, binaries that no process maps any more are closed.
 const MODULES_KEPT: usize = 128;
@@ -64,6 +64,11 @@ impl Modules {
         if path == VDSO {
             let own_copy = || Binary::from_bytes(proc::own_vdso()?, VDSO);
             return Some(self.remember(path, Version::Unknown, own_copy));
+        }
+        if path.strip_prefix("/memfd:") == Some(Preload::NAME) {
+            let own_copy =
+                || Binary::from_bytes(flamewatch_sdk::SHARED_LIBRARY.into(), Preload::NAME);
+            return Some(self.remember(Preload::NAME, Version::Unknown, own_copy));
         }
         let anonymous = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV"];
         if !path.starts_with('/') || anonymous.iter().any(|start| path.starts_with(start)) {

@@ -4,7 +4,7 @@
 //! later, by copying what is left into new tables once the old ones have doubled.
 
 use flamewatch_profile::{
-    Builder, CounterId, Marker, Part, Point, Profile, StateSlice, Thread, ThreadId, Time,
+    Builder, CounterId, Marker, Part, Point, Profile, Slice, StateSlice, Thread, ThreadId, Time,
 };
 use hashbrown::{HashMap, HashSet};
 
@@ -38,6 +38,8 @@ pub(super) struct Retention {
 #[derive(Default)]
 struct Usage {
     states: usize,
+    /// Slices, markers and points, which a program can make as many of as it likes.
+    annotations: usize,
     /// Of all kinds of row on a timeline, states too.
     rows: usize,
     tables: usize,
@@ -72,6 +74,16 @@ impl Retention {
             let cutoff = an_eighth_on(oldest, rows.now());
             drop_states(&mut rows.builder, cutoff);
             usage = Usage::of(rows.builder.profile());
+        }
+        while usage.annotations > self.state_budget / 2 {
+            warn_once(&mut rows.builder, Trouble::AnnotationsCut);
+            let cutoff = an_eighth_on(oldest_annotation(rows.builder.profile()), rows.now());
+            drop_annotations(&mut rows.builder, cutoff);
+            self.dropped_since_compaction = true;
+            let before = std::mem::replace(&mut usage, Usage::of(rows.builder.profile()));
+            if usage.annotations == before.annotations {
+                break;
+            }
         }
         if usage.rows + usage.tables > self.budget {
             let oldest = rows.builder.profile().bounds().map(|bounds| bounds.start);
@@ -128,19 +140,12 @@ impl Retention {
         for id in (0..builder.profile().threads.len()).map(ThreadId::new) {
             let thread = &builder.profile()[id];
             let samples = thread.samples.times().partition_point(is_old);
-            let markers = thread.markers.partition_point(|marker| is_old(&marker.time));
             // Changing a thread copies its newest rows away from the last snapshot.
-            if samples + markers > 0 {
+            if samples > 0 {
                 builder.thread(id).samples.drop_front(samples);
-                builder.thread(id).markers.drop_front(markers);
             }
         }
-        for id in (0..builder.profile().counters.len()).map(CounterId::new) {
-            let points = builder.profile()[id].points.partition_point(|point| is_old(&point.time));
-            if points > 0 {
-                builder.counter(id).points.drop_front(points);
-            }
-        }
+        drop_annotations(builder, cutoff);
         let paused = builder.paused();
         let closed = paused.len().saturating_sub(is_paused.into());
         paused.drain(..paused[..closed].partition_point(|span| span.end <= cutoff));
@@ -155,6 +160,40 @@ fn drop_states(builder: &mut Builder, cutoff: Time) {
             builder.thread(id).states.drop_front(count);
         }
     }
+}
+
+/// A slice that reaches past `cutoff` is cut there. One that ends at it may still be open.
+fn drop_annotations(builder: &mut Builder, cutoff: Time) {
+    for id in (0..builder.profile().threads.len()).map(ThreadId::new) {
+        let thread = &builder.profile()[id];
+        let markers = thread.markers.partition_point(|marker| marker.time <= cutoff);
+        let mut firsts = thread.lanes.iter().flatten().filter_map(|row| row.first());
+        if markers == 0 && firsts.all(|slice| slice.start >= cutoff) {
+            continue;
+        }
+        let thread = builder.thread(id);
+        thread.markers.drop_front(markers);
+        for row in thread.lanes.iter_mut().flatten() {
+            row.drop_front(row.partition_point(|slice| slice.end < cutoff));
+            if let Some(&first) = row.first().filter(|first| first.start < cutoff) {
+                row.set(0, Slice { start: cutoff, ..first });
+            }
+        }
+    }
+    for id in (0..builder.profile().counters.len()).map(CounterId::new) {
+        let points = builder.profile()[id].points.partition_point(|point| point.time <= cutoff);
+        if points > 0 {
+            builder.counter(id).points.drop_front(points);
+        }
+    }
+}
+
+fn oldest_annotation(profile: &Profile) -> Option<Time> {
+    let rows = profile.threads.iter().flat_map(|thread| thread.lanes.iter().flatten());
+    let slices = rows.filter_map(|row| Some(row.first()?.start));
+    let markers = profile.threads.iter().filter_map(|thread| Some(thread.markers.first()?.time));
+    let points = profile.counters.iter().filter_map(|counter| Some(counter.points.first()?.time));
+    slices.chain(markers).chain(points).min()
 }
 
 fn an_eighth_on(oldest: Option<Time>, now: Time) -> Time {
@@ -178,14 +217,18 @@ impl Usage {
                 usage.tables += thread.samples.times().dropped().min(CHUNK_ROWS) * SAMPLE_BYTES
                     + thread.states.dropped().min(CHUNK_ROWS) * size_of::<StateSlice>();
             }
-            usage.rows += thread.markers.len() * size_of::<Marker>();
+            let slices: usize = thread.lanes.iter().flatten().map(|row| row.len()).sum();
+            usage.annotations +=
+                thread.markers.len() * size_of::<Marker>() + slices * size_of::<Slice>();
         }
         let points: usize = profile.counters.iter().map(|counter| counter.points.len()).sum();
-        usage.rows += usage.states + points * size_of::<Point>();
+        usage.annotations += points * size_of::<Point>();
+        usage.rows += usage.states + usage.annotations;
         // Each row counts with its entries in the builder's index and in our caches.
         usage.tables += profile.stacks.len() * 32
             + profile.frames.len() * 96
             + profile.functions.len() * 48
+            + profile.tag_sets.len() * 128
             + profile.libraries.len() * 512
             + profile.strings.bytes()
             + (profile.threads.len() + profile.counters.len()) * 2 * size_of::<Thread>();

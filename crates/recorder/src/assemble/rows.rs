@@ -8,6 +8,9 @@ use flamewatch_profile::{
 use crate::plan::Plan;
 use crate::{Feature, Sampler};
 
+/// Every snapshot copies them, and a program can pause itself without end.
+const MOST_PAUSES: usize = 10_000;
+
 pub(super) struct Rows {
     pub builder: Builder,
     /// The time of every sample that is kept, over all threads. No two are equal.
@@ -83,6 +86,9 @@ impl Rows {
     pub fn pause(&mut self) {
         // A sample may have this very time.
         self.clock += 1;
+        if self.builder.paused().len() == MOST_PAUSES {
+            self.builder.paused().drain(..MOST_PAUSES / 2);
+        }
         self.builder.paused().push(self.clock..self.clock);
         self.paused = true;
     }
@@ -98,7 +104,13 @@ impl Rows {
         self.builder.snapshot()
     }
 
-    pub fn push_sample(&mut self, thread: ThreadId, stack: StackId, weights: Weights) {
+    pub fn push_sample(
+        &mut self,
+        thread: ThreadId,
+        stack: StackId,
+        tags: TagsId,
+        weights: Weights,
+    ) {
         if self.sample_times.last() == Some(&self.clock) {
             self.clock += 1;
         }
@@ -111,7 +123,7 @@ impl Rows {
                 count += 1;
             }
         }
-        self.builder.thread(thread).samples.push(self.clock, stack, &given[..count], TagsId::NONE);
+        self.builder.thread(thread).samples.push(self.clock, stack, &given[..count], tags);
         self.sample_times.push(self.clock);
     }
 
@@ -119,7 +131,7 @@ impl Rows {
     pub fn push_label(&mut self, thread: ThreadId, label: (&str, FunctionKind), weights: Weights) {
         let frame = self.builder.named_frame(label.0, label.1, None);
         let stack = self.builder.stack(StackId::ROOT, frame);
-        self.push_sample(thread, stack, weights);
+        self.push_sample(thread, stack, TagsId::NONE, weights);
     }
 
     pub fn push_state(&mut self, thread: ThreadId, slice: StateSlice) {

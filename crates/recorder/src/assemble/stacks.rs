@@ -28,11 +28,12 @@ impl Stacks {
         }
     }
 
-    /// `kernel` is leaf first.
+    /// `root` holds the thread's labels. `kernel` is leaf first.
     pub fn intern(
         &mut self,
         rows: &mut Rows,
         process: &mut Process,
+        root: StackId,
         user: Option<&UserStack>,
         kernel: &[u64],
     ) -> StackId {
@@ -43,7 +44,7 @@ impl Stacks {
         }
         let is_whole = self.unwind(process, user, !kernel.is_empty());
 
-        let mut stack = StackId::ROOT;
+        let mut stack = root;
         if !is_whole {
             Trouble::TruncatedStacks.report(builder, 1);
             let root = builder.named_frame("[truncated]", FunctionKind::Label, None);
@@ -88,6 +89,7 @@ fn code_at(process: &Process, address: u64) -> Option<Code<'_>> {
     match process.jit.table.at(address) {
         Some(code) if code.is_python() => Some(Code::PythonTrampoline),
         Some(_) => Some(Code::Opaque),
+        None if process.said.code.at(address).is_some() => Some(Code::Opaque),
         None => mapping.map(|_| Code::Opaque),
     }
 }
@@ -98,6 +100,9 @@ fn frame_at(
     process: &Process,
     address: u64,
 ) -> FrameId {
+    if let Some(code) = process.said.code.at(address) {
+        return code.frame(builder, address);
+    }
     match process.space.at(address).map(|mapping| (mapping, &mapping.module)) {
         Some((mapping, Some(module))) => {
             frames.in_module(builder, module, mapping.relative(address))

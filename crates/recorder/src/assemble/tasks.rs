@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use flamewatch_profile::{CounterId, ProcessId, State, ThreadId, Time};
+use flamewatch_profile::{CounterId, ProcessId, State, TagsId, ThreadId, Time};
 
 use super::Assembler;
 use super::address_space::AddressSpace;
+use super::annotations::{Context, Said};
 use super::jit_files::JitFiles;
 use super::ledger::{Ledger, Settling};
 use crate::Feature;
@@ -20,7 +21,7 @@ const TIME_TO_TAKE_A_NAME: Time = 20 * MILLISECOND;
 const LONGEST_NAME: usize = 15;
 
 pub(super) struct Process {
-    name: String,
+    pub name: String,
     /// It was forked, and has not started a program of its own.
     has_parents_name: bool,
     pub tids: BTreeSet<u32>,
@@ -29,6 +30,7 @@ pub(super) struct Process {
     pub counters: Option<[CounterId; 2]>,
     pub space: AddressSpace,
     pub jit: JitFiles,
+    pub said: Said,
     pub libraries_changed: bool,
     pub samples: u64,
 }
@@ -40,6 +42,9 @@ pub(super) struct Thread {
     unjudged_since: Option<Time>,
     pub row: Option<ThreadId>,
     pub ledger: Ledger,
+    pub context: Context,
+    /// By its own program.
+    pub is_paused: bool,
 }
 
 impl Process {
@@ -52,6 +57,7 @@ impl Process {
             counters: None,
             space: AddressSpace::default(),
             jit,
+            said: Said::default(),
             libraries_changed: true,
             samples: 0,
         }
@@ -69,12 +75,21 @@ impl Assembler {
     pub(super) fn fork(&mut self, pid: u32, tid: u32, parent_pid: u32, parent_tid: u32) {
         let Some(parent) = self.processes.get(&parent_pid) else { return };
         let name = self.threads.get(&parent_tid).map_or(&parent.name, |t| &t.name).clone();
-        if !self.processes.contains_key(&pid) && self.plan.has(Feature::Children) {
+        let is_child = !self.processes.contains_key(&pid) && self.plan.has(Feature::Children);
+        if is_child {
+            let said = parent.said.inherited(self.rows.now());
             let jit = JitFiles::new(&self.plan, pid, self.rows.now()).inheriting(&parent.jit);
             let (space, blank) = (parent.space.clone(), Process::new(parent.name.clone(), jit));
-            self.processes.insert(pid, Process { space, has_parents_name: true, ..blank });
+            self.processes.insert(pid, Process { space, said, has_parents_name: true, ..blank });
         }
         self.add_thread(pid, tid, name, State::Runnable);
+        if is_child
+            && let Some(context) = self.threads.get(&parent_tid).map(|it| it.context.inherited())
+            && let Some(thread) = self.threads.get_mut(&tid)
+        {
+            thread.context = context;
+            thread.ledger.tags = thread.context.tags(&mut self.rows.builder);
+        }
         if self.filters.is_empty() {
             self.select(tid);
         }
@@ -92,6 +107,11 @@ impl Assembler {
                 self.map(pid, tid, &proc::maps(tid), true);
             }
         }
+        self.judge(tid);
+    }
+
+    /// Has the filters judge a new thread now, instead of waiting for its name.
+    pub(super) fn judge(&mut self, tid: u32) {
         if self.threads.get(&tid).is_some_and(|thread| thread.unjudged_since.is_some()) {
             self.select(tid);
         }
@@ -113,6 +133,9 @@ impl Assembler {
         };
         (process.space, process.libraries_changed) = (AddressSpace::default(), true);
         process.jit.start_program();
+        process.said.start_program(self.rows.now());
+        std::mem::take(&mut thread.context).stretch(&mut self.rows);
+        (thread.ledger.tags, thread.is_paused) = (TagsId::NONE, false);
         if std::mem::take(&mut process.samples) >= SAMPLES_OF_A_PROGRAM {
             thread.ledger.record_on(&mut self.rows, None);
             (process.row, process.counters, thread.row) = (None, None, None);
@@ -141,6 +164,7 @@ impl Assembler {
         };
         if let Some(mut thread) = self.threads.remove(&tid) {
             thread.ledger.settle(&mut self.rows, Settling::Final, 0);
+            thread.context.stretch(&mut self.rows);
         }
         process.tids.remove(&tid);
         if process.tids.is_empty() {
@@ -213,18 +237,28 @@ impl Assembler {
         process.tids.insert(tid);
         let now = self.rows.now();
         let ledger = Ledger::new(state, now);
-        let thread = Thread { pid, name, unjudged_since: Some(now), row: None, ledger };
+        let thread = Thread {
+            pid,
+            name,
+            unjudged_since: Some(now),
+            row: None,
+            ledger,
+            context: Context::default(),
+            is_paused: false,
+        };
         self.threads.entry(tid).or_insert(thread);
     }
 
-    /// Starts or stops recording a thread, as its name and the filters say.
-    fn select(&mut self, tid: u32) {
+    /// Starts or stops recording a thread, as its name, the filters and its program say.
+    pub(super) fn select(&mut self, tid: u32) {
         let Some(name) = self.threads.get(&tid).map(|t| t.name.to_lowercase()) else { return };
         let wanted = self.filters.is_empty() || self.filters.iter().any(|part| name.contains(part));
-        let row = wanted.then(|| self.row_of(tid)).flatten();
+        let row = wanted.then(|| self.row_of(tid)).flatten().filter(|_| !self.is_muted(tid));
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.unjudged_since = None;
             thread.ledger.record_on(&mut self.rows, row);
+            let drawn = row.filter(|_| !self.rows.is_paused());
+            thread.context.draw_on(&mut self.rows, drawn);
         }
     }
 

@@ -9,7 +9,9 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write, pipe};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Child, OPEN_FILE_LIMIT, spawn};
+use flamewatch_annotate::channel::VARIABLE;
+
+use super::{Child, OPEN_FILE_LIMIT, Preload, spawn};
 use crate::{Error, Launch, Stdio, User};
 
 /// Plain `--perf-basic-prof` would leave a log in the user's folder.
@@ -46,6 +48,7 @@ struct Recipe<'a> {
     user: Option<&'a User>,
     /// For input and for output.
     streams: Option<[RawFd; 2]>,
+    preload: Option<RawFd>,
     open_file_limit: Option<(u64, u64)>,
     /// Both ends.
     go: [RawFd; 2],
@@ -54,13 +57,19 @@ struct Recipe<'a> {
 
 impl Gate {
     /// With `name_scripts`, Node.js and Python are asked to write perf maps.
-    pub fn fork(launch: &Launch, name_scripts: bool) -> Result<Self, Error> {
+    /// `recorder` is the id of whoever takes the program's annotations.
+    pub fn fork(launch: &Launch, name_scripts: bool, recorder: Option<u64>) -> Result<Self, Error> {
         if launch.command.first().is_none_or(|program| program.is_empty()) {
             return Err(Error::Setting("The command is empty. Name a program to run.".into()));
         }
         let arguments: Vec<_> = launch.command.iter().map(c_string).collect::<Result<_, _>>()?;
-        let environment = environment(launch, name_scripts)?;
         let failed = |cause| Error::system("start the program", cause);
+        let (mut variables, mut preload) = (variables(launch), None);
+        if let Some(id) = recorder {
+            variables.insert(OsStr::from_bytes(VARIABLE.to_bytes()).into(), id.to_string().into());
+            preload = Preload::prepare(launch, &mut variables).map_err(failed)?;
+        }
+        let environment = environment(variables, name_scripts)?;
         let ((wait, go), (failure, report)) = (pipe().map_err(failed)?, pipe().map_err(failed)?);
         let captured = match launch.stdio {
             Stdio::Inherit => None,
@@ -76,6 +85,7 @@ impl Gate {
             streams: captured
                 .as_ref()
                 .map(|(input, (_, output))| [input.as_raw_fd(), output.as_raw_fd()]),
+            preload: preload.as_ref().map(Preload::fd),
             open_file_limit: OPEN_FILE_LIMIT.get().copied().flatten(),
             go: [wait.as_raw_fd(), go.as_raw_fd()],
             failure: report.as_raw_fd(),
@@ -149,6 +159,11 @@ impl Recipe<'_> {
             let mut no_signals = std::mem::zeroed();
             libc::sigemptyset(&mut no_signals);
             libc::sigprocmask(libc::SIG_SETMASK, &no_signals, std::ptr::null_mut());
+            if let Some(library) = self.preload {
+                libc::dup2(library, Preload::FD);
+                // The two may have been one, and then dup2 does nothing.
+                libc::fcntl(Preload::FD, libc::F_SETFD, 0);
+            }
             if let Some((rlim_cur, rlim_max)) = self.open_file_limit {
                 libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur, rlim_max });
             }
@@ -193,8 +208,10 @@ fn variables(launch: &Launch) -> BTreeMap<OsString, OsString> {
     std::env::vars_os().chain(launch.env.iter().cloned()).collect()
 }
 
-fn environment(launch: &Launch, name_scripts: bool) -> Result<Vec<CString>, Error> {
-    let mut variables = variables(launch);
+fn environment(
+    mut variables: BTreeMap<OsString, OsString>,
+    name_scripts: bool,
+) -> Result<Vec<CString>, Error> {
     if name_scripts {
         variables.entry("PYTHONPERFSUPPORT".into()).or_insert_with(|| "1".into());
         let options = variables.entry("NODE_OPTIONS".into()).or_default();

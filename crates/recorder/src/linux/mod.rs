@@ -1,6 +1,7 @@
 //! Everything that talks to the kernel.
 
 mod access;
+mod annotations;
 mod attach;
 mod child;
 mod launch;
@@ -20,6 +21,7 @@ use nix::time::ClockId;
 
 pub(crate) use self::access::Access;
 pub use self::access::capabilities;
+pub(crate) use self::annotations::{Annotations, Preload};
 pub use self::child::Child;
 pub(crate) use self::launch::{Gate, wants_own_perf_map};
 pub(crate) use self::perf::PerfEvent;

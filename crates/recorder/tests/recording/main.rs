@@ -3,8 +3,10 @@
 #![cfg(target_os = "linux")]
 
 mod binaries;
+mod collector;
 mod control;
 mod fallback;
+mod labels;
 mod languages;
 mod reading;
 mod refusals;

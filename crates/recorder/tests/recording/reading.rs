@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flamewatch_profile::{Category, Classifier, Profile, StackId, Thread};
+use flamewatch_profile::{Category, Classifier, Lane, Profile, StackId, Thread};
 
 /// The weight of each stack, written root first as `;main;parse;`.
 pub struct Stacks(BTreeMap<String, i64>);
@@ -93,6 +93,17 @@ pub fn thread_names(profile: &Profile) -> Vec<&str> {
     profile.listed_threads().into_iter().map(|id| profile[id].name.as_str()).collect()
 }
 
+pub fn marker_names(profile: &Profile) -> Vec<&str> {
+    let markers = profile.threads.iter().flat_map(|thread| thread.markers.iter());
+    markers.map(|marker| profile.frame_name(marker.frame)).collect()
+}
+
+/// Row by row.
+pub fn slice_names(profile: &Profile, lane: Lane) -> Vec<&str> {
+    let slices = profile.threads.iter().flat_map(|thread| thread.slices(lane));
+    slices.map(|slice| profile.frame_name(profile[slice.stack].frame)).collect()
+}
+
 /// What must hold of every snapshot.
 pub fn check_order(profile: &Profile) {
     let span = profile.meta.origin..=profile.meta.end.unwrap();
@@ -100,6 +111,9 @@ pub fn check_order(profile: &Profile) {
         assert!(thread.samples.times().iter().is_sorted());
         assert!(thread.markers.iter().is_sorted_by_key(|marker| marker.time));
         assert!(thread.states.iter().flat_map(|slice| [slice.start, slice.end]).is_sorted());
+        for row in thread.lanes.iter().flatten() {
+            assert!(row.iter().flat_map(|slice| [slice.start, slice.end]).is_sorted());
+        }
         for time in thread.samples.times().iter() {
             assert!(span.contains(time));
             assert!(

@@ -23,7 +23,7 @@ macro_rules! sources {
 }
 const SOURCES: &[(&str, &str)] = sources!(
     "../../../../e2e/workloads/": "alloc.c" "churn.c" "deep.c" "locks.c" "no-perf.c" "split.c",
-    "programs/": "tricks.c" "shapes.cpp" "spin.rs" "spin.go" "spin.js" "spin.py" "Spin.java"
+    "programs/": "collector.c" "labelled.c" "tricks.c" "shapes.cpp" "spin.rs" "spin.go" "spin.js" "spin.py" "Spin.java"
 );
 
 thread_local! {
@@ -56,6 +56,12 @@ impl Stage {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn write_sdk(&self) {
+        for (name, bytes) in flamewatch_sdk::FILES {
+            fs::write(self.path(name), bytes).unwrap();
+        }
     }
 
     pub fn touch(&self, name: &str) {

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueEnum};
-use flamewatch_recorder::{Feature, Sampler, Settings, Target};
+use flamewatch_recorder::{Feature, Launch, Sampler, Settings, Target};
 
 use super::dashboard::{DashboardOptions, with_runtime};
 use crate::app::App;
@@ -44,7 +44,7 @@ pub struct Record {
     /// End the recording after this long; the target runs on
     #[arg(long, value_name = "SECONDS", value_parser = |text: &str| duration(text, |n| n))]
     duration: Option<Duration>,
-    /// Start paused, and resume from the dashboard or with `flamewatch ctl resume`
+    /// Start paused, until the dashboard, `flamewatch ctl resume` or the program itself resumes
     #[arg(long)]
     paused: bool,
     /// How much of the stack each sample copies; deeper stacks are cut
@@ -56,6 +56,9 @@ pub struct Record {
     /// auto is perf where the machine allows it, and else ptrace
     #[arg(long, value_enum, default_value_t)]
     sampler: SamplerChoice,
+    /// Give the command's children the annotation library, as a script needs that runs the program
+    #[arg(long, conflicts_with = "pids")]
+    preload: bool,
     /// The command to launch
     #[arg(value_name = "CMD", trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -124,11 +127,13 @@ impl Record {
         };
         settings.check()?;
         if self.paused && self.no_ui {
-            note("warning: With --no-ui nothing can resume a paused recording. Try --delay.");
+            note(
+                "warning: With --no-ui only the program can resume a paused recording. Else try --delay.",
+            );
         }
         let target = match self.command.is_empty() {
             true => Target::Attach(self.pids),
-            false => Target::Launch(launch(self.command)),
+            false => Target::Launch(Launch { preload: self.preload, ..launch(self.command) }),
         };
         let request = Request::new(target, settings);
         let output = self.output.or_else(|| self.no_ui.then(|| file::unused_name(&request.name)));

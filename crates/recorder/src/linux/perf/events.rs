@@ -135,7 +135,8 @@ impl Stream {
         }
         attributes.set_context_switch((self == Self::Switches).into());
         attributes.set_inherit(1);
-        let waits_for_resume = self == Self::Samples && plan.starts_paused();
+        let waits_for_resume =
+            self == Self::Samples && plan.starts_paused() && !plan.awaits_program();
         attributes.set_enable_on_exec((plan.launched && !waits_for_resume).into());
         attributes
     }

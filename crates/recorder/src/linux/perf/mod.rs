@@ -56,11 +56,11 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &Feed) -> Result<(), 
     feed.announce_start();
 
     // A launched program's events start at its `exec`.
-    let mut sampling = plan.launched && !plan.starts_paused();
+    let mut sampling = plan.launched && (!plan.starts_paused() || plan.awaits_program());
     let mut sent = now();
     loop {
         let is_over = control.ended().is_some();
-        if sampling != (!is_over && !control.is_paused()) {
+        if sampling != (!is_over && control.wants_samples(plan)) {
             sampling = !sampling;
             let samplers = channels.iter().filter(|channel| channel.stream == Stream::Samples);
             samplers.flat_map(|it| &it.events).for_each(|it| events::set_enabled(it, sampling));

@@ -51,6 +51,14 @@ pub(super) fn wait() -> io::Result<(u32, i32)> {
     if tid < 0 { Err(io::Error::last_os_error()) } else { Ok((tid as u32, status)) }
 }
 
+/// The thread or child that a tracee, stopped at a clone or a fork, has made.
+pub(super) fn newborn(tid: u32) -> Option<u32> {
+    let mut made: libc::c_ulong = 0;
+    // SAFETY: the kernel writes one unsigned long.
+    let result = unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, tid, 0usize, &raw mut made) };
+    (result == 0).then_some(made as u32)
+}
+
 /// `None` for a 32-bit program, whose registers have another layout.
 fn raw_registers(tid: u32) -> Option<libc::user_regs_struct> {
     // SAFETY: all zeros is a valid set, and the kernel writes at most `iov_len` bytes of it.

@@ -65,7 +65,7 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &Feed) -> Result<(), 
     while control.ended().is_none() {
         let time = now();
         if time >= tick {
-            let is_paused = control.is_paused();
+            let is_paused = !control.wants_samples(plan);
             if !is_paused {
                 tracer.tick(was_paused);
             }
@@ -165,8 +165,14 @@ impl<'a> Tracer<'a> {
                 self.exec(tid);
                 Request::Continue(0)
             }
-            // A new thread or child reports a stop of its own.
-            _ => Request::Continue(0),
+            // A new thread or child reports a stop of its own, but its maker may speak of it sooner.
+            _ => {
+                let new = calls::newborn(tid).filter(|new| !self.threads.contains_key(new));
+                if let Some(new) = new.filter(|&new| proc::found(new, new).is_some()) {
+                    self.adopt(new);
+                }
+                Request::Continue(0)
+            }
         };
         // It fails only if the thread has been killed meanwhile.
         calls::request(tid, request).ok();

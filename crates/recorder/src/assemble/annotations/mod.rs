@@ -1,0 +1,158 @@
+//! Applies what programs say about themselves, at the times they said it.
+
+mod code;
+mod labels;
+mod pauses;
+
+use flamewatch_annotate::channel::USAGE;
+use flamewatch_profile::{
+    CounterId, FunctionKind, Lane, Marker, Point, ProcessId, Slice, StackId, Time,
+};
+use hashbrown::HashMap;
+
+use self::code::LoadedCode;
+pub(super) use self::labels::Context;
+pub(super) use self::pauses::Steering;
+use super::Assembler;
+use super::rows::Rows;
+use crate::annotation::{Annotation, Label};
+use crate::trouble::Trouble;
+
+const MOST_COUNTERS: usize = 256;
+const MOST_ASYNC_ROWS: usize = 1024;
+
+/// What one process has said.
+#[derive(Default)]
+pub(super) struct Said {
+    pub code: LoadedCode,
+    pub steering: Steering,
+    counters: HashMap<String, CounterId>,
+    phase_start: Time,
+    phases: u64,
+}
+
+impl Said {
+    /// For a forked child.
+    pub fn inherited(&self, now: Time) -> Self {
+        Self {
+            code: self.code.clone(),
+            steering: self.steering,
+            phase_start: now,
+            ..Self::default()
+        }
+    }
+
+    pub fn start_program(&mut self, now: Time) {
+        *self = Self { steering: self.steering, phase_start: now, ..Self::default() };
+    }
+
+    /// After a compaction. The program's counters are those with no unit.
+    pub fn find_counters(
+        &mut self,
+        ids: &HashMap<(ProcessId, &str), CounterId>,
+        row: Option<ProcessId>,
+    ) {
+        self.counters.retain(|name, id| {
+            row.and_then(|row| ids.get(&(row, name.as_str()))).map(|&new| *id = new).is_some()
+        });
+    }
+}
+
+impl Assembler {
+    pub(super) fn annotate(&mut self, pid: u32, tid: u32, annotation: Annotation) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let said = &mut process.said;
+        if said.steering == Steering::Ended {
+            return;
+        }
+        // The tid is only the program's word.
+        let is_own = process.tids.contains(&tid);
+        let caller = if is_own { tid } else { process.tids.first().copied().unwrap_or(pid) };
+        match annotation {
+            Annotation::Load(code) => {
+                let is_kept = said.code.load(code);
+                Trouble::DroppedAnnotations.report(&mut self.rows.builder, (!is_kept).into());
+            }
+            Annotation::Unload(address) => said.code.unload(address),
+            Annotation::UnloadAll => said.code = LoadedCode::default(),
+            Annotation::Pause(paused) => self.pause_process(pid, caller, paused),
+            Annotation::PauseThread(target, paused) => {
+                self.pause_thread(pid, caller, target, paused)
+            }
+            Annotation::Pauses { process, threads } => self.restore_pauses(pid, process, &threads),
+            Annotation::End => self.end_process(pid, caller),
+            Annotation::Phase(name, usage) => self.end_phase(pid, caller, name, &usage),
+            Annotation::Counter(name, value) => self.count(pid, name, value),
+            _ if !is_own => {}
+            Annotation::Marker(name) if self.is_heard(tid) => self.mark(tid, &name, ""),
+            Annotation::AsyncSlice(label, start) if self.is_heard(tid) => {
+                self.add_async_slice(tid, &label, start, "");
+            }
+            other => {
+                let Some(thread) = self.threads.get_mut(&tid) else { return };
+                thread.context.apply(&mut self.rows, other);
+                thread.ledger.tags = thread.context.tags(&mut self.rows.builder);
+            }
+        }
+    }
+
+    /// A new thread is judged by the filters as soon as it speaks.
+    fn is_heard(&mut self, tid: u32) -> bool {
+        self.judge(tid);
+        !self.rows.is_paused() && self.threads.get(&tid).is_some_and(|it| it.ledger.is_recorded())
+    }
+
+    fn mark(&mut self, tid: u32, name: &str, args: &str) {
+        let Some(row) = self.row_of(tid) else { return };
+        let (time, builder) = (self.rows.now(), &mut self.rows.builder);
+        let (frame, args) =
+            (builder.named_frame(name, FunctionKind::Label, None), builder.string(args));
+        builder.thread(row).markers.push(Marker { time, frame, args });
+    }
+
+    fn end_phase(&mut self, pid: u32, tid: u32, name: String, usage: &[u64]) {
+        let Some(Said { phase_start, phases, .. }) =
+            self.processes.get_mut(&pid).map(|p| &mut p.said)
+        else {
+            return;
+        };
+        *phases += 1;
+        let name = if name.is_empty() { format!("Phase {phases}") } else { name };
+        let start = std::mem::replace(phase_start, self.rows.now());
+        let members: Vec<_> =
+            USAGE.iter().zip(usage).map(|(key, n)| format!("\"{key}\":{n}")).collect();
+        let args = format!("{{{}}}", members.join(","));
+        self.mark(tid, &name, &args);
+        self.add_async_slice(tid, &Label { name, category: None }, start, &args);
+    }
+
+    /// It ends now, and takes the first row that has been free since its start.
+    fn add_async_slice(&mut self, tid: u32, label: &Label, start: Time, args: &str) {
+        let Some(thread) = self.row_of(tid) else { return };
+        let (end, builder) = (self.rows.now(), &mut self.rows.builder);
+        let start = start.max(builder.profile().meta.origin).min(end);
+        let (stack, args) = (label.below(builder, StackId::ROOT), builder.string(args));
+        let rows = &mut builder.thread(thread).lanes[Lane::Async as usize];
+        let free = rows.iter().position(|row| row.last().is_none_or(|last| last.end <= start));
+        let row = free.unwrap_or(rows.len());
+        if row == MOST_ASYNC_ROWS {
+            return Trouble::DroppedAnnotations.report(builder, 1);
+        }
+        rows.resize_with(rows.len().max(row + 1), Default::default);
+        rows[row].push(Slice { start, end, stack, args, unfinished: false });
+    }
+
+    fn count(&mut self, pid: u32, name: String, value: f64) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let is_heard = !self.rows.is_paused() && process.said.steering == Steering::Running;
+        let Some(row) = process.row.filter(|_| is_heard) else { return };
+        let (time, Rows { builder, .. }) = (self.rows.now(), &mut self.rows);
+        let counters = &mut process.said.counters;
+        if counters.len() == MOST_COUNTERS && !counters.contains_key(&name) {
+            return Trouble::DroppedAnnotations.report(builder, 1);
+        }
+        let id =
+            *counters.entry(name).or_insert_with_key(|name| builder.add_counter(row, name, ""));
+        builder.counter(id).points.push(Point { time, value });
+    }
+}

@@ -1,0 +1,122 @@
+//! A thread is sampled only when the owner, its process and the thread itself all let it be.
+//! The profile shows a pause while that leaves no thread at all.
+
+use super::super::{Assembler, Settling};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::assemble) enum Steering {
+    #[default]
+    Running,
+    Paused,
+    /// Another process started a paused recording, which this one or the owner has yet to do.
+    Waiting,
+    Ended,
+}
+
+impl Assembler {
+    /// Says, once, that a program has started a recording that began paused.
+    pub fn take_started_by_program(&mut self) -> bool {
+        std::mem::take(&mut self.started_by_program)
+    }
+
+    /// Some process is left, and each has ended its data.
+    pub fn is_ended_by_programs(&self) -> bool {
+        let mut processes = self.processes.values();
+        processes.len() > 0 && processes.all(|process| process.said.steering == Steering::Ended)
+    }
+
+    pub(in crate::assemble) fn pause_by_owner(&mut self, paused: bool) {
+        (self.paused_by_owner, self.awaits_program) = (paused, false);
+        let waiting = self.processes.iter().filter(|(_, it)| it.said.steering == Steering::Waiting);
+        for pid in waiting.map(|(&pid, _)| pid).collect::<Vec<_>>() {
+            self.steer(pid, Steering::Running);
+        }
+        self.update_pause();
+    }
+
+    /// Call it when threads come, go, pause or resume.
+    pub(in crate::assemble) fn update_pause(&mut self) {
+        let mut tids = self.threads.keys();
+        let all_paused = tids.len() > 0 && tids.all(|&tid| self.is_muted(tid));
+        let paused = self.paused_by_owner || all_paused;
+        if paused == self.rows.is_paused() || self.threads.is_empty() && !self.paused_by_owner {
+            return;
+        }
+        self.settle_threads(Settling::Final);
+        if !paused {
+            self.rows.resume();
+        }
+        for thread in self.threads.values_mut() {
+            let row = thread.row.filter(|_| thread.ledger.is_recorded() && !paused);
+            thread.context.draw_on(&mut self.rows, row);
+        }
+        if paused {
+            self.rows.pause();
+        }
+    }
+
+    pub(in crate::assemble) fn is_muted(&self, tid: u32) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| {
+            let process = self.processes.get(&thread.pid);
+            thread.is_paused || process.is_some_and(|it| it.said.steering != Steering::Running)
+        })
+    }
+
+    pub(super) fn pause_process(&mut self, pid: u32, caller: u32, paused: bool) {
+        let starts = !paused && std::mem::take(&mut self.awaits_program);
+        if starts {
+            let others = self.processes.iter().filter(|(other, process)| {
+                **other != pid && process.said.steering == Steering::Running
+            });
+            for other in others.map(|(&other, _)| other).collect::<Vec<_>>() {
+                self.steer(other, Steering::Waiting);
+            }
+            (self.paused_by_owner, self.started_by_program) = (false, true);
+        }
+        if self.steer(pid, if paused { Steering::Paused } else { Steering::Running }) || starts {
+            self.announce(pid, caller, if paused { "Paused" } else { "Resumed" });
+        }
+    }
+
+    pub(super) fn pause_thread(&mut self, pid: u32, caller: u32, tid: u32, paused: bool) {
+        let thread = self.threads.get_mut(&tid);
+        let Some(thread) = thread.filter(|it| it.pid == pid && it.is_paused != paused) else {
+            return;
+        };
+        thread.is_paused = paused;
+        self.select(tid);
+        let verb = if paused { "paused" } else { "resumed" };
+        self.announce(pid, caller, &format!("Thread {tid} {verb}"));
+    }
+
+    pub(super) fn restore_pauses(&mut self, pid: u32, paused: bool, threads: &[u32]) {
+        let Some(process) = self.processes.get(&pid) else { return };
+        let tids = process.tids.clone();
+        if let Some(&first) = tids.first()
+            && paused != (process.said.steering == Steering::Paused)
+        {
+            self.pause_process(pid, first, paused);
+        }
+        tids.into_iter().for_each(|tid| self.pause_thread(pid, tid, tid, threads.contains(&tid)));
+    }
+
+    pub(super) fn end_process(&mut self, pid: u32, caller: u32) {
+        self.steer(pid, Steering::Ended);
+        self.announce(pid, caller, "Ended");
+    }
+
+    /// Says whether that changed anything.
+    fn steer(&mut self, pid: u32, steering: Steering) -> bool {
+        let process = self.processes.get_mut(&pid);
+        let Some(process) = process.filter(|it| it.said.steering != steering) else { return false };
+        process.said.steering = steering;
+        process.tids.clone().into_iter().for_each(|tid| self.select(tid));
+        true
+    }
+
+    fn announce(&mut self, pid: u32, caller: u32, what: &str) {
+        let name = self.processes.get(&pid).map_or("", |process| &process.name);
+        self.mark(caller, &format!("{what} by {name} (pid {pid})"), "");
+        self.update_pause();
+    }
+}

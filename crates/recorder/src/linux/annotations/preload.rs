@@ -1,0 +1,74 @@
+//! Gives the C library to a program that declares its functions but does not link it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use flamewatch_symbols::dynamic_names;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::Launch;
+
+const CALLS: [&str; 11] = [
+    "collector_sample",
+    "collector_pause",
+    "collector_resume",
+    "collector_thread_pause",
+    "collector_terminate_expt",
+    "collector_func_load",
+    "flamewatch_label_push",
+    "flamewatch_marker",
+    "flamewatch_counter",
+    "flamewatch_tag",
+    "flamewatch_async_slice",
+];
+
+/// The library in a memory file, since the temporary folder may be `noexec`.
+pub(crate) struct Preload(File);
+
+impl Preload {
+    pub const NAME: &str = "libflamewatch.so";
+    /// Where the program finds it: clear of the numbers that programs and shells pick.
+    pub const FD: RawFd = 199;
+
+    /// Sets the variables that load it, if the program wants it.
+    pub fn prepare(
+        launch: &Launch,
+        variables: &mut BTreeMap<OsString, OsString>,
+    ) -> io::Result<Option<Self>> {
+        if !launch.preload && !imports_calls(launch, variables.get(OsStr::new("PATH"))) {
+            return Ok(None);
+        }
+        let mut file = File::from(memfd_create(Self::NAME, MFdFlags::MFD_CLOEXEC)?);
+        file.write_all(flamewatch_sdk::SHARED_LIBRARY)?;
+        let path = format!("/proc/self/fd/{}", Self::FD);
+        // AddressSanitizer aborts unless it is loaded first, though nothing here overrides it.
+        for (name, added) in [("LD_PRELOAD", &*path), ("ASAN_OPTIONS", "verify_asan_link_order=0")]
+        {
+            let value = variables.entry(name.into()).or_default();
+            value.extend([if value.is_empty() { "" } else { ":" }, added].map(OsStr::new));
+        }
+        Ok(Some(Self(file)))
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+fn imports_calls(launch: &Launch, path: Option<&OsString>) -> bool {
+    let (program, cwd) = (&launch.command[0], launch.cwd.clone().unwrap_or_default());
+    let folders = match path.filter(|_| !program.as_bytes().contains(&b'/')) {
+        Some(path) => std::env::split_paths(path).collect(),
+        None => vec![PathBuf::new()],
+    };
+    let mut files = folders.into_iter().map(|folder| cwd.join(folder).join(program));
+    let names = files.find(|file| file.is_file()).and_then(|file| dynamic_names(&file));
+    let names = names.unwrap_or_default();
+    let has = |name: &str| names.split(|&byte| byte == 0).any(|it| it.ends_with(name.as_bytes()));
+    CALLS.into_iter().any(has) && !has(Preload::NAME)
+}
