@@ -119,6 +119,46 @@ uint64_t flamewatch_now(void);
 /* Not 0 during a recording. For skipping work that only a recording needs. */
 int flamewatch_is_recording(void);
 
+/* The rest of the C part is private. With no recorder, a push or a pop only updates the thread's
+ * table, and the two calls into a shared library would cost several times as much. */
+
+struct flamewatch_thread_ {
+    const uint64_t *recorder;
+    uint32_t *depth;
+    uint64_t (*labels)[2];
+};
+const struct flamewatch_thread_ *flamewatch_thread_1_(void);
+
+static __inline__ const struct flamewatch_thread_ *flamewatch_unrecorded_thread_(void) {
+    static __thread const struct flamewatch_thread_ *known;
+    const struct flamewatch_thread_ *thread = known ? known : (known = flamewatch_thread_1_());
+    return thread->recorder && !__atomic_load_n(thread->recorder, __ATOMIC_RELAXED) ? thread : 0;
+}
+
+static __inline__ void flamewatch_push_(const char *name, uint32_t category_pair) {
+    const struct flamewatch_thread_ *thread = flamewatch_unrecorded_thread_();
+    uint32_t depth = thread ? *thread->depth : 64;
+    if (depth < 64) {
+        thread->labels[depth][0] = (uintptr_t)name;
+        thread->labels[depth][1] = (uint64_t)255 << 32 | category_pair;
+        __atomic_store_n(thread->depth, depth + 1, __ATOMIC_RELEASE);
+    } else {
+        flamewatch_label_push(name, category_pair);
+    }
+}
+
+static __inline__ void flamewatch_pop_(void) {
+    const struct flamewatch_thread_ *thread = flamewatch_unrecorded_thread_();
+    if (thread && *thread->depth) {
+        __atomic_store_n(thread->depth, *thread->depth - 1, __ATOMIC_RELEASE);
+    } else {
+        flamewatch_label_pop();
+    }
+}
+
+#define flamewatch_label_push(name, category_pair) flamewatch_push_(name, category_pair)
+#define flamewatch_label_pop() flamewatch_pop_()
+
 #ifdef __cplusplus
 }
 

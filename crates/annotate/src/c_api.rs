@@ -4,7 +4,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
-use crate::channel::Kind;
+use crate::channel::{Kind, LABELS, LONGEST_TEXT};
 use crate::system;
 
 /// # Safety
@@ -17,7 +17,7 @@ unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn flamewatch_label_push(name: *const c_char, category_pair: u32) {
     // SAFETY: the header asks for a C string.
-    system::push_label(name.cast(), usize::MAX, category_pair, || unsafe { bytes(name) });
+    system::push_label(name.cast(), usize::MAX, category_pair, move || unsafe { bytes(name) });
 }
 
 #[unsafe(no_mangle)]
@@ -41,6 +41,14 @@ unsafe extern "C" fn flamewatch_counter(name: *const c_char, value: f64) {
 unsafe extern "C" fn flamewatch_tag(key: *const c_char, value: *const c_char) {
     // SAFETY: the header asks for C strings.
     unsafe { system::set_tag(bytes(key), (!value.is_null()).then(|| bytes(value))) };
+}
+
+// The header's inline code has these numbers in it.
+const _: () = assert!(LABELS == 64 && LONGEST_TEXT == 255);
+
+#[unsafe(no_mangle)]
+extern "C" fn flamewatch_thread_1_() -> *const [*const (); 3] {
+    system::thread_for_header()
 }
 
 #[unsafe(no_mangle)]

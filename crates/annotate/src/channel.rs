@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 pub const FILE_NAME: &CStr = c"flamewatch-annotations";
 /// Holds the id of the recorder that launched the program, in decimal.
 pub const VARIABLE: &CStr = c"FLAMEWATCH_RECORDER";
-/// Changes with the layout.
+/// Changes with the layout. The C header writes `Slot::depth` and `Slot::labels` too.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"fwannot1");
 pub const NO_CATEGORY: u32 = u32::MAX;
 

@@ -21,6 +21,11 @@ pub fn is_recording() -> bool {
     false
 }
 
+#[cfg(feature = "c-api")]
+pub fn thread_for_header() -> *const [*const (); 3] {
+    const { &[std::ptr::null(); 3] }
+}
+
 pub fn now() -> u64 {
     0
 }

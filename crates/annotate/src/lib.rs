@@ -36,7 +36,7 @@ type OnThisThread = PhantomData<*const ()>;
 /// The innermost label gives them its category; `None` leaves that to the labels and code around.
 #[inline]
 pub fn label(name: &str, category: impl Into<Option<CategoryPair>>) -> Label<'_> {
-    system::push_label(name.as_ptr(), name.len(), id_of(category.into()), || name.as_bytes());
+    system::push_label(name.as_ptr(), name.len(), id_of(category.into()), move || name.as_bytes());
     Label(PhantomData)
 }
 

@@ -30,26 +30,41 @@ pub fn push_label<'a>(
     category: u32,
     name: impl FnOnce() -> &'a [u8],
 ) {
-    let Some(writer) = process::writer() else { return };
-    let depth = writer.slot.depth.load(Relaxed);
-    if let Some([place, details]) = writer.slot.labels.get(depth as usize) {
-        place.store(address as u64, Relaxed);
-        details.store((longest.min(LONGEST_TEXT) as u64) << 32 | u64::from(category), Relaxed);
+    // The rare cases are calls in last place, so that the usual one saves no registers.
+    match process::WRITER.get() {
+        Some(writer) => writer.push_label(address, longest, category, name),
+        None => push_first_label(address, longest, category, name),
     }
-    writer.slot.depth.store(depth.wrapping_add(1), Release);
-    if writer.is_heard() {
-        writer.send(Kind::Push, u64::from(depth) << 32 | u64::from(category), &[], cut(name()));
+}
+
+#[cold]
+#[inline(never)]
+fn push_first_label<'a>(
+    address: *const u8,
+    longest: usize,
+    category: u32,
+    name: impl FnOnce() -> &'a [u8],
+) {
+    if let Some(writer) = process::writer() {
+        writer.push_label(address, longest, category, name);
     }
 }
 
 #[inline]
 pub fn pop_label() {
     let Some(writer) = process::WRITER.get() else { return };
-    let depth = writer.slot.depth.load(Relaxed).saturating_sub(1);
-    writer.slot.depth.store(depth, Release);
-    if writer.is_heard() {
-        writer.send(Kind::Pop, depth.into(), &[], &[]);
+    let depth = writer.slot.depth.load(Relaxed);
+    if depth > 0 {
+        writer.slot.depth.store(depth - 1, Release);
+        if writer.is_heard() {
+            writer.send_pop(depth - 1);
+        }
     }
+}
+
+#[cfg(feature = "c-api")]
+pub fn thread_for_header() -> *const [*const (); 3] {
+    process::FOR_HEADER.with(|thread| thread.as_ptr().cast_const())
 }
 
 pub fn tag(key: &[u8]) -> Option<Vec<u8>> {
@@ -100,7 +115,36 @@ impl Writer {
         self.channel.recorder.load(Relaxed) != 0
     }
 
+    #[inline(always)]
+    fn push_label<'a>(
+        self,
+        address: *const u8,
+        longest: usize,
+        category: u32,
+        name: impl FnOnce() -> &'a [u8],
+    ) {
+        let depth = self.slot.depth.load(Relaxed);
+        if let Some([place, details]) = self.slot.labels.get(depth as usize) {
+            place.store(address as u64, Relaxed);
+            details.store((longest.min(LONGEST_TEXT) as u64) << 32 | u64::from(category), Relaxed);
+        }
+        self.slot.depth.store(depth.wrapping_add(1), Release);
+        if self.is_heard() {
+            self.send_push(depth, category, name);
+        }
+    }
+
     #[inline(never)]
+    fn send_push<'a>(self, depth: u32, category: u32, name: impl FnOnce() -> &'a [u8]) {
+        self.send(Kind::Push, u64::from(depth) << 32 | u64::from(category), &[], cut(name()));
+    }
+
+    #[inline(never)]
+    fn send_pop(self, depth: u32) {
+        self.send(Kind::Pop, depth.into(), &[], &[]);
+    }
+
+    #[inline(always)]
     fn send(self, kind: Kind, number: u64, words: &[u64], text: &[u8]) {
         let (slot, record) = (self.slot, Record { kind, number, words, text });
         // A flood of labels leaves room for the calls that steer.

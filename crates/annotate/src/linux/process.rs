@@ -13,8 +13,10 @@ use super::{Writer, now, offer};
 use crate::channel::{Channel, FILE_NAME, MAGIC, THREADS};
 
 thread_local! {
-    // Neither has a destructor, so they are quick, and work while the thread exits.
+    // None has a destructor, so they are quick, and work while the thread exits.
     pub static WRITER: Cell<Option<Writer>> = const { Cell::new(None) };
+    /// `struct flamewatch_thread_` of the C header: parts of `WRITER`, or nulls.
+    pub static FOR_HEADER: Cell<[*const (); 3]> = const { Cell::new([std::ptr::null(); 3]) };
     static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell::new(None) };
 }
 
@@ -54,6 +56,14 @@ fn first_writer() -> Option<Writer> {
     lock().lend_slot()
 }
 
+fn set_writer(writer: Option<Writer>) {
+    WRITER.set(writer);
+    FOR_HEADER.set(writer.map_or([std::ptr::null(); 3], |Writer { channel, slot }| {
+        let (recorder, depth) = (&raw const channel.recorder, &raw const slot.depth);
+        [recorder.cast(), depth.cast(), slot.labels.as_ptr().cast()]
+    }));
+}
+
 pub fn lock() -> MutexGuard<'static, Process> {
     PROCESS.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -90,7 +100,7 @@ impl Process {
         channel.slots_used.fetch_max(index as u32 + 1, Release);
         // SAFETY: the key exists. Its value is never read: any but null has `free_slot` called.
         unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
-        WRITER.set(Some(writer));
+        set_writer(Some(writer));
         Some(writer)
     }
 }
@@ -147,7 +157,8 @@ impl Open {
 }
 
 extern "C" fn free_slot(_: *mut libc::c_void) {
-    let Some(Writer { slot, .. }) = WRITER.take() else { return };
+    let Some(Writer { slot, .. }) = WRITER.get() else { return };
+    set_writer(None);
     // The lock orders this thread's last writes before the next holder's first.
     let _process = lock();
     slot.depth.store(0, Relaxed);
@@ -177,7 +188,7 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     let Some(forking) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
     let Forking { mut process, paused, depth, labels, tags } = forking;
-    WRITER.set(None);
+    set_writer(None);
     let Some(parents) = process.open.take() else { return };
     let recorder = parents.channel.recorder.load(Relaxed);
     // SAFETY: this is the only thread, and it has just given up its writer.

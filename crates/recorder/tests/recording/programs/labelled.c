@@ -59,8 +59,9 @@ static void forks(void) {
 
 static void early(void) {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-    flamewatch_label_push("early", FLAMEWATCH_DOM);
     flamewatch_tag("since", "before");
+    flamewatch_label_push("early", FLAMEWATCH_DOM);
+    labelled("over", FLAMEWATCH_IPC, 1);
     collector_pause();
     close(creat("ready", 0600));
     while (access("go", F_OK)) labelled("hidden", FLAMEWATCH_IPC, 5);
