@@ -193,3 +193,23 @@ for (const colorScheme of ["light", "dark"] as const) {
     await check("help");
   });
 }
+
+test("the longest task is found among longer waits, and shows what ran in it", async ({ page }) => {
+  const wait = (ph: string, ts: number) => ({ ph, name: "download", cat: "net", id: 9, pid: 1, tid: 1, ts });
+  await open(
+    page,
+    "game.json",
+    JSON.stringify([...TRACE, wait("b", 0), wait("e", 1000), slice(1, "draw", 600, 50)]),
+  );
+  await showPanel(page, "Markers");
+  await button(page, "Duration").click();
+  await expect.poll(async () => (await rows(page))[0]).toContain("download");
+  await page.getByLabel("Async slices").uncheck();
+  await expect.poll(async () => (await rows(page))[0]).toContain("frame");
+  await page.locator(".rows [role=row]").first().click();
+  await button(page, "Show what ran in it").click();
+  await showPanel(page, "Call tree");
+  await expect
+    .poll(() => rows(page))
+    .toEqual(["500 µs 100% 450 µs 90.0% frame", "50.0 µs 10.0% 50.0 µs 10.0% draw"]);
+});

@@ -246,6 +246,8 @@ pub struct EventRef {
 pub struct MarkerWindow {
     /// One row for each name, instead of one for each event.
     pub by_name: bool,
+    /// Async slices are mostly waits, and outlast all the work.
+    pub skips_async: bool,
     pub sort: MarkerColumn,
     pub descending: bool,
     pub rows: Range<u32>,

@@ -16,6 +16,9 @@ pub fn Output() -> impl IntoView {
         status.launched.clone().filter(|_| status.profile == Some(explorer.profile))
     });
     let is_open = RwSignal::new(true);
+    // The source pane needs the room more.
+    let has_source = Memo::new(move |_| explorer.view.read().source.is_some());
+    Effect::new(move || is_open.set(!has_source.get()));
     let text = NodeRef::<html::Pre>::new();
     // It follows the newest line, unless the user has scrolled up.
     let follows = StoredValue::new(true);

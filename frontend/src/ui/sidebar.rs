@@ -6,6 +6,7 @@ use leptos::prelude::*;
 use super::explorer::Explorer;
 use super::profile_info::ProfileInfo;
 use super::widgets::{Facts, Icon};
+use crate::view::Panel;
 use crate::{arguments, axis, format, names};
 
 #[component]
@@ -100,9 +101,19 @@ fn EventCard(row: EventRow) -> impl IntoView {
         ("Thread", row.thread),
     ];
     let arguments = arguments::flatten(&row.args);
+    let (time, thread) = (row.time.clone(), row.event.thread);
+    let look_inside = move |_| {
+        explorer.event.set(None);
+        explorer.view.update(|view| {
+            (view.filter.range, view.filter.threads) = (Some(time.clone()), vec![thread]);
+            view.filter.search.clear();
+            view.panel = Panel::FlameGraph;
+        });
+    };
     view! {
         <h2>{row.name}{row.unfinished.then(|| view! { <span class="badge">"unfinished"</span> })}</h2>
         <Facts rows=facts.map(|(name, value)| (name.to_owned(), value)).into() />
+        {(!row.time.is_empty()).then(|| view! { <button class="look-inside" on:click=look_inside>"Show what ran in it"</button> })}
         {(!arguments.is_empty()).then(|| view! { <h3>"Arguments"</h3><Facts rows=arguments /> })}
     }
 }

@@ -33,7 +33,10 @@ struct Entry {
 
 impl Table {
     pub fn new(scope: &Scope, classifier: &Classifier, window: &MarkerWindow) -> Self {
-        let mut table = Self { entries: collect(scope, classifier), summaries: HashMap::new() };
+        let mut table = Self {
+            entries: collect(scope, classifier, window.skips_async),
+            summaries: HashMap::new(),
+        };
         if window.by_name {
             table.summarise();
         }
@@ -135,7 +138,7 @@ fn ranks(ids: impl Iterator<Item = u32>, text: impl Fn(u32) -> String) -> HashMa
     distinct.into_iter().zip(0..).collect()
 }
 
-fn collect(scope: &Scope, classifier: &Classifier) -> Vec<Entry> {
+fn collect(scope: &Scope, classifier: &Classifier, skips_async: bool) -> Vec<Entry> {
     let (profile, search) = (scope.profile, scope.search);
     let range = scope.filter.range.clone().unwrap_or(Time::MIN..Time::MAX);
     let mut entries = Vec::new();
@@ -156,7 +159,9 @@ fn collect(scope: &Scope, classifier: &Classifier) -> Vec<Entry> {
             let next = spans.get(spans.partition_point(|span| span.end <= start));
             next.is_some_and(|span| span.start <= start || span.start < end)
         };
-        for lane in [protocol::Lane::User, protocol::Lane::Kernel, protocol::Lane::Async] {
+        let lanes = [protocol::Lane::User, protocol::Lane::Kernel, protocol::Lane::Async];
+        for lane in lanes.into_iter().filter(|&lane| !skips_async || lane != protocol::Lane::Async)
+        {
             let rows = thread.rows(events::model_lane(lane));
             let self_times = SelfTimes::new(profile, rows, &hull_of_touching(rows, &range));
             for (depth, row) in rows.iter().enumerate() {

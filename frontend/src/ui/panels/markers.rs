@@ -43,10 +43,21 @@ fn is_text(column: MarkerColumn) -> bool {
 pub fn MarkerTable() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let (scroll, order) = (VirtualScroll::new(), RwSignal::new(MarkerWindow::default()));
+    let with_async = RwSignal::new(true);
+    let has_async = move || {
+        explorer
+            .summary
+            .get()
+            .is_some_and(|s| s.processes.iter().flat_map(|p| &p.threads).any(|t| t.rows[2] > 0))
+    };
     let table = Feed::<Markers>::new(explorer.profile, move || {
         Some(Query::Markers {
             filter: explorer.filter.get(),
-            window: MarkerWindow { rows: scroll.wanted_rows(), ..order.get() },
+            window: MarkerWindow {
+                rows: scroll.wanted_rows(),
+                skips_async: !with_async.get(),
+                ..order.get()
+            },
         })
     });
     // The headings change with the rows, not before them.
@@ -115,9 +126,14 @@ pub fn MarkerTable() -> impl IntoView {
     view! {
         <section class="panel" data-painted=move || (!table.is_busy()).then_some("markers") aria-busy=move || table.is_busy().to_string()>
             <PanelBar has_folded=false>
+                <Show when=has_async>
+                    <label title="Async slices are mostly waits. Without them, the longest rows are the longest work.">
+                        <input type="checkbox" bind:checked=with_async />"Async slices"
+                    </label>
+                </Show>
                 <div class="segments" role="group" aria-label="Rows">
                     {mode("One by one", MarkerWindow::default())}
-                    {mode("By name", MarkerWindow { by_name: true, sort: MarkerColumn::Duration, descending: true, rows: 0..0 })}
+                    {mode("By name", MarkerWindow { by_name: true, sort: MarkerColumn::Duration, descending: true, ..MarkerWindow::default() })}
                 </div>
                 <span class="muted clip">{move || match (by_name.get(), f64::from(scroll.row_count.get())) {
                     (true, count) => format!("{}. Click one to jump to its slowest.", format::counted(count, "names")),
