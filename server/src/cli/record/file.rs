@@ -62,7 +62,8 @@ impl<'a> RecordingFile<'a> {
         let stage = std::mem::replace(&mut self.stage, Stage::Whole);
         let snapshot = recording.snapshot();
         let has_wrapped =
-            snapshot.threads.iter().any(|thread| thread.samples.times().dropped() > 0);
+            snapshot.threads.iter().any(|thread| thread.samples.times().dropped() > 0)
+                || snapshot.warnings.iter().any(|warning| warning.kind == "annotations_cut");
         // A file that followed a ring would grow without end.
         if recording.settings().entries.is_some()
             || has_wrapped
