@@ -106,11 +106,20 @@ test("a launched command gets its quoting, folder and variables, and shows how i
   await expect(page.getByRole("alert")).toBeHidden();
 });
 
-test("Try it records a demo that Stop leaves running", async ({ page }) => {
+test("Try it records a demo, whose tags group and filter, and Stop leaves it running", async ({ page }) => {
   await button(page, "Try it").click();
   await expect(page.getByRole("group", { name: "Legend" })).toContainText(
     /Application.*Memory|Memory.*Application/,
   );
+  await page.getByRole("combobox", { name: "Roots" }).selectOption("By traffic");
+  await showPanel(page, "Call tree");
+  await expect(page.getByRole("treegrid")).toContainText("[no tag]");
+  await button(page, "Transform").click();
+  await button(page, "Only traffic=calm").click();
+  await expect(page.getByRole("treegrid")).not.toContainText("[no tag]");
+  await expect.poll(async () => (await rows(page))[0]).toMatch(/ 100% calm$/);
+  await button(page, "traffic=calm").click();
+  await showPanel(page, "Flame graph");
   await page.getByRole("combobox", { name: "Metric" }).selectOption("blocked");
   await expect(figures(page)).toContainText(/^blocked: [\d.]+ m?s/);
   await page.reload();

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use flamewatch_protocol::control::ProfileId;
 use flamewatch_protocol::*;
+use leptos::html;
 use leptos::prelude::*;
-use leptos::{ev, html};
 
 use super::app::Page;
-use super::browser::{self, px};
+use super::browser::px;
 use super::canvas::Palette;
 use super::footer::Footer;
 use super::link::{Feed, Link};
@@ -16,6 +16,7 @@ use super::output::Output;
 use super::panels::Panels;
 use super::source::SourceView;
 use super::timeline::Timeline;
+use super::widgets::Splitter;
 use crate::tracks;
 use crate::transforms::Target;
 use crate::view::{Panel, View};
@@ -187,16 +188,9 @@ pub fn ProfileScreen(profile: ProfileId) -> impl IntoView {
     let is_trace = Memo::new(move |_| {
         explorer.summary.get().is_some_and(|summary| tracks::is_trace(&summary))
     });
-    let resize = move |event: ev::PointerEvent| {
-        if let Some(screen) = screen.get().filter(|_| event.buttons() == 1) {
-            _ = event_target::<web_sys::Element>(&event).set_pointer_capture(event.pointer_id());
-            timeline_height.set(Some(browser::position_in(&screen, &event).1));
-        }
-    };
-    let drag = move |event: ev::PointerEvent| {
-        if event_target::<web_sys::Element>(&event).has_pointer_capture(event.pointer_id()) {
-            resize(event);
-        }
+    let resize = move |y: f64| {
+        timeline_height
+            .set(screen.get().map(|screen| (y - screen.get_bounding_client_rect().top()).max(0.0)))
     };
     view! {
         <main class="explorer" node_ref=screen>
@@ -204,10 +198,7 @@ pub fn ProfileScreen(profile: ProfileId) -> impl IntoView {
                 <div class="timeline-frame" class:tall=is_trace class:resized=move || timeline_height.read().is_some() style:height=move || timeline_height.get().map(px)>
                     <Timeline />
                 </div>
-                <div class="splitter" title="Drag to resize" on:pointerdown=resize
-                    on:pointermove=drag
-                    on:dblclick=move |_| timeline_height.set(None)
-                ></div>
+                <Splitter label="Height of the timeline" move_to=Callback::new(resize) reset=Callback::new(move |()| timeline_height.set(None)) />
             </Show>
             <Show when=move || is_timed.get().is_some()>
                 <Panels />

@@ -5,14 +5,13 @@ mod listing;
 mod text;
 
 use flamewatch_protocol::{CodeWeights, Cost, NodeLabel, Query};
+use leptos::html;
 use leptos::prelude::*;
-use leptos::{ev, html};
-use wasm_bindgen::JsCast;
 
 use super::browser;
 use super::explorer::Explorer;
 use super::link::Feed;
-use super::widgets::IconButton;
+use super::widgets::{IconButton, Splitter};
 use crate::format;
 use assembly::AssemblySide;
 use text::SourceSide;
@@ -21,7 +20,6 @@ use text::SourceSide;
 const USUAL_HEIGHT: f64 = 38.0;
 const LEAST_HEIGHT: f64 = 15.0;
 const GREATEST_HEIGHT: f64 = 75.0;
-const HEIGHT_STEP: f64 = 5.0;
 
 /// What the two sides share.
 #[derive(Clone, Copy)]
@@ -98,28 +96,18 @@ pub fn SourceView() -> impl IntoView {
 fn FunctionPane(pane: Pane, height: RwSignal<f64>) -> impl IntoView {
     let Pane { explorer, weights, label, .. } = pane;
     let root = NodeRef::<html::Section>::new();
-    let resize = move |percent: f64| height.set(percent.clamp(LEAST_HEIGHT, GREATEST_HEIGHT));
-    let grab = |event: ev::PointerEvent| {
-        _ = event_target::<web_sys::Element>(&event).set_pointer_capture(event.pointer_id());
-    };
-    let drag = move |event: ev::PointerEvent| {
-        if event_target::<web_sys::Element>(&event).has_pointer_capture(event.pointer_id())
-            && let Some(root) = root.get()
-            && let Some(screen) = root.parent_element()
+    let resize = move |y: f64| {
+        if let Some((root, screen)) =
+            root.get().and_then(|root| Some((root.clone(), root.parent_element()?)))
         {
-            let pixels = root.get_bounding_client_rect().bottom() - f64::from(event.client_y());
-            resize(100.0 * pixels / f64::from(screen.client_height()));
+            let percent = 100.0 * (root.get_bounding_client_rect().bottom() - y)
+                / f64::from(screen.client_height());
+            height.set(percent.clamp(LEAST_HEIGHT, GREATEST_HEIGHT));
         }
-    };
-    let on_key = move |event: ev::KeyboardEvent| match event.key().as_str() {
-        "ArrowUp" => resize(height.get() + HEIGHT_STEP),
-        "ArrowDown" => resize(height.get() - HEIGHT_STEP),
-        _ => {}
     };
     let close = move |_| {
         // The button is about to go, and the focus would go with it.
-        let tab = document().query_selector("[role=tab][aria-selected=true]").ok().flatten();
-        _ = tab.map(|tab| tab.unchecked_into::<web_sys::HtmlElement>().focus());
+        browser::focus("[role=tab][aria-selected=true]");
         explorer.view.write().source = None;
     };
     let name = move || label.get().map(|label| label.name);
@@ -142,13 +130,7 @@ fn FunctionPane(pane: Pane, height: RwSignal<f64>) -> impl IntoView {
             data-painted=move || (!weights.is_busy()).then_some("source")
             aria-busy=move || weights.is_busy().to_string()
         >
-            <div class="splitter" role="separator" tabindex="0" title="Drag to resize" aria-label="Height of the source"
-                aria-valuemin=LEAST_HEIGHT aria-valuemax=GREATEST_HEIGHT aria-valuenow=move || height.get().round()
-                on:pointerdown=grab
-                on:pointermove=drag
-                on:dblclick=move |_| height.set(USUAL_HEIGHT)
-                on:keydown=on_key
-            ></div>
+            <Splitter label="Height of the source" move_to=Callback::new(resize) reset=Callback::new(move |()| height.set(USUAL_HEIGHT)) />
             <div class="panel-bar">
                 <h2 class="clip" title=name>{name}</h2>
                 <span class="muted number">{figures}</span>

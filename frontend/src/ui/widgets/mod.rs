@@ -1,6 +1,7 @@
 //! Parts that several screens use.
 
 mod icons;
+mod splitter;
 mod virtual_rows;
 
 use leptos::prelude::*;
@@ -8,6 +9,7 @@ use leptos::{ev, html};
 use wasm_bindgen::JsCast;
 
 pub use icons::Icon;
+pub use splitter::Splitter;
 pub use virtual_rows::{VirtualRows, VirtualScroll};
 
 use super::browser::{self, px};
