@@ -169,7 +169,7 @@ for (const colorScheme of ["light", "dark"] as const) {
         )
         .toEqual([]);
     };
-    await page.getByText("Settings").click();
+    await page.getByText("Settings", { exact: true }).click();
     await expect(page.getByRole("option").first()).toBeVisible();
     await check("start page");
     const steps = Array.from({ length: 30 }, (_, step) => slice(2, `step ${step}`, 10 * step, 5));

@@ -134,7 +134,7 @@ test("hidden, pinned and collapsed tracks carry over to another profile, and fil
   await expect(button(page, "Expand main")).toBeVisible();
   await button(page, "Tracks (1 hidden)").click();
   await button(page, "Forget my track choices").click();
-  await expect(trackNames(page)).toHaveText(["game", "loader", "main", "heap used"]);
+  await expect(trackNames(page)).toHaveText(["game", "heap used", "loader", "main"]);
 
   await button(page, "Merge").click();
   await page.getByLabel("Offset of second.json").fill("4");

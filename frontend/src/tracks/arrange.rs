@@ -11,6 +11,8 @@ use crate::format;
 const FEW_THREADS: usize = 6;
 /// Outside traces, a thread with more slice rows than this starts collapsed.
 const FEW_ROWS: u32 = 4;
+/// A process's counters come before its threads, unless there are more than this.
+const FEW_COUNTERS: usize = 4;
 
 /// With `show_idle`, only the user hides tracks.
 pub fn arrange(summary: &Summary, preferences: &Preferences, show_idle: bool) -> Layout {
@@ -82,6 +84,10 @@ fn groups<'a, T>(
     groups
 }
 
+fn is_pinned(preferences: &Preferences, key: &str) -> bool {
+    preferences.get(key).is_some_and(|preference| preference.pinned)
+}
+
 fn stem(name: &str) -> &str {
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     if stem.len() < name.len() {
@@ -147,8 +153,11 @@ impl Arranger<'_> {
     fn add_members(&mut self, process: &ProcessInfo, indent: u8, is_open: bool) {
         let key = |name: &str| keys_of(&process.name, name)[0].clone();
         let preferences = self.preferences;
-        let is_pinned =
-            |name: &str| preferences.get(&key(name)).is_some_and(|preference| preference.pinned);
+        let is_pinned = |name: &str| is_pinned(preferences, &key(name));
+        let counters_lead = process.counters.len() <= FEW_COUNTERS;
+        if counters_lead {
+            self.add_counters(process, indent, is_open);
+        }
         let threads = process.threads.iter().filter(|thread| is_open || is_pinned(&thread.label));
         let can_fold = |thread: &ThreadInfo| {
             thread.events == 0 && thread.samples > 0 && !is_pinned(&thread.label)
@@ -172,7 +181,18 @@ impl Arranger<'_> {
                 alike.iter().for_each(|thread| self.add_thread(process, thread, indent + 1, false));
             }
         }
-        for counter in process.counters.iter().filter(|counter| is_open || is_pinned(&counter.name))
+        if !counters_lead {
+            self.add_counters(process, indent, is_open);
+        }
+    }
+
+    fn add_counters(&mut self, process: &ProcessInfo, indent: u8, is_open: bool) {
+        let key = |name: &str| keys_of(&process.name, name)[0].clone();
+        let preferences = self.preferences;
+        for counter in process
+            .counters
+            .iter()
+            .filter(|counter| is_open || is_pinned(preferences, &key(&counter.name)))
         {
             let track = Track {
                 key: key(&counter.name),

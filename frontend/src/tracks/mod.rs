@@ -14,7 +14,7 @@ pub use arrange::{arrange, busiest_thread, is_trace};
 
 const HEADER: f64 = 20.0;
 const GRAPH: f64 = 28.0;
-const COUNTER: f64 = 22.0;
+const COUNTER: f64 = 18.0;
 const STATES: f64 = 6.0;
 const MARKERS: f64 = 10.0;
 const SLICES: f64 = 18.0;
