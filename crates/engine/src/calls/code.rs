@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flamewatch_profile::{Classifier, Frame, FrameId, FunctionId, Profile};
-use flamewatch_protocol::{CodeWeights, Cost, NodeKey, Roots};
+use flamewatch_protocol::{CodeWeights, Cost, NodeKey, Roots, Transform};
 
 use super::{Cache, labels};
 use crate::scope::Scope;
@@ -48,7 +48,8 @@ impl Cache {
             all: scope.value(own.iter().fold(0, |sum, &weight| sum.saturating_add(weight))),
             ..CodeWeights::default()
         };
-        for (spot, sums) in weigh(profile, FunctionId(function), &own) {
+        let hides_inlined = scope.filter.transforms.contains(&Transform::HideInlined);
+        for (spot, sums) in weigh(profile, FunctionId(function), &own, hides_inlined) {
             let cost = Cost { total: scope.value(sums.total), own: scope.value(sums.own) };
             match spot {
                 Spot::Function => code.function = cost,
@@ -61,7 +62,12 @@ impl Cache {
 }
 
 /// A spot's total is that of the outermost stacks that hold it, so recursion counts once.
-fn weigh(profile: &Profile, function: FunctionId, own: &[i64]) -> BTreeMap<Spot, Sums> {
+fn weigh(
+    profile: &Profile,
+    function: FunctionId,
+    own: &[i64],
+    hides_inlined: bool,
+) -> BTreeMap<Spot, Sums> {
     let (total, running) = sum_upwards(profile, function, own);
     let frames = |stack: usize| {
         let chain = profile.inline_chain(profile.stacks[stack].frame).map(|frame| &profile[frame]);
@@ -96,6 +102,7 @@ fn weigh(profile: &Profile, function: FunctionId, own: &[i64]) -> BTreeMap<Spot,
                 }
                 sums.entered += 1;
                 sums.own = sums.own.saturating_add(match spot {
+                    _ if hides_inlined && nth == 0 => running[stack],
                     Spot::Address(_) if nth == 0 => running[stack],
                     Spot::Function | Spot::Line(_) if depth == 0 => own[stack],
                     _ => 0,

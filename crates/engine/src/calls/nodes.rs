@@ -50,6 +50,8 @@ pub struct CallNodes {
     pub of_stack: Vec<u32>,
     /// Some stacks that share a node differ in category.
     pub has_mixed_categories: bool,
+    /// By stack, after transforms: the category of the frame that it now ends in.
+    pub end_categories: Option<Vec<PairId>>,
     /// `None` keeps a node for each frame of each stack, with its own category and inlining.
     index: Option<HashMap<(u32, NodeKey), u32>>,
 }
@@ -63,7 +65,13 @@ impl Default for CallNodes {
 impl CallNodes {
     pub fn unmerged() -> Self {
         let nodes = Arc::new(vec![CallNode::new(NodeKey::All)]);
-        Self { nodes, of_stack: vec![0], has_mixed_categories: false, index: None }
+        Self {
+            nodes,
+            of_stack: vec![0],
+            has_mixed_categories: false,
+            end_categories: None,
+            index: None,
+        }
     }
 
     /// Adds the stacks that are new since the last call.
@@ -104,6 +112,8 @@ impl CallNodes {
         for &node in &nodes[1..] {
             places.push(find_or_adopt(into, &mut merged.index, places[node.parent as usize], node));
         }
+        let end_category = |&node: &u32| nodes.get(node as usize).unwrap_or(&nodes[0]).category;
+        merged.end_categories = Some(of_stack.iter().map(end_category).collect());
         let of_stack =
             of_stack.iter().map(|&node| places.get(node as usize).copied().unwrap_or(DROPPED));
         Self { of_stack: of_stack.collect(), index: None, ..merged }

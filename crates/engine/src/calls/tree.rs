@@ -120,7 +120,10 @@ fn heaviest_categories(
         for (stack, (&node, total)) in nodes.of_stack.iter().zip(totals).enumerate() {
             if node != DROPPED && total > heaviest[node as usize] {
                 heaviest[node as usize] = total;
-                categories[node as usize] = classifier.of_stack(StackId::new(stack));
+                categories[node as usize] = match &nodes.end_categories {
+                    Some(ends) => ends[stack],
+                    None => classifier.of_stack(StackId::new(stack)),
+                };
             }
         }
     }

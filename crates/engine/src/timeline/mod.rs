@@ -89,9 +89,11 @@ impl Cache {
                 TrackRef::Slices { thread: id, lane, row } => TrackData::Runs(
                     runs.of(thread(id)?.rows(events::model_lane(lane)).get(row as usize)?),
                 ),
-                TrackRef::Counter(id) => {
-                    TrackData::Counter(counters::graph(profile.counters.get(id as usize)?, &axis))
-                }
+                TrackRef::Counter(id) => TrackData::Counter(counters::graph(
+                    profile,
+                    profile.counters.get(id as usize)?,
+                    &axis,
+                )),
             })
         };
         let tracks =

@@ -119,15 +119,16 @@ fn a_flow_belongs_to_the_innermost_slice_at_each_end() {
 }
 
 #[test]
-fn a_counter_holds_its_value_and_keeps_its_spikes() {
-    let mut builder = with_threads(0);
+fn a_counter_keeps_its_spikes_and_holds_its_value_until_its_process_ends() {
+    let mut builder = with_threads(1);
+    add_slice(&mut builder, 0, "run", 0..35);
     let counter = builder.add_counter(model::ProcessId(0), "heap", "bytes");
     for (time, value) in [(12, 5.0), (21, 90.0), (22, 6.0)] {
         builder.counter(counter).points.push(model::Point { time, value });
     }
-    let pixels = vec![None, Some((5.0, 5.0)), Some((5.0, 90.0)), Some((6.0, 6.0))];
+    let pixels = vec![None, Some((5.0, 5.0)), Some((5.0, 90.0)), Some((6.0, 6.0)), None];
     assert_eq!(
-        track(&builder.finish(), Filter::default(), TrackRef::Counter(0), 0..40, 4),
+        track(&builder.finish(), Filter::default(), TrackRef::Counter(0), 0..50, 5),
         TrackData::Counter(CounterGraph { pixels })
     );
 }

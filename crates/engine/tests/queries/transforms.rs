@@ -199,6 +199,16 @@ fn hide_native_script_or_inline_frames() {
 }
 
 #[test]
+fn a_function_keeps_its_colour_and_takes_the_self_weight_of_hidden_inline_frames() {
+    let profile = drawn(&["main+malloc  main+malloc  main"]);
+    let filter = Filter { transforms: vec![HideInlined], ..Filter::default() };
+    let row = ask::<Tree>(&profile, all_open(filter.clone(), Shape::default())).rows.remove(0);
+    assert_eq!((row.own, row.category), (3.0, Category::Other as u16));
+    let code: CodeWeights = ask(&profile, Query::Code { filter, function: 0 });
+    assert_eq!(code.function.own, 3.0);
+}
+
+#[test]
 fn within_slices() {
     let mut builder = with_threads(1);
     for (ms, name) in (1..).zip(["before", "in", "nested", "between", "again"]) {
