@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use super::{OVERSCAN, RULER, TimelineState};
 use crate::tracks::{Kind, Track};
 use crate::ui::browser::px;
-use crate::ui::widgets::{Icon, IconButton};
+use crate::ui::widgets::Icon;
 
 #[component]
 pub fn TrackLabels(state: TimelineState, height: Signal<f64>) -> impl IntoView {
@@ -54,10 +54,12 @@ fn label(state: TimelineState, track: Track) -> impl IntoView {
         }
     });
     let pin = matches!(kind, Kind::Thread { .. } | Kind::Counter { .. }).then(|| {
-        view! {
-            <IconButton icon="pin" label=format!("{} {label}", if pinned { "Unpin" } else { "Pin" })
-                on:click=move |_| state.prefer(&pin_key, |preference| preference.pinned = !pinned) />
-        }
+        action("pin", format!("{} {label}", if pinned { "Unpin" } else { "Pin" }), move || {
+            state.prefer(&pin_key, |preference| preference.pinned = !pinned);
+        })
+    });
+    let hide = action("hide", format!("Hide {label}"), move || {
+        state.prefer(&key, |preference| preference.hidden = Some(true))
     });
     view! {
         <div class="track-label" class:process=kind == Kind::Process class:selected=is_selected style:top=px(top + RULER) style:height=px(height)>
@@ -69,9 +71,15 @@ fn label(state: TimelineState, track: Track) -> impl IntoView {
                 <span class="track-note muted">{pinned.then(|| view! { <Icon name="pin" /> })}{note}</span>
                 <span class="track-actions">
                     {pin}
-                    <IconButton icon="hide" label=format!("Hide {label}") on:click=move |_| state.prefer(&key, |preference| preference.hidden = Some(true)) />
+                    {hide}
                 </span>
             </div>
         </div>
     }
+}
+
+/// Not an `IconButton`: a label's elements are reused for another track, and a listener that was
+/// put on a component would stay with the first.
+fn action(icon: &'static str, label: String, act: impl Fn() + 'static) -> impl IntoView {
+    view! { <button class="icon-button" aria-label=label.clone() title=label on:click=move |_| act()><Icon name=icon /></button> }
 }
