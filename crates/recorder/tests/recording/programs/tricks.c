@@ -86,7 +86,8 @@ NOINLINE void *stays_blocked(void *unused) {
 NOINLINE void in_system_calls(long ms) {
     static char buffer[1 << 20];
     int zero = open("/dev/zero", O_RDONLY);
-    while (nanoseconds(CLOCK_THREAD_CPUTIME_ID) < ms * 1000000) sink = read(zero, buffer, sizeof buffer);
+    int64_t end = nanoseconds(CLOCK_THREAD_CPUTIME_ID) + ms * 1000000;
+    while (nanoseconds(CLOCK_THREAD_CPUTIME_ID) < end) sink = read(zero, buffer, sizeof buffer);
 }
 
 NOINLINE void touch_pages(long count) {
