@@ -84,14 +84,17 @@ fn a_feature_is_allowed_exactly_when_it_is_listed() {
         let (stage, allowed) = (Stage::new(), capabilities());
         assert_eq!(allowed.sampler, Some(Sampler::Perf));
         assert!(allowed.events.contains(&"page-faults"));
-        assert_eq!(
-            stage.launch("true", Settings::default()).recording.features(),
-            allowed.features
-        );
+        let features_in_use = |settings| {
+            let session = stage.launch("true", settings);
+            // Until it has ended, it holds the locked memory that the next one needs.
+            session.finish();
+            session.recording.features().to_vec()
+        };
+        assert_eq!(features_in_use(Settings::default()), allowed.features);
         for feature in Feature::ALL {
             let settings = Settings { features: Some(vec![feature]), ..Settings::default() };
             if allowed.features.contains(&feature) {
-                assert_eq!(stage.launch("true", settings).recording.features(), [feature]);
+                assert_eq!(features_in_use(settings), [feature]);
             } else {
                 refused(Target::Launch(stage.launch_of("true")), settings, "sudo sysctl");
             }
