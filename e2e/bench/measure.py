@@ -4,8 +4,9 @@ import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,8 @@ class Options:
     binary: Path
     runs: int
     ring_seconds: int
+    peer_seconds: int
+    largest: int
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,9 @@ class Cost:
     cpu_seconds: float
     peak_mib: float
 
-    def __str__(self) -> str:
-        return f"{self.seconds:6.2f} s  {self.cpu_seconds:6.2f} s CPU  {self.peak_mib:6.0f} MiB"
+
+class Failure(Exception):
+    """A command gave no answer, or a wrong one. The message fits in a table's cell."""
 
 
 def cached(name: str) -> Path:
@@ -38,15 +42,22 @@ def cached(name: str) -> Path:
     return CACHE / name
 
 
-def measure(command: Command, output: Path) -> Cost:
+def measure(command: Command, output: Path, limit_seconds: float = 600) -> Cost:
     """The output goes to a file: a child's peak memory starts from this process's own."""
     with output.open("wb") as stdout:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=stdout)
+        timer = threading.Timer(limit_seconds, process.kill)
+        timer.daemon = True
+        timer.start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
+        timer.cancel()
     process.returncode = os.waitstatus_to_exitcode(status)
-    require(process.returncode == 0, f"{command[0]} exited with {process.returncode}")
+    if seconds >= limit_seconds:
+        raise Failure(f"stopped after {limit_seconds} s")
+    if process.returncode != 0:
+        raise Failure(f"exited with {process.returncode}")
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
@@ -67,3 +78,11 @@ def require(holds: bool, problem: str) -> None:
 def verdict(is_met: bool, figure: str, target: str) -> bool:
     print(f"{'met' if is_met else 'MISSED'}: {figure} (target: {target})", flush=True)
     return is_met
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Prints Markdown, each row as soon as it is known."""
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print(flush=True)

@@ -9,17 +9,20 @@ import argparse
 import os
 import platform
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
+import inputs
 import labels
 import opening
 import recording
 from measure import ROOT, Options
 
 BENCHMARKS: dict[str, Callable[[Options], bool]] = {
-    "perf-script": opening.perf_script,
-    "gecko": opening.gecko,
+    "formats": opening.formats,
+    "reopening": opening.reopening,
+    "shapes": opening.shapes,
     "lost-samples": recording.lost_samples,
     "ring": recording.ring,
     "labels": labels.push_and_pop,
@@ -47,19 +50,35 @@ def main() -> int:
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/flamewatch")
     parser.add_argument("--runs", type=positive, default=3, help="runs behind each median (3)")
     parser.add_argument("--ring-seconds", type=positive, default=600, help="length of ring (600)")
+    parser.add_argument("--peer-seconds", type=positive, default=45, help="a peer's limit (45)")
+    parser.add_argument(
+        "--largest",
+        type=int,
+        choices=inputs.SIZES,
+        default=inputs.SIZES[-1],
+        help="leave out inputs with more samples than this",
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
     if not arguments.binary.is_file():
         parser.error(f"{arguments.binary} is missing; run `cargo build --release` or pass --binary")
 
-    options = Options(arguments.binary.resolve(), arguments.runs, arguments.ring_seconds)
+    options = Options(
+        binary=arguments.binary.resolve(),
+        runs=arguments.runs,
+        ring_seconds=arguments.ring_seconds,
+        peer_seconds=arguments.peer_seconds,
+        largest=arguments.largest,
+    )
     print(describe_machine())
     missed = []
     for name in arguments.names or BENCHMARKS:
         print(f"\n## {name}", flush=True)
+        start = time.monotonic()
         if not BENCHMARKS[name](options):
             missed.append(name)
+        print(f"({name} took {time.monotonic() - start:.0f} s)")
     print(f"\nMissed: {', '.join(missed)}" if missed else "\nEvery target was met.")
     return 1 if missed else 0
 
