@@ -74,6 +74,27 @@ fn children_and_exec_are_followed() {
 }
 
 #[test]
+fn a_program_keeps_its_name_through_a_slow_exec() {
+    without_perf_events(|| {
+        let stage = Stage::with("tricks");
+        stage.run("cp tricks second");
+        assert_eq!(thread_names(&stage.record("./tricks slow-exec")), ["tricks", "second"]);
+    });
+}
+
+#[test]
+fn a_thread_that_renames_itself_and_blocks_gets_the_name() {
+    without_perf_events(|| {
+        let stage = Stage::with("tricks");
+        let session = stage.launch("./tricks rename-and-block", Settings::default());
+        let is_named = |name| thread_names(&session.recording.flush()) == [name];
+        wait_until("the first name", || is_named("tricks"));
+        stage.touch("go");
+        wait_until("the second name", || is_named("idle"));
+    });
+}
+
+#[test]
 fn stopping_lets_go_and_the_program_can_be_attached_again() {
     without_perf_events(|| {
         let stage = Stage::with("tricks");

@@ -36,6 +36,9 @@ struct Tracer<'a> {
 struct Traced {
     pid: u32,
     name: String,
+    /// `name` is not reported yet. `exec` sets the new program's name well before its stop, so a
+    /// name only counts once the thread has been seen outside that call.
+    is_renamed: bool,
     schedstat: Option<File>,
     /// Its CPU time and how often it has been scheduled, at the last tick.
     progress: (Time, Time),
@@ -122,13 +125,16 @@ impl<'a> Tracer<'a> {
             if stat.is_zombie() {
                 // A main thread that exits first is not reported until the others have.
                 (thread.cpu, thread.interrupted) = (None, true);
+                thread.take_rename().map(&mut report);
                 report(Kind::Exit);
                 continue;
             }
             space.refresh(tid, stat.virtual_bytes).map(&mut report);
             if stat.name != thread.name {
-                thread.name.clone_from(&stat.name);
-                report(Kind::Rename(stat.name));
+                (thread.name, thread.is_renamed) = (stat.name, true);
+            }
+            if thread.is_renamed && stat.state != b'R' && !may_be_in_exec(pid, tid) {
+                thread.take_rename().map(&mut report);
             }
             // One that ran and blocked again since the last tick may now be blocked elsewhere.
             if thread.cpu.is_none() && (has_run || stat.state == b'R') {
@@ -143,6 +149,12 @@ impl<'a> Tracer<'a> {
     }
 
     fn handle(&mut self, tid: u32, status: i32) {
+        if let Some(thread) = self.threads.get_mut(&tid)
+            && status >> 16 != libc::PTRACE_EVENT_EXEC
+            && let Some(kind) = thread.take_rename()
+        {
+            self.events.push(Event { time: now(), pid: thread.pid, tid, kind });
+        }
         if !libc::WIFSTOPPED(status) {
             child::report_exit(tid, status);
             return self.forget(tid);
@@ -225,6 +237,7 @@ impl Traced {
         let mut thread = Self {
             pid,
             name: String::new(),
+            is_renamed: false,
             schedstat: File::open(format!("/proc/{pid}/task/{tid}/schedstat")).ok(),
             progress: (-1, -1),
             charged: 0,
@@ -233,6 +246,10 @@ impl Traced {
         };
         thread.charged = thread.read_progress(tid).0;
         thread
+    }
+
+    fn take_rename(&mut self) -> Option<Kind> {
+        std::mem::take(&mut self.is_renamed).then(|| Kind::Rename(self.name.clone()))
     }
 
     /// A kernel without `schedstat` only gives CPU time in ticks of 10 ms.
@@ -246,6 +263,14 @@ impl Traced {
         let mut numbers = text.split_ascii_whitespace().map(|number| number.parse().unwrap_or(0));
         (numbers.next().unwrap_or(0), numbers.nth(1).unwrap_or(0))
     }
+}
+
+/// The kernel tells a thread's system call only while it is blocked.
+fn may_be_in_exec(pid: u32, tid: u32) -> bool {
+    let line = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/syscall"));
+    line.unwrap_or_default().split_ascii_whitespace().next().is_some_and(|call| {
+        call == "running" || matches!(call.parse(), Ok(libc::SYS_execve | libc::SYS_execveat))
+    })
 }
 
 impl Space {

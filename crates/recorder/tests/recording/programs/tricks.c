@@ -96,6 +96,12 @@ NOINLINE void touch_pages(long count) {
     while (count--) *memory = 1, madvise((void *)memory, page, MADV_DONTNEED);
 }
 
+/* The kernel frees the file after it has set the new name, and before it tells a tracer. */
+static void exec_slowly(void) {
+    if (posix_fallocate(memfd_create("ballast", MFD_CLOEXEC), 0, 256 << 20)) exit(97);
+    execl("./second", "second", "burn", "20", (char *)NULL);
+}
+
 static volatile sig_atomic_t signals_seen;
 static void count_signal(int number) { signals_seen += number > 0; }
 
@@ -154,6 +160,8 @@ int main(int argc, char **argv) {
     TRICK("handler") signal(SIGUSR1, on_signal), signalled();
     TRICK("main-exits") start(survivor, (void *)amount), pthread_exit(NULL);
     TRICK("exec") burn(200), execl("./second", "second", "burn", "200", (char *)NULL);
+    TRICK("slow-exec") burn(200), exec_slowly();
+    TRICK("rename-and-block") await_file("go"), stays_blocked(NULL);
     TRICK("fork") fork(), tell("ready"), burn(amount);
     TRICK("rename") pthread_join(start(renamed_later, NULL), NULL);
     TRICK("system-calls") in_system_calls(amount);
