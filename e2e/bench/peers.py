@@ -85,7 +85,7 @@ def run_profiler_cli(given: Input, limit_seconds: int) -> Cost:
 
         def ask(*question: str) -> Any:
             command = [*cli, *question, *session, "--json"]
-            answer = subprocess.run(command, env=environment, capture_output=True)
+            answer = subprocess.run(command, env=environment, capture_output=True, check=False)
             if answer.returncode != 0:
                 raise Failure("loaded, but gave no answer")
             return json.loads(answer.stdout)
