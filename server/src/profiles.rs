@@ -83,13 +83,11 @@ impl Profiles {
 
     /// Blocks while the engine works, and while it works for others.
     pub fn answer(&self, id: ProfileId, query: &Query) -> Result<Answer, String> {
-        let get = || self.get(id).map_err(|failure| failure.to_string());
-        let slot = get()?.engine;
+        let slot = self.get(id).map_err(|failure| failure.to_string())?.engine;
         let mut slot = slot.lock();
-        // Taken under the lock, so that the engine never sees an older snapshot after a newer one.
-        let profile = get()?.profile;
         let mut engine = slot.take().unwrap_or_default();
-        let answer = engine.answer(&profile, query);
+        // Taken under the lock, so that the engine never sees an older snapshot after a newer one.
+        let answer = engine.answer_among(id, |id| Some(self.get(id).ok()?.profile), query);
         *slot = Some(engine);
         answer
     }

@@ -1,6 +1,7 @@
 //! Internal to flamewatch: analysis of a profile, finished or still growing.
 
 mod calls;
+mod compare;
 mod recent;
 mod report;
 mod scope;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use flamewatch_profile::{Classifier, Profile, Thread};
 use flamewatch_protocol::{Answer, Query};
 
+pub use compare::{Diff, DiffOptions, FunctionDiff, diff};
 pub use report::*;
 pub use select::{Selection, SelectionError, select};
 
@@ -30,6 +32,7 @@ pub struct Engine {
     calls: calls::Cache,
     timeline: timeline::Cache,
     kernel_merged: Option<Box<(Profile, Engine)>>,
+    compared: Option<Box<compare::Cache>>,
 }
 
 /// Enough of the last snapshot to tell whether another differs from it.
@@ -88,6 +91,7 @@ impl Engine {
                 let unweighed = timeline.event_categories(profile, classifier);
                 calls.totals(scope, classifier, unweighed).into()
             }
+            Query::Verdict { .. } => return Err("Nothing is being compared.".into()),
             Query::Flame { shape, window, .. } => {
                 calls.flame(scope, classifier, *shape, window).into()
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeWeights, EventRef, NodeKey, NodePath};
+use crate::{Changes, CodeWeights, EventRef, NodeKey, NodePath, Verdict};
 
 macro_rules! answers {
     ($($name:ident),* $(,)?) => {
@@ -36,6 +36,7 @@ answers!(
     Summary,
     CodeWeights,
     Totals,
+    Verdict,
     Flame,
     Tree,
     NodeDetails,
@@ -165,6 +166,8 @@ pub struct Flame {
     pub matched: Option<f64>,
     /// In a stack chart, whose weights are nanoseconds: the boxes that are slices.
     pub events: Vec<(u32, EventRef)>,
+    /// In a comparison, for each box.
+    pub changes: Vec<Changes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -192,6 +195,8 @@ pub struct Tree {
     pub above: NodePath,
     pub rows: Vec<TreeRow>,
     pub selected_row: Option<u32>,
+    /// In a comparison, for each row.
+    pub changes: Vec<Changes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -221,6 +226,8 @@ pub struct NodeDetails {
     pub all: f64,
     /// Of `total`, heaviest first.
     pub categories: Vec<CategoryShare>,
+    /// In a comparison.
+    pub changes: Option<Changes>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -245,6 +252,8 @@ pub struct Functions {
     pub row_count: u32,
     pub first_row: u32,
     pub rows: Vec<FunctionRow>,
+    /// In a comparison, for each row. Rows are then sorted by change instead of by weight.
+    pub changes: Vec<Changes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,11 +5,13 @@
 
 mod answer;
 mod code;
+mod compare;
 pub mod control;
 mod query;
 
 pub use answer::*;
 pub use code::*;
+pub use compare::*;
 pub use query::*;
 
 use serde::de::DeserializeOwned;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub enum Query {
     Summary { merge_kernel: bool },
     Totals { filter: Filter },
+    Verdict { filter: Filter },
     Code { filter: Filter, function: u32 },
     Flame { filter: Filter, shape: Shape, window: FlameWindow },
     Tree { filter: Filter, shape: Shape, window: TreeWindow },
@@ -45,6 +46,8 @@ pub struct Filter {
     pub unfolded: bool,
     /// Applied in order. Categories are settled before them.
     pub transforms: Vec<Transform>,
+    /// What the flame graph, the call tree and the function table are compared with.
+    pub compare: Option<crate::Comparison>,
 }
 
 /// A change to every stack.
@@ -274,6 +277,7 @@ impl Query {
         match self {
             Self::Summary { .. } => None,
             Self::Totals { filter }
+            | Self::Verdict { filter }
             | Self::Code { filter, .. }
             | Self::Flame { filter, .. }
             | Self::Tree { filter, .. }

@@ -121,6 +121,7 @@ impl Table {
             row_count: self.rows.len() as u32,
             first_row: shown.start as u32,
             rows: rows.collect(),
+            changes: Vec::new(),
         }
     }
 }

@@ -111,6 +111,7 @@ pub fn window(scope: &Scope, rows: &[Row], window: &TreeWindow) -> Tree {
         above,
         rows: shown.collect(),
         selected_row: find(rows, &window.selected),
+        changes: Vec::new(),
     }
 }
 

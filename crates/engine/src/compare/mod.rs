@@ -1,0 +1,258 @@
+//! Compares runs of a program, or parts of one.
+//!
+//! [`joint`] gives all runs one set of stacks, [`weighed`] gives each run's weights by those, and
+//! [`statistics`] judges any sum of them.
+
+mod diff;
+mod joint;
+mod matching;
+mod metrics;
+mod names;
+mod parts;
+mod paths;
+mod statistics;
+mod table;
+mod weighed;
+
+use std::sync::{Arc, Weak};
+
+use flamewatch_profile::{Classifier, Profile};
+use flamewatch_protocol::control::ProfileId;
+use flamewatch_protocol::*;
+
+pub use diff::{Diff, DiffOptions, FunctionDiff, diff};
+
+use crate::Engine;
+use crate::recent::Recent;
+use crate::scope::Scope;
+use joint::Joint;
+use matching::Side;
+use paths::Paths;
+use table::{Judged, Table};
+use weighed::{Run, Weighed, Weighing};
+
+/// How many functions a verdict names.
+const LARGEST: usize = 3;
+
+impl Engine {
+    /// As [`Self::answer`], and comparisons too. This is the engine of the profile `id`, and `open`
+    /// gives each profile's newest snapshot: the same one for as long as nothing changes.
+    pub fn answer_among(
+        &mut self,
+        id: ProfileId,
+        open: impl Fn(ProfileId) -> Option<Arc<Profile>>,
+        query: &Query,
+    ) -> Result<Answer, String> {
+        let shown = open(id).ok_or_else(|| format!("No profile {id} is open."))?;
+        let filter = compared_filter(query);
+        let Some((filter, comparison)) = filter.and_then(|f| Some((f, f.compare.as_ref()?))) else {
+            self.compared.take_if(|_| filter.is_some());
+            return self.answer(&shown, query);
+        };
+        let ids = [&[id][..], &comparison.more_after, &comparison.before].concat();
+        let snapshot =
+            |&other: &ProfileId| if other == id { Some(shown.clone()) } else { open(other) };
+        let profiles: Option<Vec<_>> = ids.iter().map(snapshot).collect();
+        let answer = match profiles.filter(|_| !comparison.before.is_empty()) {
+            Some(profiles) => {
+                self.compared.take_if(|cache| !cache.is_of(&profiles, comparison, filter));
+                let new = || Box::new(Cache::new(&profiles, comparison, filter));
+                self.compared.get_or_insert_with(new).answer(&profiles, comparison, filter, query)
+            }
+            None => Err("A profile of this comparison is no longer open. Choose another.".into()),
+        };
+        answer.or_else(|refusal| match query {
+            Query::Verdict { .. } => {
+                Ok(Verdict { refusal: Some(refusal), ..Verdict::default() }.into())
+            }
+            _ => self.answer(&shown, query),
+        })
+    }
+}
+
+/// The others, such as the timeline's, are about the shown profile alone.
+fn compared_filter(query: &Query) -> Option<&Filter> {
+    use Query::*;
+    let is_compared = matches!(
+        query,
+        Verdict { .. } | Flame { .. } | Tree { .. } | Node { .. } | Match { .. } | Functions { .. }
+    );
+    query.filter().filter(|_| is_compared)
+}
+
+/// Holds while the snapshots do. Their order is the shown one, the others after, and those before.
+pub struct Cache {
+    /// Weak, so that closing a profile frees it.
+    snapshots: Vec<Weak<Profile>>,
+    runs_before: usize,
+    kernel_merged: Option<Vec<Profile>>,
+    joint: Joint,
+    classifier: Classifier,
+    selected: Option<Selected>,
+}
+
+/// Holds while the selection does.
+struct Selected {
+    filter: Filter,
+    weighed: Weighed,
+    /// Of the blend.
+    engine: Engine,
+    tables: Recent<(Filter, Grouping), Judged, 3>,
+}
+
+impl Cache {
+    fn new(profiles: &[Arc<Profile>], comparison: &Comparison, filter: &Filter) -> Self {
+        let merged = || profiles.iter().map(|p| p.with_kernel_slices_merged()).collect();
+        let kernel_merged: Option<Vec<Profile>> = filter.merge_kernel.then(merged);
+        let side =
+            |place| if place <= comparison.more_after.len() { Side::After } else { Side::Before };
+        let counted = counted(profiles, &kernel_merged).into_iter().enumerate();
+        let joint = Joint::new(&counted.map(|(place, p)| (p, side(place))).collect::<Vec<_>>());
+        Self {
+            snapshots: profiles.iter().map(Arc::downgrade).collect(),
+            runs_before: comparison.before.len(),
+            kernel_merged,
+            classifier: Classifier::new(&joint.tables),
+            joint,
+            selected: None,
+        }
+    }
+
+    fn is_of(&self, profiles: &[Arc<Profile>], comparison: &Comparison, filter: &Filter) -> bool {
+        self.snapshots.iter().map(Weak::as_ptr).eq(profiles.iter().map(Arc::as_ptr))
+            && self.runs_before == comparison.before.len()
+            && self.kernel_merged.is_some() == filter.merge_kernel
+    }
+
+    fn answer(
+        &mut self,
+        profiles: &[Arc<Profile>],
+        comparison: &Comparison,
+        filter: &Filter,
+        query: &Query,
+    ) -> Result<Answer, String> {
+        let (mut selecting, mut shaping) = (filter.clone(), filter.transforms.clone());
+        let selects = |transform: &Transform| matches!(transform, Transform::WithinSlices(_));
+        selecting.transforms.retain(selects);
+        shaping.retain(|transform| !selects(transform));
+        (selecting.search, selecting.regex, selecting.unfolded) = Default::default();
+        let selected = match self.selected.take().filter(|known| known.filter == selecting) {
+            Some(known) => known,
+            None => Selected {
+                weighed: self.weigh(profiles, comparison, &selecting)?,
+                filter: selecting,
+                engine: Engine::default(),
+                tables: Recent::default(),
+            },
+        };
+        // The blend holds only what is selected, so all of it counts.
+        let of_blend = Filter {
+            search: filter.search.clone(),
+            regex: filter.regex,
+            unfolded: filter.unfolded,
+            transforms: shaping,
+            show_idle: true,
+            ..Filter::default()
+        };
+        Ok(self.selected.insert(selected).answer(&of_blend, query))
+    }
+
+    fn weigh(
+        &self,
+        profiles: &[Arc<Profile>],
+        comparison: &Comparison,
+        filter: &Filter,
+    ) -> Result<Weighed, String> {
+        let profiles = counted(profiles, &self.kernel_merged);
+        let first_before = profiles.len() - self.runs_before;
+        let after = ComparedPart { threads: filter.threads.clone(), range: filter.range.clone() };
+        let run = |place: usize| {
+            let (part, from) = match &comparison.part {
+                Some(part) if place >= first_before => (part, first_before),
+                _ => (&after, 0),
+            };
+            let part = parts::carried(part, profiles[from], profiles[place])?;
+            Ok(Run { profile: profiles[place], place, part })
+        };
+        let places = (first_before..profiles.len()).chain(0..first_before);
+        let runs = &places.map(run).collect::<Result<Vec<_>, String>>()?;
+        let (runs_before, normalize) = (self.runs_before, comparison.normalize);
+        Weighing { runs, runs_before, filter, normalize, are_weights: false }
+            .weigh(&self.joint, &self.classifier)
+    }
+}
+
+fn counted<'a>(profiles: &'a [Arc<Profile>], merged: &'a Option<Vec<Profile>>) -> Vec<&'a Profile> {
+    match merged {
+        Some(merged) => merged.iter().collect(),
+        None => profiles.iter().map(|profile| &**profile).collect(),
+    }
+}
+
+impl Selected {
+    fn answer(&mut self, filter: &Filter, query: &Query) -> Answer {
+        let Self { weighed, engine, tables, .. } = self;
+        engine.catch_up(&weighed.blend);
+        let Engine { classifier, search, calls, .. } = engine;
+        search.update(&weighed.blend, &filter.search, filter.regex);
+        let scope = &Scope::new(&weighed.blend, filter, search);
+        let grouping = match query {
+            Query::Functions { window, .. } => window.group,
+            _ => Grouping::Function,
+        };
+        let unsearched = Filter { search: String::new(), regex: false, ..filter.clone() };
+        let table = tables.get_or_make((unsearched, grouping), || {
+            let nodes = calls.nodes(scope, classifier);
+            Table::new(weighed, scope, classifier, &nodes, grouping).judged(weighed)
+        });
+        // Threads and processes are not matched across runs.
+        let merged = |shape: &Shape| Shape { roots: Roots::Merged, ..*shape };
+        // Nodes take the cutoff of the functions, so that no panel contradicts another.
+        let judge = &table.judge;
+        match query {
+            Query::Flame { shape, window, .. } => {
+                let flame = calls.flame(scope, classifier, merged(shape), window);
+                let tree = calls.tree(scope, classifier, Roots::Merged);
+                let changes =
+                    Paths::of_flame(&flame).changes(&tree, shape.inverted, weighed, judge);
+                Flame { changes, ..flame }.into()
+            }
+            Query::Tree { shape, window, .. } => {
+                let rows = calls.rows(scope, classifier, merged(shape), window);
+                let tree = calls.found_tree(scope, classifier, Roots::Merged);
+                let changes = Paths::of_rows(&rows).changes(&tree, shape.inverted, weighed, judge);
+                Tree { changes, ..rows }.into()
+            }
+            Query::Node { shape, path, .. } => {
+                let details = calls.details(scope, classifier, merged(shape), path);
+                let tree = calls.tree(scope, classifier, Roots::Merged);
+                let changes =
+                    Paths::of_node(path).changes(&tree, shape.inverted, weighed, judge).pop();
+                NodeDetails { changes, ..details }.into()
+            }
+            Query::Match { shape, index, .. } => {
+                calls.nth_match(scope, classifier, merged(shape), *index).into()
+            }
+            Query::Functions { window, .. } => table.window(scope, window).into(),
+            _ => verdict(weighed, &table).into(),
+        }
+    }
+}
+
+fn verdict(weighed: &Weighed, table: &Judged) -> Verdict {
+    let changed = table.rows.iter().map(|(row, changes)| (&row.label, changes.own));
+    let changed = changed.filter(|(_, change)| change.stands_out());
+    let grown = changed.clone().filter(|(_, change)| change.amount() > 0.0).count();
+    let metric = weighed.metric();
+    Verdict {
+        refusal: None,
+        metric: MetricInfo { name: metric.name.clone(), unit: metric.unit.clone() },
+        unit: weighed.unit().into(),
+        test: weighed.test(),
+        total: table.total,
+        grown: grown as u32,
+        shrunk: (changed.clone().count() - grown) as u32,
+        largest: changed.take(LARGEST).map(|(label, change)| (label.clone(), change)).collect(),
+        notes: weighed.notes.clone(),
+    }
+}

@@ -1,0 +1,150 @@
+//! Changes by function, library, source file or category.
+
+use flamewatch_profile::{Classifier, Profile};
+use flamewatch_protocol::*;
+use hashbrown::HashMap;
+
+use super::statistics::Judge;
+use super::weighed::Weighed;
+use crate::calls::functions::sums_by;
+use crate::calls::labels;
+use crate::calls::nodes::CallNodes;
+use crate::calls::tree::CallTree;
+use crate::scope::Scope;
+
+/// The weights of each group in each run.
+pub struct Table<'a> {
+    rows: Vec<Row<'a>>,
+    totals: Vec<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Group<'a> {
+    Function(NodeKey),
+    Named(&'a str, Option<u32>),
+}
+
+struct Row<'a> {
+    group: Group<'a>,
+    category: u16,
+    own: Vec<f64>,
+    total: Vec<f64>,
+}
+
+/// Judged, and by the change in self weight, largest first.
+pub struct Judged {
+    pub rows: Vec<(FunctionRow, Changes)>,
+    pub total: Change,
+    /// Corrected for this many rows.
+    pub judge: Judge,
+}
+
+impl<'a> Table<'a> {
+    /// `scope` and `nodes` are of the blend.
+    pub fn new(
+        weighed: &Weighed,
+        scope: &Scope<'a>,
+        classifier: &Classifier,
+        nodes: &CallNodes,
+        grouping: Grouping,
+    ) -> Self {
+        let (mut rows, mut places, mut totals) = (Vec::new(), HashMap::new(), Vec::new());
+        for (run, (weights, metric)) in weighed.weights.iter().zip(&weighed.metrics).enumerate() {
+            let tree = CallTree::new(scope, classifier, nodes, weights, Roots::Merged);
+            totals.push(metric.value(tree.total[0]));
+            for (group, sums) in sums_by(&tree, |node| group_of(scope, &tree, node, grouping)) {
+                let place = *places.entry(group).or_insert_with(|| {
+                    let zeros = vec![0.0; weighed.weights.len()];
+                    rows.push(Row { group, category: 0, own: zeros.clone(), total: zeros });
+                    rows.len() - 1
+                });
+                let row = &mut rows[place];
+                row.category = scope.category(tree.category[sums.heaviest_node]).0;
+                (row.own[run], row.total[run]) = (metric.value(sums.own), metric.value(sums.total));
+            }
+        }
+        Self { rows, totals }
+    }
+
+    pub fn judged(&self, weighed: &Weighed) -> Judged {
+        let mut judge = weighed.judge.clone();
+        // The whole is always 100% of itself.
+        let total = (!judge.normalize).then_some(&self.totals[..]);
+        judge.correct_for(self.rows.iter().map(|row| &row.own[..]).chain(total));
+        let judged = |row: &Row| {
+            let (own, total) = (judge.blend(&row.own), judge.blend(&row.total));
+            let label = label(&weighed.blend, row.group);
+            let changes = Changes { own: judge.change(&row.own), total: judge.change(&row.total) };
+            (FunctionRow { label, category: row.category, own, total }, changes)
+        };
+        let mut rows: Vec<_> = self.rows.iter().map(judged).collect();
+        rows.sort_by(|(a, of_a), (b, of_b)| {
+            let by_size = |of: fn(&Changes) -> Change| size(of(of_b)).total_cmp(&size(of(of_a)));
+            (by_size(|changes| changes.own))
+                .then(b.own.total_cmp(&a.own))
+                .then(by_size(|changes| changes.total))
+                .then_with(|| a.label.name.cmp(&b.label.name))
+        });
+        Judged { rows, total: judge.change(&self.totals), judge }
+    }
+}
+
+impl Judged {
+    pub fn window(&self, scope: &Scope, window: &FunctionWindow) -> Functions {
+        let search = scope.search;
+        let is_found = |label: &NodeLabel| match label.key {
+            _ if !search.is_active() => true,
+            NodeKey::All => search.matches_text(&label.name),
+            key => search.matches_node(key),
+        };
+        let mut rows: Vec<_> = self.rows.iter().filter(|(row, _)| is_found(&row.label)).collect();
+        match window.sort {
+            FunctionColumn::Own => {}
+            FunctionColumn::Total => {
+                rows.sort_by(|a, b| size(b.1.total).total_cmp(&size(a.1.total)))
+            }
+            FunctionColumn::Name => {
+                rows.sort_by_cached_key(|(row, _)| row.label.name.to_lowercase())
+            }
+        }
+        if window.reversed {
+            rows.reverse();
+        }
+        let shown = crate::window_of(&window.rows, rows.len());
+        let (first_row, row_count) = (shown.start as u32, rows.len() as u32);
+        let (rows, changes) = rows[shown].iter().map(|&row| row.clone()).unzip();
+        let total = self.total.before.midpoint(self.total.after);
+        Functions { total, row_count, first_row, rows, changes }
+    }
+}
+
+fn size(change: Change) -> f64 {
+    change.amount().abs()
+}
+
+fn group_of<'a>(scope: &Scope<'a>, tree: &CallTree, node: usize, grouping: Grouping) -> Group<'a> {
+    let (profile, key) = (scope.profile, tree.nodes[node].key);
+    match grouping {
+        Grouping::Function => Group::Function(key),
+        Grouping::Library => match labels::library(profile, key) {
+            Some(library) => Group::Named(&profile[library].name, Some(library.0)),
+            None => Group::Named("[no library]", None),
+        },
+        Grouping::File => {
+            let file = labels::function(profile, key).map(|function| &profile[function.file]);
+            Group::Named(file.filter(|file| !file.is_empty()).unwrap_or("[no source file]"), None)
+        }
+        Grouping::Category => {
+            Group::Named(profile.categories.label(scope.category(tree.category[node])), None)
+        }
+    }
+}
+
+fn label(profile: &Profile, group: Group) -> NodeLabel {
+    match group {
+        Group::Function(key) => labels::label(profile, key),
+        Group::Named(name, library_id) => {
+            NodeLabel { name: name.into(), library_id, ..labels::label(profile, NodeKey::All) }
+        }
+    }
+}
