@@ -4,22 +4,32 @@
 //! [`ExportFormat::ALL`]. Each format is a module behind a row of one of those tables.
 
 mod arguments;
+mod art;
+mod bpftrace;
 mod chrome;
+mod collapsed;
 mod decimal;
+mod dhat;
 mod error;
 mod export;
 mod firefox;
 mod folded;
 mod ftrace;
+mod ghc;
 mod import;
 mod input;
+mod instruments;
 mod names;
 mod native;
 mod perf_script;
 mod perfetto;
+mod safari;
+mod simpleperf;
+mod stackprof;
 mod table;
 mod tasks;
 mod time;
+mod totals;
 mod trace;
 mod v8;
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use flamewatch_profile::{Builder, Function, FunctionKind, LibraryId};
+use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionKind, LibraryId};
 
 /// A function of compiled code, demangled.
 pub(crate) fn native_function(
@@ -19,6 +19,16 @@ pub(crate) fn native_function(
         unnamed: symbol == UNKNOWN || hex_address(symbol).is_some(),
         ..Function::default()
     }
+}
+
+/// Stands in for a frame that the file refers to and lacks.
+pub(crate) fn missing_frame(builder: &mut Builder) -> FrameId {
+    builder.warn("missing_nodes", 1, || {
+        format!("Stacks name frames that the file lacks. They are shown as {UNKNOWN}.")
+    });
+    let function = native_function(builder, UNKNOWN, None);
+    let function = builder.function(function);
+    builder.frame(Frame::of(function))
 }
 
 pub(crate) const UNKNOWN: &str = "[unknown]";

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use flamewatch_profile::Profile;
+use memchr::memmem;
 
 use crate::error::Result;
 use crate::input::Text;
@@ -48,7 +49,9 @@ const fn unreadable(label: &'static str, signature: Signature, cure: &'static st
 }
 
 const UNPACK: &str = "Unpack it, and open the profile inside";
-const TO_FOLDED: &str = "Convert it to folded stacks, and open those";
+pub(crate) const FROM_INSTRUMENTS: &str = "In Instruments, select the call tree's root, choose \
+    Edit > Deep Copy and paste into a file. Or run `xctrace export --input FILE.trace --xpath \
+    '//table[@schema=\"time-profile\"]' > profile.xml`, and open that";
 
 impl ImportFormat {
     /// The first match wins. Much looks like folded stacks, so they come last.
@@ -66,15 +69,43 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"FLR\0")),
                 "Run async-profiler's `jfrconv -o collapsed FILE profile.folded`, and open that",
             ),
+            readable(
+                "simpleperf reports",
+                Bytes(simpleperf::recognise),
+                Reader::Bytes(simpleperf::read),
+            ),
+            readable("ART method traces", Bytes(art::recognise), Reader::Bytes(art::read)),
             unreadable(
-                "a simpleperf report",
-                Bytes(|head| head.starts_with(b"SIMPLEPERF")),
-                "Run simpleperf's `report_sample.py -i perf.data > profile.txt`, and open that",
+                "an ART method trace of version 4 or later",
+                Bytes(|head| head.starts_with(b"SLOW") && head.get(5) == Some(&0)),
+                "Open it in Android Studio, or record with simpleperf and open that",
             ),
             unreadable(
-                "an ART method trace",
-                Bytes(|head| head.starts_with(b"*version\n") || is_streaming_art(head)),
-                "Open it in the Firefox Profiler, download the profile, and open that",
+                "a stackprof dump in Ruby's Marshal format",
+                Bytes(|head| {
+                    head.starts_with(b"\x04\x08{") && memmem::find(head, b"gc_samples").is_some()
+                }),
+                "Run `stackprof --json FILE > profile.json`, and open that",
+            ),
+            unreadable(
+                "a GHC eventlog",
+                Bytes(|head| head.starts_with(b"hdrbhetb")),
+                "Run `hs-speedscope FILE`, and open the JSON that it writes",
+            ),
+            unreadable(
+                "an Apple property list, as in an Instruments .trace",
+                Bytes(|head| head.starts_with(b"bplist00")),
+                FROM_INSTRUMENTS,
+            ),
+            unreadable(
+                "a .NET trace",
+                Bytes(|head| head.starts_with(b"Nettrace")),
+                "Run `dotnet-trace convert --format speedscope FILE`, and open its output",
+            ),
+            unreadable(
+                "gprof's gmon.out",
+                Bytes(|head| head.starts_with(b"gmon\x01\0")),
+                "It has no stacks. Run `flamewatch record -- PROGRAM` instead",
             ),
             unreadable(
                 "a trace-cmd recording",
@@ -103,68 +134,85 @@ impl ImportFormat {
                 "Have the profiler write folded stacks or a Chrome trace instead (py-spy: `--format raw`)",
             ),
             unreadable(
-                "a V8 heap profile",
-                Json(|key, start| {
-                    key == "snapshot"
-                        || key == "head"
-                            && ["selfSize", "callFrame"].iter().any(|word| start.contains(word))
+                "a V8 heap snapshot",
+                Json(|key, _| matches!(key, "snapshot" | "trace_tree" | "trace_function_infos")),
+                "It holds objects, not stacks. Record with `node --heap-prof`, or with Allocation sampling \
+                 in Chrome's DevTools",
+            ),
+            readable(
+                "V8 heap profiles",
+                Json(v8::heapprofile::recognise),
+                Reader::Text(v8::heapprofile::read),
+            ),
+            readable("DHAT profiles", Json(dhat::recognise), Reader::Text(dhat::read)),
+            readable("stackprof JSON", Json(stackprof::recognise), Reader::Text(stackprof::read)),
+            readable("GHC JSON", Json(ghc::recognise), Reader::Text(ghc::read)),
+            readable("Safari timelines", Json(safari::recognise), Reader::Text(safari::read)),
+            unreadable(
+                "bpftrace's JSON",
+                Json(|key, start| key == "type" && start.contains("\"attached_probes\"")),
+                "Run bpftrace without `-f json`, and open what it prints",
+            ),
+            unreadable(
+                "GHC's text profile",
+                Lines(|head| {
+                    head.lines()
+                        .take(3)
+                        .any(|line| line.contains("Time and Allocation Profiling Report"))
                 }),
-                "Open it in the Memory panel of Chrome's DevTools",
+                "Profile with `+RTS -pj`, or run `inferno-collapse-ghcprof FILE > \
+                 profile.folded` and open that",
             ),
             unreadable(
-                "a DHAT profile",
-                Json(|key, _| key == "dhatFileVersion"),
-                "Open it in Valgrind's dh_view.html",
+                "GHC's heap profile",
+                Lines(|head| head.starts_with("JOB \"") && head.contains("\nSAMPLE_UNIT")),
+                "It has no stacks. For allocations by stack, profile with `+RTS -pj`",
             ),
             unreadable(
-                "a stackprof profile",
-                Json(|key, _| matches!(key, "gc_samples" | "missed_samples")),
-                "Run `stackprof --stackcollapse FILE > profile.folded`, and open that",
+                "Massif's output",
+                Lines(|head| head.starts_with("desc: ") && head.contains("\ntime_unit: ")),
+                "Record with `valgrind --tool=dhat`, and open that",
             ),
             unreadable(
-                "a GHC profile",
-                Json(|key, _| matches!(key, "rts_arguments" | "cost_centres")),
-                "Profile with `+RTS -p`, run `inferno-collapse-ghcprof FILE > profile.folded`, and open that",
-            ),
-            unreadable(
-                "a Safari timeline",
-                Json(|key, _| key == "recording"),
-                "Open it in Safari's Web Inspector",
+                "V8's tick log",
+                Lines(|head| head.starts_with("v8-version,")),
+                "Record with `node --cpu-prof`, and open that",
             ),
             unreadable(
                 "a callgrind profile",
                 Lines(is_callgrind),
                 "Open it in KCachegrind, or run `callgrind_annotate FILE`",
             ),
-            unreadable(
-                "a report of macOS `sample`",
-                Lines(|head| head.starts_with("Analysis of sampling ")),
-                "Run `inferno-collapse-sample FILE > profile.folded`, and open that",
+            readable(
+                "macOS sample reports",
+                Lines(collapsed::is_sample),
+                Reader::Text(collapsed::read_sample),
+            ),
+            readable(
+                "xctrace XML",
+                Lines(collapsed::is_xctrace),
+                Reader::Text(collapsed::read_xctrace),
             ),
             unreadable(
-                "an xctrace export",
-                Lines(|head| head.starts_with("<?xml") && head.contains("<trace-query-result")),
-                "Run `inferno-collapse-xctrace FILE > profile.folded`, and open that",
+                "the table of contents of an Instruments .trace",
+                Lines(|head| head.starts_with('<') && head.contains("<trace-toc")),
+                FROM_INSTRUMENTS,
             ),
             unreadable(
                 "an SVG image",
                 Lines(|head| head.starts_with('<') && head.contains("<svg ")),
                 "Open the profile that it was drawn from",
             ),
-            unreadable(
-                "a deep copy from Instruments",
-                Lines(|head| head.lines().take(3).any(|line| line.contains("\tSymbol Name"))),
-                TO_FOLDED,
+            readable(
+                "Instruments deep copies",
+                Lines(instruments::recognise),
+                Reader::Text(instruments::read),
             ),
-            unreadable(
-                "bpftrace output",
-                Lines(is_bpftrace),
-                "Run `stackcollapse-bpftrace.pl FILE > profile.folded`, and open that",
-            ),
-            unreadable(
-                "DTrace output",
-                Lines(is_dtrace),
-                "Run `inferno-collapse-dtrace FILE > profile.folded`, and open that",
+            readable("bpftrace maps", Lines(bpftrace::recognise), Reader::Text(bpftrace::read)),
+            readable(
+                "DTrace stacks",
+                Lines(collapsed::is_dtrace),
+                Reader::Text(collapsed::read_dtrace),
             ),
             readable(
                 "Chrome trace-event JSON",
@@ -206,10 +254,6 @@ impl ImportFormat {
     }
 }
 
-fn is_streaming_art(head: &[u8]) -> bool {
-    head.starts_with(b"SLOW") && head.get(5) == Some(&0)
-}
-
 /// It has no magic number, but near its start lies a sample type: two small string indexes.
 fn is_pprof(head: &[u8]) -> bool {
     head.windows(6).take(32).any(|field| matches!(field, [0x0a, 4, 0x08, _, 0x10, _]))
@@ -218,18 +262,4 @@ fn is_pprof(head: &[u8]) -> bool {
 fn is_callgrind(head: &str) -> bool {
     let has = |prefix| head.lines().any(|line| line.starts_with(prefix));
     head.starts_with("# callgrind format") || has("events:") && has("fn=")
-}
-
-fn is_bpftrace(head: &str) -> bool {
-    let mut lines = head.lines();
-    lines.clone().any(|line| line.starts_with('@') && line.contains('['))
-        && lines.any(|line| line.contains("]: "))
-}
-
-/// Indented frames such as ``libc.so.1`read+0x15``, then a count alone.
-fn is_dtrace(head: &str) -> bool {
-    let mut pairs = head.lines().zip(head.lines().skip(1));
-    pairs.any(|(frame, count)| {
-        frame.starts_with(' ') && frame.contains('`') && count.trim().parse::<u64>().is_ok()
-    })
 }

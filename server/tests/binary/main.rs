@@ -6,6 +6,7 @@ mod annotating;
 mod commands;
 mod control;
 mod dashboard;
+mod heap_tools;
 mod profile_routes;
 mod record;
 mod safety;

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use serde::Deserialize;
 
 use crate::input::Str;
-use crate::names::{self, ANONYMOUS, UNKNOWN};
+use crate::names::{self, ANONYMOUS};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -74,7 +74,8 @@ impl CallTree {
         }
         for id in path.into_iter().rev() {
             let entry = self.0.entry(id).or_default();
-            let frame = if entry.is_defined { entry.frame } else { Some(missing(builder)) };
+            let frame =
+                if entry.is_defined { entry.frame } else { Some(names::missing_frame(builder)) };
             stack = frame.map_or(stack, |frame| builder.stack(stack, frame));
             entry.stack = Some(stack);
         }
@@ -82,17 +83,8 @@ impl CallTree {
     }
 }
 
-fn missing(builder: &mut Builder) -> FrameId {
-    builder.warn("missing_nodes", 1, || {
-        format!("Samples name call tree nodes that the file lacks. They are shown as {UNKNOWN}.")
-    });
-    let function = names::native_function(builder, UNKNOWN, None);
-    let function = builder.function(function);
-    builder.frame(Frame::of(function))
-}
-
 impl CallFrame<'_> {
-    fn frame(&self, builder: &mut Builder) -> Option<FrameId> {
+    pub fn frame(&self, builder: &mut Builder) -> Option<FrameId> {
         let (name, kind, category) = match &*self.function_name {
             "(root)" if self.category.is_none() => return None,
             name @ "(idle)" => (name, FunctionKind::Label, Some(CategoryPair::Idle)),

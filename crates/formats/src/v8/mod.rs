@@ -3,6 +3,7 @@
 mod call_tree;
 pub(crate) mod cpuprofile;
 mod embedded;
+pub(crate) mod heapprofile;
 
 pub(crate) use call_tree::CallTree;
 pub(crate) use embedded::EmbeddedProfiles;

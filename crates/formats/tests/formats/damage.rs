@@ -2,6 +2,7 @@
 
 use flamewatch_formats::{ExportFormat, ExportOptions, export, import};
 
+use crate::{android, apple, languages, memory, probes};
 use crate::{chrome, cpuprofile, firefox, folded, ftrace, perf_script, perfetto};
 
 pub fn samples() -> Vec<Vec<u8>> {
@@ -14,8 +15,24 @@ pub fn samples() -> Vec<Vec<u8>> {
         cpuprofile::FLAT,
         ftrace::EVENTS,
         ftrace::PAGE,
+        memory::V8_HEAP,
+        memory::DHAT,
+        languages::STACKPROF,
+        languages::GHC,
+        apple::DEEP_COPY,
+        apple::SAFARI,
+        apple::SAMPLE,
+        apple::XCTRACE,
+        probes::BPFTRACE,
+        probes::DTRACE,
     ];
-    let binary = [perfetto::track_events(), perfetto::kernel_events()];
+    let binary = [
+        perfetto::track_events(),
+        perfetto::kernel_events(),
+        android::simpleperf(),
+        android::regular_trace(),
+        android::streaming_trace(),
+    ];
     texts.map(Vec::from).into_iter().chain(binary).collect()
 }
 

@@ -33,17 +33,38 @@ fn nothing_and_nonsense() {
 }
 
 #[test]
+fn the_manual_lists_the_formats_of_the_table() {
+    let manual = include_str!("../../../../docs/formats.md");
+    let table = manual.lines().skip_while(|line| !line.starts_with("| Format |")).skip(2);
+    let rows = table.map_while(|line| line.strip_prefix("| ")?.split(" | ").next());
+    let mut listed: Vec<&str> = rows.collect();
+    let mut read: Vec<&str> = ImportFormat::readable().map(|format| format.label).collect();
+    listed.sort_unstable();
+    read.sort_unstable();
+    assert_eq!(listed, read);
+    for profile in samples().iter().map(|file| import(&file[..]).unwrap()) {
+        assert!(manual.contains(&format!("`{}`", profile.meta.format)), "{}", profile.meta.format);
+    }
+}
+
+#[test]
 fn other_formats_are_named_and_never_read_as_folded() {
-    let files: [(&[u8], &str); 12] = [
+    let files: &[(&[u8], &str)] = &[
         (b"PERFILE2h\0\0\0", "perf script -i"),
         (b"FLR\0\0\x02", "Java Flight Recorder"),
         (b"\x48\x01\x0a\x04\x08\x01\x10\x02", "pprof"),
         (b"\x0a\x04\x08\x01\x10\x02\x0a\x04\x08\x03\x10\x04", "pprof"),
         (b"PK\x03\x04", "zip"),
         (br#"{"shared": {"frames": []}, "profiles": []}"#, "speedscope"),
-        (br#"{"head": {"callFrame": {}, "selfSize": 1}}"#, "heap profile"),
+        (br#"{"snapshot": {"meta": {}}, "nodes": [9, 1]}"#, "node --heap-prof"),
         (b"events: Ir\nfn=main;x\n16 20\n17 30\n", "callgrind"),
-        (b"\n   libc.so.1`read+0x15\n   app`main+0x1\n     12\n", "DTrace"),
+        (b"\tFri Dec 25 2026 Time and Allocation Profiling Report  (Final)\n", "+RTS -pj"),
+        (b"\x04\x08{\x0d:\x0cversionf\x081.2:\x0fgc_samplesi\0", "stackprof --json"),
+        (b"bplist00\xd4\x01", "Deep Copy"),
+        (b"<?xml version=\"1.0\"?>\n<trace-toc>\n", "xctrace export"),
+        (b"SLOW\xf5\0", "simpleperf"),
+        (b"desc: (none)\ncmd: ls\ntime_unit: i\n", "--tool=dhat"),
+        (br#"{"type": "attached_probes", "data": {"probes": 1}}"#, "-f json"),
         (b"1 2 3\n4 5 6\n", "unknown format"),
         (br#"{"name": "package"}"#, "unknown format"),
         (br#"[{"name": "package"}]"#, "unknown format"),
@@ -74,8 +95,10 @@ impl Read for Upload<'_> {
 fn any_split_into_reads_gives_the_same_profile() {
     for file in samples() {
         // Detection reads the start in one piece, so what matters is moved past it.
+        // Only the word that tells a heap profile from an old CPU profile must stay in front.
+        let at = memchr::memmem::find(&file, b"\"selfSize\"").map_or(1, |at| at + 10);
         let padded = match file[0] {
-            b'{' => [b"{", &b" ".repeat(5000)[..], &file[1..]].concat(),
+            b'{' => [&file[..at], &b" ".repeat(5000), &file[at..]].concat(),
             _ => file.clone(),
         };
         for size in [1, 2, 3, 7] {

@@ -1,5 +1,7 @@
 //! Imports small files of every format, and reads each export back.
 
+mod android;
+mod apple;
 mod cases;
 mod check;
 mod chrome;
@@ -10,5 +12,8 @@ mod export;
 mod firefox;
 mod folded;
 mod ftrace;
+mod languages;
+mod memory;
 mod perf_script;
 mod perfetto;
+mod probes;
