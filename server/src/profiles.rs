@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flamewatch_engine::Engine;
+use flamewatch_engine::{Cancellation, Engine};
 use flamewatch_profile::Profile;
 use flamewatch_protocol::control::{OpenProfile, ProfileId, Push};
 use flamewatch_protocol::{Answer, Query};
@@ -29,8 +29,8 @@ pub struct Open {
     pub listing: OpenProfile,
     pub profile: Arc<Profile>,
     pub trust: Arc<Trust>,
-    /// Taken out while it answers, so that a panic leaves no half-built cache behind.
-    engine: Arc<Mutex<Option<Engine>>>,
+    /// Each is taken out while it answers, so that a panic leaves no half-built cache behind.
+    engines: Arc<[Mutex<Option<Engine>>; Engine::TEAM]>,
 }
 
 impl Profiles {
@@ -44,7 +44,7 @@ impl Profiles {
         let id = table.last_id;
         let listing = OpenProfile { id, name, live, generation: 0 };
         let trust = Trust::new(live).into();
-        table.open.insert(id, Open { listing, profile, trust, engine: Arc::default() });
+        table.open.insert(id, Open { listing, profile, trust, engines: Arc::default() });
         self.feed.publish(table.listing());
         id
     }
@@ -81,14 +81,23 @@ impl Profiles {
         self.table.lock().list()
     }
 
-    /// Blocks while the engine works, and while it works for others.
-    pub fn answer(&self, id: ProfileId, query: &Query) -> Result<Answer, String> {
-        let slot = self.get(id).map_err(|failure| failure.to_string())?.engine;
-        let mut slot = slot.lock();
+    /// Blocks while an engine works, and while it works on other queries of the kind.
+    pub fn answer(
+        &self,
+        id: ProfileId,
+        query: &Query,
+        cancellation: &Cancellation,
+    ) -> Result<Answer, String> {
+        let is_wanted = || (!cancellation.is_cancelled()).then_some(()).ok_or("Cancelled.");
+        let engines = self.get(id).map_err(|failure| failure.to_string())?.engines;
+        let mut slot = engines[Engine::member_for(query)].lock();
+        is_wanted()?;
         let mut engine = slot.take().unwrap_or_default();
+        engine.heed(cancellation.clone());
         // Taken under the lock, so that the engine never sees an older snapshot after a newer one.
         let answer = engine.answer_among(id, |id| Some(self.get(id).ok()?.profile), query);
         *slot = Some(engine);
+        is_wanted()?;
         answer
     }
 }

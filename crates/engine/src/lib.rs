@@ -1,6 +1,7 @@
 //! Internal to flamewatch: analysis of a profile, finished or still growing.
 
 mod calls;
+mod cancellation;
 mod compare;
 mod recent;
 mod report;
@@ -13,8 +14,9 @@ mod timeline;
 use std::sync::Arc;
 
 use flamewatch_profile::{Classifier, Profile, Thread};
-use flamewatch_protocol::{Answer, Query};
+use flamewatch_protocol::{Answer, Query, Verdict};
 
+pub use cancellation::Cancellation;
 pub use compare::{Diff, DiffOptions, FunctionDiff, diff};
 pub use report::*;
 pub use select::{Selection, SelectionError, select};
@@ -33,6 +35,7 @@ pub struct Engine {
     timeline: timeline::Cache,
     kernel_merged: Option<Box<(Profile, Engine)>>,
     compared: Option<Box<compare::Cache>>,
+    cancellation: Cancellation,
 }
 
 /// Enough of the last snapshot to tell whether another differs from it.
@@ -44,7 +47,25 @@ struct Seen {
 }
 
 impl Engine {
-    pub fn answer(&mut self, profile: &Profile, query: &Query) -> Result<Answer, String> {
+    /// How many engines can usefully work on one profile at once.
+    pub const TEAM: usize = 3;
+
+    /// Which of a team should get a query, so that each builds caches that the others lack.
+    pub fn member_for(query: &Query) -> usize {
+        match query {
+            Query::Tracks { window, .. } if window.highlight.is_none() => 1,
+            Query::Summary { .. } | Query::Event { .. } => 1,
+            Query::Markers { .. } => 2,
+            _ => 0,
+        }
+    }
+
+    /// Once this is cancelled, answers come sooner but are incomplete.
+    pub fn heed(&mut self, cancellation: Cancellation) {
+        self.cancellation = cancellation;
+    }
+
+    pub fn answer(&mut self, profile: &Profile, query: &Query) -> Answer {
         self.catch_up(profile);
         let merge_kernel = query
             .filter()
@@ -54,13 +75,14 @@ impl Engine {
         }
         let merged = || Box::new((profile.with_kernel_slices_merged(), Self::default()));
         let (merged, engine) = &mut **self.kernel_merged.get_or_insert_with(merged);
+        engine.heed(self.cancellation.clone());
         engine.catch_up(merged);
         engine.answer_as_is(merged, query)
     }
 
     fn catch_up(&mut self, profile: &Profile) {
         if self.seen.revision != profile.revision {
-            *self = Self::default();
+            *self = Self { cancellation: self.cancellation.clone(), ..Self::default() };
         }
         self.classifier.update(profile);
         let seen = &self.seen.threads;
@@ -68,8 +90,8 @@ impl Engine {
             && seen.len() == profile.threads.len()
             && seen.iter().zip(&profile.threads).all(|(a, b)| Arc::ptr_eq(a, b));
         if !is_same {
-            self.calls.forget_weights();
-            self.timeline.forget_table();
+            self.calls.forget_snapshot();
+            self.timeline.forget_snapshot();
             self.kernel_merged = None;
         }
         self.seen = Seen {
@@ -79,19 +101,23 @@ impl Engine {
         };
     }
 
-    fn answer_as_is(&mut self, profile: &Profile, query: &Query) -> Result<Answer, String> {
-        let Self { classifier, search, calls, timeline, .. } = self;
+    fn answer_as_is(&mut self, profile: &Profile, query: &Query) -> Answer {
+        let Self { classifier, search, calls, timeline, cancellation, .. } = self;
         let Some(filter) = query.filter() else {
-            return Ok(summary::summary(profile, classifier, &mut timeline.sums).into());
+            return summary::summary(profile, classifier, &mut timeline.sums).into();
         };
+        // Some panels leave the search out, which must not make the others repeat it.
+        let search = if filter.search.is_empty() { &mut Search::default() } else { search };
         search.update(profile, &filter.search, filter.regex);
-        let scope = &Scope::new(profile, filter, search);
-        Ok(match query {
+        let mut scope = Scope::new(profile, filter, search);
+        scope.cancellation = Some(cancellation);
+        let scope = &scope;
+        let answer = match query {
             Query::Summary { .. } | Query::Totals { .. } => {
-                let unweighed = timeline.event_categories(profile, classifier);
-                calls.totals(scope, classifier, unweighed).into()
+                let unweighed = timeline.event_categories.update(profile, classifier);
+                calls.totals(scope, classifier, &unweighed).into()
             }
-            Query::Verdict { .. } => return Err("Nothing is being compared.".into()),
+            Query::Verdict { .. } => Verdict::default().into(),
             Query::Flame { shape, window, .. } => {
                 calls.flame(scope, classifier, *shape, window).into()
             }
@@ -115,17 +141,20 @@ impl Engine {
                     .into()
             }
             Query::Tracks { window, .. } => {
-                let highlighted = window
-                    .highlight
-                    .as_ref()
-                    .map(|highlight| calls.highlighted(scope, classifier, highlight));
-                timeline.tracks(scope, classifier, window, highlighted.as_deref()).into()
+                let highlighted = |highlight: &_| calls.highlighted(scope, classifier, highlight);
+                timeline.highlight(scope.filter, window.highlight.as_ref(), highlighted);
+                timeline.tracks(scope, classifier, window).into()
             }
             Query::Event { event, .. } => {
                 timeline::event_details(profile, classifier, *event).into()
             }
             Query::Markers { window, .. } => timeline.markers(scope, classifier, window).into(),
-        })
+        };
+        if scope.is_cancelled() {
+            calls.forget_tables();
+            timeline.forget_table();
+        }
+        answer
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use flamewatch_profile::*;
 use flamewatch_protocol::{Filter, Transform};
 
+use crate::Cancellation;
 use crate::search::Search;
 
 /// A filter may come from an old link, so what it names and the profile lacks is ignored.
@@ -15,6 +16,7 @@ pub struct Scope<'a> {
     pub threads: Vec<ThreadId>,
     /// `None` only while a profile has no metric at all.
     pub metric: Option<MetricId>,
+    pub cancellation: Option<&'a Cancellation>,
     hidden: Vec<bool>,
     /// By tag set. `None` if no tag is asked for.
     tagged: Option<Vec<bool>>,
@@ -38,59 +40,102 @@ impl<'a> Scope<'a> {
         }
         let metric = profile.metric_named(&filter.metric).or_else(|| default_metric(profile));
         let tagged = (!filter.tags.is_empty()).then(|| sets_with(profile, &filter.tags));
-        Self { profile, filter, search, threads, metric, hidden, tagged }
+        Self { profile, filter, search, threads, metric, cancellation: None, hidden, tagged }
+    }
+
+    /// Long loops end early once it is. What they leave is neither sent nor kept.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellation.is_some_and(Cancellation::is_cancelled)
     }
 
     /// Calls `add` with terms whose sum by stack is a thread's self weight in the selection.
     pub fn each_weight(&self, thread: ThreadId, mut add: impl FnMut(StackId, TagsId, i64)) {
         let Some(metric) = self.metric else { return };
-        if self.profile[metric].source == MetricSource::Samples {
-            let samples = &self.profile[thread].samples;
-            for row in self.rows(thread) {
-                add(
-                    samples.stacks()[row],
-                    samples.tags().get(row),
-                    samples.weights(metric).get(row),
-                );
+        let samples = &self.profile[thread].samples;
+        for span in self.spans(thread) {
+            match self.profile[metric].source {
+                MetricSource::Samples => {
+                    self.each_sample_weight(samples, samples.rows_in(&span), &mut add);
+                }
+                MetricSource::SliceSelfTime => self.each_slice_weight(thread, &span, &mut add),
             }
-        } else if self.tagged.is_none() {
-            for span in self.spans(thread) {
-                self.profile.each_weight(metric, thread, Some(&span), |stack, weight| {
-                    add(stack, TagsId::NONE, weight)
-                });
+        }
+    }
+
+    pub fn each_sample_weight(
+        &self,
+        samples: &Samples,
+        rows: Range<usize>,
+        mut add: impl FnMut(StackId, TagsId, i64),
+    ) {
+        let Some(metric) = self.metric else { return };
+        let (weights, mut row) = (samples.weights(metric), rows.start);
+        samples.stacks().range(rows).for_each(|&stack| {
+            let tags = samples.tags().get(row);
+            if self.accepts(tags) {
+                add(stack, tags, weights.get(row));
             }
+            row += 1;
+        });
+    }
+
+    pub fn each_slice_weight(
+        &self,
+        thread: ThreadId,
+        span: &Range<Time>,
+        mut add: impl FnMut(StackId, TagsId, i64),
+    ) {
+        if let Some(metric) = self.metric.filter(|_| self.tagged.is_none()) {
+            self.profile.each_weight(metric, thread, Some(span), |stack, weight| {
+                add(stack, TagsId::NONE, weight)
+            });
         }
     }
 
     /// The self weight of each stack.
     pub fn stack_weights(&self) -> Vec<i64> {
-        let is_plain = self.tagged.is_none() && self.slice_names().next().is_none();
-        if let Some(metric) = self.metric.filter(|_| is_plain) {
-            return self.profile.stack_weights(metric, &self.threads, self.filter.range.as_ref());
-        }
         let mut weights = vec![0i64; self.profile.stacks.len()];
         for &thread in &self.threads {
             self.each_weight(thread, |stack, _, weight| {
                 weights[stack.index()] = weights[stack.index()].saturating_add(weight);
             });
         }
-        weights.into_iter().map(|weight| weight.max(0)).collect()
+        let least = self.least_weight();
+        weights.into_iter().map(|weight| weight.max(least)).collect()
+    }
+
+    /// A stack's weight is raised to this: slices that overlap each other can outlast their parent.
+    pub fn least_weight(&self) -> i64 {
+        let is_sampled = |metric: MetricId| self.profile[metric].source == MetricSource::Samples;
+        if self.metric.is_some_and(is_sampled) { i64::MIN } else { 0 }
+    }
+
+    #[inline]
+    pub fn accepts(&self, tags: TagsId) -> bool {
+        self.tagged.as_ref().is_none_or(|sets| sets[tags.index()])
+    }
+
+    /// Never backwards.
+    pub fn range(&self) -> Range<Time> {
+        let range = self.filter.range.as_ref().filter(|_| self.profile.meta.timed);
+        range.map_or(Time::MIN..Time::MAX, |range| range.start..range.end.max(range.start))
+    }
+
+    pub fn is_within_slices(&self) -> bool {
+        self.slice_names().next().is_some()
     }
 
     /// The selected rows of a thread's samples, in order.
     pub fn rows(&self, thread: ThreadId) -> impl Iterator<Item = usize> {
         let samples = &self.profile[thread].samples;
         let rows = self.spans(thread).into_iter().flat_map(|span| samples.rows_in(&span));
-        rows.filter(|&row| {
-            self.tagged.as_ref().is_none_or(|sets| sets[samples.tags().get(row).index()])
-        })
+        rows.filter(|&row| self.accepts(samples.tags().get(row)))
     }
 
     /// The selected time of a thread, in order and without overlaps.
     pub fn spans(&self, thread: ThreadId) -> Vec<Range<Time>> {
         let profile = self.profile;
-        let range = self.filter.range.clone().filter(|_| profile.meta.timed);
-        let whole = std::iter::once(range.unwrap_or(Time::MIN..Time::MAX)).collect();
+        let whole = std::iter::once(self.range()).collect();
         self.slice_names().fold(whole, |spans: Vec<Range<Time>>, name| {
             let mut inside = Vec::new();
             for (span, row) in spans
@@ -134,6 +179,12 @@ impl<'a> Scope<'a> {
 
     pub fn hides(&self, category: CategoryId) -> bool {
         self.hidden[usize::from(category.0)]
+    }
+
+    /// Whether its samples count.
+    pub fn shows(&self, pair: PairId) -> bool {
+        let category = self.category(pair);
+        !self.hides(category) && !self.hides_as_idle(category)
     }
 
     pub fn hides_as_idle(&self, category: CategoryId) -> bool {

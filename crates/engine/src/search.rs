@@ -1,6 +1,6 @@
 //! Which functions a search matches.
 
-use flamewatch_profile::{FunctionId, LibraryId, Profile};
+use flamewatch_profile::{FunctionId, LibraryId, Profile, StringId};
 use flamewatch_protocol::NodeKey;
 use regex::{Regex, RegexBuilder};
 
@@ -17,9 +17,15 @@ pub struct Search {
 }
 
 impl Search {
-    /// Only new functions are tried, unless the text has changed.
+    /// Only new functions are tried, unless the text has changed. One that has only been typed on
+    /// can match no more than it did.
     pub fn update(&mut self, profile: &Profile, text: &str, is_regex: bool) {
+        let mut possible = Vec::new();
         if (self.asked.0.as_str(), self.asked.1) != (text, is_regex) {
+            let is_plain = !is_regex && !self.asked.1 && !text.contains('|');
+            if is_plain && text.contains(&self.asked.0) {
+                possible = std::mem::take(&mut self.functions);
+            }
             let compiled = compile(text, is_regex);
             let (pattern, fault) =
                 compiled.map_or_else(|fault| (None, Some(fault)), |pattern| (pattern, None));
@@ -28,12 +34,22 @@ impl Search {
         let Some(pattern) = &self.pattern else { return };
         let new = profile.libraries.range(self.libraries.len()..profile.libraries.len());
         self.libraries.extend(new.map(|library| pattern.is_match(&library.name)));
-        let new = profile.functions.range(self.functions.len()..profile.functions.len());
-        self.functions.extend(new.map(|function| {
-            pattern.is_match(&profile[function.name])
-                || function.library.is_some_and(|library| self.libraries[library.index()])
-                || pattern.is_match(file_name(&profile[function.file]))
-        }));
+        let new = self.functions.len()..profile.functions.len();
+        // Neighbouring functions mostly share a file.
+        let mut file = (StringId::EMPTY, pattern.is_match(""));
+        self.functions.extend(new.clone().zip(profile.functions.range(new)).map(
+            |(id, function)| {
+                if possible.get(id) == Some(&false) {
+                    return false;
+                }
+                if file.0 != function.file {
+                    file = (function.file, pattern.is_match(file_name(&profile[function.file])));
+                }
+                file.1
+                    || function.library.is_some_and(|library| self.libraries[library.index()])
+                    || pattern.is_match(&profile[function.name])
+            },
+        ));
     }
 
     pub fn is_active(&self) -> bool {

@@ -4,7 +4,7 @@ use flamewatch_profile::*;
 use flamewatch_protocol::*;
 use hashbrown::HashMap;
 
-use crate::timeline::graph::BlockSums;
+use crate::timeline::sums::BlockSums;
 use flamewatch_profile::Lane;
 
 pub fn summary(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums) -> Summary {

@@ -17,7 +17,15 @@ pub use query::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// A binary frame from the page. Requests are stateless, and may be answered in any order.
+/// A binary frame from the page.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FromPage {
+    Ask(Box<Request>),
+    /// The request with this id is no longer wanted. It still gets a reply, which may be an error.
+    Cancel(u32),
+}
+
+/// Requests are stateless, and may be answered in any order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub id: u32,

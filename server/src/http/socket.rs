@@ -5,11 +5,13 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
+use flamewatch_engine::Cancellation;
 use flamewatch_protocol::control::Push;
-use flamewatch_protocol::{Reply, Request, decode, encode};
+use flamewatch_protocol::{FromPage, Reply, Request, decode, encode};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::exchange::{blocking, parse_json};
@@ -41,17 +43,35 @@ async fn receive(
     commands: mpsc::Sender<String>,
     answers: mpsc::Sender<Message>,
 ) {
+    let mut asked: Vec<(u32, Cancellation, JoinHandle<()>)> = Vec::new();
     while let Some(Ok(message)) = stream.next().await {
         match message {
             Message::Text(text) => _ = commands.send(text.as_str().into()).await,
-            Message::Binary(frame) => {
-                let Ok(slot) = answers.clone().reserve_owned().await else { continue };
-                let app = app.clone();
-                tokio::spawn(async move { _ = slot.send(answer(app, &frame).await) });
-            }
+            Message::Binary(frame) => match decode(&frame) {
+                Ok(FromPage::Ask(request)) => {
+                    let Ok(slot) = answers.clone().reserve_owned().await else { continue };
+                    let (id, cancellation) = (request.id, Cancellation::default());
+                    let answer = answer(app.clone(), *request, cancellation.clone());
+                    asked.retain(|(.., task)| !task.is_finished());
+                    asked.push((
+                        id,
+                        cancellation,
+                        tokio::spawn(async { _ = slot.send(answer.await) }),
+                    ));
+                }
+                Ok(FromPage::Cancel(unwanted)) => {
+                    let found = asked.iter().filter(|(id, ..)| *id == unwanted);
+                    found.for_each(|(_, cancellation, _)| cancellation.cancel());
+                }
+                Err(_) => {
+                    let error = "The page does not match this flamewatch. Reload it.".into();
+                    _ = answers.send(text_frame(&Push::Error { error })).await;
+                }
+            },
             _ => {}
         }
     }
+    asked.iter().for_each(|(_, cancellation, _)| cancellation.cancel());
 }
 
 /// In order, and beside the queries, which a slow stop must not delay.
@@ -64,13 +84,11 @@ async fn obey(app: App, mut commands: mpsc::Receiver<String>, answers: mpsc::Sen
     }
 }
 
-async fn answer(app: App, frame: &[u8]) -> Message {
-    let Ok(Request { id, profile, query }) = decode(frame) else {
-        let error = "The page does not match this flamewatch. Reload it.".into();
-        return text_frame(&Push::Error { error });
-    };
+async fn answer(app: App, request: Request, cancellation: Cancellation) -> Message {
+    let Request { id, profile, query } = request;
     let reply = move |answer| Message::binary(encode(&Reply { id, answer }));
-    let replied = blocking(move || Ok(reply(app.profiles.answer(profile, &query)))).await;
+    let replied =
+        blocking(move || Ok(reply(app.profiles.answer(profile, &query, &cancellation)))).await;
     replied.unwrap_or_else(|failure: Failure| reply(Err(failure.to_string())))
 }
 

@@ -1,6 +1,6 @@
 //! The WebSocket: queries, commands, and what every tab is told.
 
-use flamewatch_protocol::{Answer, Query, Reply, Request, decode, encode};
+use flamewatch_protocol::{Answer, FromPage, Query, Reply, Request, decode, encode};
 use serde_json::json;
 use tungstenite::Message;
 
@@ -9,7 +9,7 @@ use crate::sandbox::{FOLDED, SPIN, Sandbox, each, exists, number, wait_for};
 
 fn ask(client: &mut Client, id: u32, profile: u32) -> Result<Answer, String> {
     let request = Request { id, profile, query: Query::Summary { merge_kernel: false } };
-    client.0.send(Message::binary(encode(&request))).unwrap();
+    client.0.send(Message::binary(encode(&FromPage::Ask(request.into())))).unwrap();
     let frame =
         std::iter::repeat_with(|| client.0.read().unwrap()).find(Message::is_binary).unwrap();
     let reply: Reply = decode(&frame.into_data()).unwrap();

@@ -2,25 +2,34 @@
 //!
 //! Two of them are independent. The selection gives a weight for each stack, and the transforms give
 //! a node for each stack. So dragging a range never rebuilds nodes, and a transform reads no sample.
+//! Both follow a growing recording by its new rows alone.
 
 use std::sync::Arc;
 
-use flamewatch_profile::Classifier;
+use flamewatch_profile::{Classifier, PairId};
 use flamewatch_protocol::{Filter, FunctionWindow, NodePath, Roots, Shape, Toggle, Transform};
 
 use super::nodes::CallNodes;
+use super::pending::Pending;
+use super::roots::Rooted;
+use super::tracked::Tracked;
+use super::transforms::Transformed;
 use super::tree::CallTree;
-use super::{functions, rows, transforms};
-use crate::recent::Recent;
+use super::{functions, rows};
+use crate::recent::{Recent, Slots};
 use crate::scope::Scope;
 
 #[derive(Default)]
 pub struct Cache {
-    /// Folded, then unfolded. They grow with the profile.
+    /// Folded, then unfolded.
     plain: [Arc<CallNodes>; 2],
-    transformed: Recent<(bool, Vec<Transform>), CallNodes, 3>,
-    weights: Recent<Filter, Vec<i64>, 2>,
-    trees: Recent<(Filter, Roots), CallTree, 4>,
+    unmerged: [Option<CallNodes>; 2],
+    transformed: Slots<(bool, Vec<Transform>), Transformed, 3>,
+    tracked: Slots<Filter, Tracked, 4>,
+    rooted: Slots<(Filter, Roots), Rooted, 2>,
+    pending: Pending,
+    /// The rest holds for one snapshot.
+    rooted_trees: Recent<(Filter, Roots), CallTree, 2>,
     pub(super) rows: Recent<RowsKey, Vec<rows::Row>, 1>,
     pub(super) functions: Recent<(Filter, FunctionWindow), functions::Table, 1>,
 }
@@ -28,18 +37,14 @@ pub struct Cache {
 type RowsKey = (Filter, Shape, Vec<(NodePath, Toggle)>);
 
 impl Cache {
-    pub fn forget_weights(&mut self) {
-        *self = Self { plain: std::mem::take(&mut self.plain), ..Self::default() };
+    pub fn forget_snapshot(&mut self) {
+        self.tracked.iter_mut().for_each(|(_, tracked)| tracked.release_nodes());
+        self.rooted_trees = Recent::default();
+        self.forget_tables();
     }
 
-    /// By stack, before any transform or hidden category drops it.
-    pub fn weights(&mut self, scope: &Scope) -> Arc<Vec<i64>> {
-        let Filter { threads, range, metric, show_idle, tags, mut transforms, .. } =
-            scope.filter.clone();
-        transforms.retain(|transform| matches!(transform, Transform::WithinSlices(_)));
-        let key =
-            Filter { threads, range, metric, show_idle, tags, transforms, ..Filter::default() };
-        self.weights.get_or_make(key, || scope.stack_weights())
+    pub fn forget_tables(&mut self) {
+        (self.rows, self.functions) = Default::default();
     }
 
     pub fn nodes(&mut self, scope: &Scope, classifier: &mut Classifier) -> Arc<CallNodes> {
@@ -51,11 +56,11 @@ impl Cache {
             }
             return plain.clone();
         }
-        self.transformed.get_or_make((*unfolded, transforms.clone()), || {
-            let mut unmerged = CallNodes::unmerged();
-            unmerged.update(profile, classifier, !unfolded);
-            transforms::transformed(profile, &unmerged, transforms)
-        })
+        let unmerged =
+            self.unmerged[usize::from(*unfolded)].get_or_insert_with(CallNodes::unmerged);
+        unmerged.update(profile, classifier, !unfolded);
+        let transformed = self.transformed.slot((*unfolded, transforms.clone()), Default::default);
+        transformed.update(profile, unmerged, transforms)
     }
 
     pub fn tree(
@@ -64,9 +69,16 @@ impl Cache {
         classifier: &mut Classifier,
         roots: Roots,
     ) -> Arc<CallTree> {
-        let key = (Filter { search: String::new(), regex: false, ..scope.filter.clone() }, roots);
-        let (weights, nodes) = (self.weights(scope), self.nodes(scope, classifier));
-        self.trees.get_or_make(key, || CallTree::new(scope, classifier, &nodes, &weights, roots))
+        let merged = self.tracked(scope, classifier).tree.clone();
+        if roots == Roots::Merged {
+            return merged;
+        }
+        let (nodes, filter) = (self.nodes(scope, classifier), scope.filter);
+        let key = (Filter { range: filter.range.clone(), ..slot_key(filter) }, roots);
+        self.rooted_trees.get_or_make(key, || {
+            let rooted = self.rooted.slot((selection_key(filter), roots), Rooted::default);
+            rooted.tree(scope, classifier, &nodes, &merged.category, roots)
+        })
     }
 
     /// The same, with only the stacks that the search matches.
@@ -79,4 +91,42 @@ impl Cache {
         let tree = self.tree(scope, classifier, roots);
         if scope.search.is_active() { Arc::new(tree.narrowed(scope.search)) } else { tree }
     }
+
+    /// The selection's weight in each category that has any, hidden ones too.
+    pub fn pairs(&mut self, scope: &Scope, classifier: &mut Classifier) -> Vec<(PairId, i64)> {
+        let sums = (0..=u16::MAX).map(PairId).zip(&self.tracked(scope, classifier).by_pair);
+        sums.map(|(pair, &sum)| (pair, sum)).filter(|&(_, sum)| sum != 0).collect()
+    }
+
+    fn tracked(&mut self, scope: &Scope, classifier: &mut Classifier) -> &Tracked {
+        let (nodes, key) = (self.nodes(scope, classifier), slot_key(scope.filter));
+        let is_new = self.tracked.iter_mut().all(|(known, _)| *known != key);
+        let tally = self
+            .tracked
+            .iter_mut()
+            .find(|(known, _)| is_new && selection_key(known) == selection_key(&key))
+            .map(|(_, alike)| alike.tally.clone());
+        let tracked = self.tracked.slot(key, || Tracked::starting_from(tally.unwrap_or_default()));
+        tracked.follow(scope, classifier, &nodes, &mut self.pending);
+        tracked
+    }
+}
+
+/// Filters that differ only in their range or search share a tree. The whole profile keeps one of
+/// its own, since the timeline asks for that all through a drag.
+fn slot_key(filter: &Filter) -> Filter {
+    Filter {
+        transforms: filter.transforms.clone(),
+        unfolded: filter.unfolded,
+        hidden_categories: filter.hidden_categories.clone(),
+        ..selection_key(filter)
+    }
+}
+
+/// What decides the weight of a stack.
+fn selection_key(filter: &Filter) -> Filter {
+    let Filter { threads, range, metric, show_idle, tags, mut transforms, .. } = filter.clone();
+    transforms.retain(|transform| matches!(transform, Transform::WithinSlices(_)));
+    let range = range.map(|_| 0..0);
+    Filter { threads, range, metric, show_idle, tags, transforms, ..Filter::default() }
 }

@@ -33,7 +33,7 @@ pub fn lay_out(scope: &Scope, walk: &Walk, window: &FlameWindow) -> Flame {
     let pixel = layout.whole / f64::from(window.width.clamp(1, MAX_WIDTH));
 
     let mut waiting = vec![(zoomed, parent, 0i64)];
-    while let Some((node, parent, start)) = waiting.pop() {
+    while let Some((node, parent, start)) = waiting.pop().filter(|_| !scope.is_cancelled()) {
         let index = layout.add(&node, parent, start);
         if layout.flame.boxes[index as usize].depth + 1 >= window.depth {
             layout.flame.deeper |= walk.has_children(&node);

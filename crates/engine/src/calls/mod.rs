@@ -2,13 +2,18 @@
 
 mod cache;
 mod code;
+mod counted;
 mod flame;
 mod folding;
 pub mod functions;
 pub mod labels;
 mod matches;
 pub mod nodes;
+mod pending;
+mod rivals;
+mod roots;
 mod rows;
+mod tracked;
 mod transforms;
 pub mod tree;
 mod walk;
@@ -16,13 +21,12 @@ mod walk;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use flamewatch_profile::{CategoryId, Classifier, PairId, StackId};
+use flamewatch_profile::{CategoryId, Classifier, PairId};
 use flamewatch_protocol::*;
 
 pub use cache::Cache;
 
 use crate::scope::Scope;
-use nodes::DROPPED;
 use tree::Leaf;
 use walk::Walk;
 
@@ -36,13 +40,9 @@ impl Cache {
     ) -> Totals {
         let mut sums: Vec<Option<i64>> = vec![None; scope.profile.categories.count()];
         unweighed.iter().for_each(|category| sums[usize::from(category.0)] = Some(0));
-        let (weights, nodes) = (self.weights(scope), self.nodes(scope, classifier));
-        for (stack, (&weight, &node)) in weights.iter().zip(&nodes.of_stack).enumerate() {
-            if weight != 0 && node != DROPPED {
-                let category = scope.category(classifier.of_stack(StackId::new(stack)));
-                let sum = sums[usize::from(category.0)].get_or_insert(0);
-                *sum = sum.saturating_add(weight);
-            }
+        for (pair, weight) in self.pairs(scope, classifier) {
+            let sum = sums[usize::from(scope.category(pair).0)].get_or_insert(0);
+            *sum = sum.saturating_add(weight);
         }
         let mut totals = Totals { search_fault: scope.search.fault.clone(), ..Totals::default() };
         for (category, sum) in (0..).map(CategoryId).zip(sums) {
@@ -126,7 +126,8 @@ impl Cache {
         path: &NodePath,
     ) -> NodeDetails {
         let tree = self.tree(scope, classifier, shape.roots);
-        let walk = Walk::new(&tree, shape.inverted);
+        // The root is the same either way up, and upright it costs nothing.
+        let walk = Walk::new(&tree, shape.inverted && !path.is_empty());
         let mut details = NodeDetails {
             path: path.clone(),
             all: scope.value(tree.total[0]),
@@ -134,9 +135,14 @@ impl Cache {
         };
         let Some(node) = walk.find(path) else { return details };
         let mut pairs: BTreeMap<PairId, i64> = BTreeMap::new();
-        for leaf in walk.leaves(&node) {
-            let sum = pairs.entry(leaf.category).or_default();
-            *sum = sum.saturating_add(leaf.weight);
+        if path.is_empty() {
+            let all = self.pairs(scope, classifier).into_iter();
+            pairs.extend(all.filter(|&(pair, _)| scope.shows(pair)));
+        } else {
+            for leaf in walk.leaves(&node) {
+                let sum = pairs.entry(leaf.category).or_default();
+                *sum = sum.saturating_add(leaf.weight);
+            }
         }
         details.label = Some(labels::label(scope.profile, node.key));
         (details.total, details.own) = (scope.value(node.total), scope.value(node.own));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flamewatch_profile::{CategoryPair, Classifier, Frame, PairId, Profile};
+use flamewatch_profile::{CategoryPair, Classifier, Frame, PairId, Profile, StackId};
 use flamewatch_protocol::NodeKey;
 use hashbrown::HashMap;
 
@@ -44,6 +44,12 @@ pub fn children(nodes: &[CallNode], parent: u32) -> impl Iterator<Item = u32> {
 /// In place of a node: a transform has dropped the stack.
 pub const DROPPED: u32 = u32::MAX;
 
+/// Most nodes have a child or two, which their links lead to faster than a hash would.
+const LINKED_CHILDREN: usize = 4;
+
+/// By parent and key, all children but each parent's newest [`LINKED_CHILDREN`].
+type OlderChildren = HashMap<(u32, NodeKey), u32>;
+
 #[derive(Clone)]
 pub struct CallNodes {
     pub nodes: Arc<Vec<CallNode>>,
@@ -51,9 +57,9 @@ pub struct CallNodes {
     /// Some stacks that share a node differ in category.
     pub has_mixed_categories: bool,
     /// By stack, after transforms: the category of the frame that it now ends in.
-    pub end_categories: Option<Vec<PairId>>,
+    end_categories: Option<Vec<PairId>>,
     /// `None` keeps a node for each frame of each stack, with its own category and inlining.
-    index: Option<HashMap<(u32, NodeKey), u32>>,
+    index: Option<OlderChildren>,
 }
 
 impl Default for CallNodes {
@@ -80,8 +86,9 @@ impl CallNodes {
         if new.is_empty() {
             return;
         }
-        self.index.iter_mut().for_each(|index| index.reserve(new.len()));
         let nodes = Arc::make_mut(&mut self.nodes);
+        nodes.reserve(new.len());
+        self.of_stack.reserve(new.len());
         let mut chain: Vec<&Frame> = Vec::new();
         for stack in profile.stacks.range(new) {
             chain.clear();
@@ -105,31 +112,64 @@ impl CallNodes {
         }
     }
 
-    /// Makes one node of the siblings that have one key.
-    pub fn merged(nodes: &[CallNode], of_stack: &[u32]) -> Self {
-        let mut merged = Self { has_mixed_categories: true, ..Self::default() };
-        let (into, mut places) = (Arc::make_mut(&mut merged.nodes), vec![0]);
-        for &node in &nodes[1..] {
-            places.push(find_or_adopt(into, &mut merged.index, places[node.parent as usize], node));
+    /// No stack at all, to be filled by [`Self::merge`].
+    pub fn for_merging() -> Self {
+        Self { of_stack: Vec::new(), end_categories: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// Makes one node of the siblings that have one key. `places` says what became of those of
+    /// `unmerged` that it had before, and `new_stacks` end at nodes of `unmerged`.
+    pub fn merge(
+        &mut self,
+        unmerged: &[CallNode],
+        places: &mut Vec<u32>,
+        new_stacks: impl Iterator<Item = u32>,
+    ) {
+        let nodes = Arc::make_mut(&mut self.nodes);
+        places.resize(places.len().max(1), 0);
+        nodes.reserve(unmerged.len() - places.len());
+        for &node in &unmerged[places.len()..] {
+            places.push(find_or_adopt(nodes, &mut self.index, places[node.parent as usize], node));
         }
-        let end_category = |&node: &u32| nodes.get(node as usize).unwrap_or(&nodes[0]).category;
-        merged.end_categories = Some(of_stack.iter().map(end_category).collect());
-        let of_stack =
-            of_stack.iter().map(|&node| places.get(node as usize).copied().unwrap_or(DROPPED));
-        Self { of_stack: of_stack.collect(), index: None, ..merged }
+        let end_categories = self.end_categories.get_or_insert_default();
+        for end in new_stacks {
+            let category = unmerged.get(end as usize).unwrap_or(&unmerged[0]).category;
+            let node = places.get(end as usize).copied().unwrap_or(DROPPED);
+            self.has_mixed_categories |=
+                nodes.get(node as usize).is_some_and(|node| node.category != category);
+            end_categories.push(category);
+            self.of_stack.push(node);
+        }
+    }
+
+    /// That of the frame that a stack ends in, after any transforms.
+    pub fn category_of(&self, classifier: &Classifier, stack: StackId) -> PairId {
+        let ends = self.end_categories.as_ref();
+        ends.map_or_else(|| classifier.of_stack(stack), |ends| ends[stack.index()])
     }
 }
 
+#[inline]
 fn find_or_adopt(
     nodes: &mut Vec<CallNode>,
-    index: &mut Option<HashMap<(u32, NodeKey), u32>>,
+    index: &mut Option<OlderChildren>,
     parent: u32,
     node: CallNode,
 ) -> u32 {
-    match index {
-        Some(index) => {
-            *index.entry((parent, node.key)).or_insert_with(|| adopt(nodes, parent, node))
+    let Some(older) = index else { return adopt(nodes, parent, node) };
+    let (mut child, mut last_linked) = (nodes[parent as usize].first_child, 0);
+    for _ in 0..LINKED_CHILDREN {
+        if child == 0 {
+            return adopt(nodes, parent, node);
         }
-        None => adopt(nodes, parent, node),
+        if nodes[child as usize].key == node.key {
+            return child;
+        }
+        (child, last_linked) = (nodes[child as usize].next_sibling, child);
     }
+    if let Some(&known) = older.get(&(parent, node.key)) {
+        return known;
+    }
+    older.insert((parent, nodes[last_linked as usize].key), last_linked);
+    adopt(nodes, parent, node)
 }

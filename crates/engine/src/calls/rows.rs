@@ -65,7 +65,7 @@ pub fn flatten(scope: &Scope, walk: &Walk, toggles: &[(NodePath, Toggle)]) -> Ve
     };
     queue_children(&mut waiting, &walk.root(), top);
 
-    while let Some((node, mut lineage)) = waiting.pop() {
+    while let Some((node, mut lineage)) = waiting.pop().filter(|_| !scope.is_cancelled()) {
         let toggled = lineage.toggled.map(|at| toggles.nodes[at]).unwrap_or_default();
         lineage.opened_all = lineage.opened_all.max(toggled.opened_all);
         lineage.before_match &= !scope.search.matches_node(node.key);

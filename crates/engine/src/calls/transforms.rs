@@ -3,22 +3,70 @@
 //! They work on a node for each frame of each stack, so that a frame's own category and inlining
 //! decide. Each is one forward loop that says what becomes of a node; siblings merge once, at the end.
 
+use std::sync::Arc;
+
 use flamewatch_profile::{FunctionKind, Profile};
 use flamewatch_protocol::{NodeKey, Transform};
 
 use super::labels;
 use super::nodes::{CallNode, CallNodes, DROPPED};
 
-pub fn transformed(profile: &Profile, unmerged: &CallNodes, transforms: &[Transform]) -> CallNodes {
-    let (mut nodes, mut of_stack) = (unmerged.nodes.to_vec(), unmerged.of_stack.clone());
-    for transform in transforms {
-        let places;
-        (nodes, places) = apply(profile, &nodes, transform);
-        for node in of_stack.iter_mut().filter(|node| **node != DROPPED) {
-            *node = places[*node as usize];
-        }
+/// The nodes after one list of transforms.
+pub struct Transformed {
+    nodes: Arc<CallNodes>,
+    /// What it takes to go on with new stacks. It is large, so it is kept only once there were some.
+    progress: Option<(Vec<Stage>, Vec<u32>)>,
+}
+
+/// The nodes after one transform.
+struct Stage {
+    nodes: Vec<CallNode>,
+    /// By old node: the new one that takes its callees.
+    places: Vec<u32>,
+    /// By old node: how much of the path it has matched, or the outermost call above it.
+    notes: Vec<Option<u32>>,
+}
+
+impl Default for Transformed {
+    fn default() -> Self {
+        Self { nodes: CallNodes::for_merging().into(), progress: None }
     }
-    CallNodes::merged(&nodes, &of_stack)
+}
+
+impl Transformed {
+    pub fn update(
+        &mut self,
+        profile: &Profile,
+        unmerged: &CallNodes,
+        transforms: &[Transform],
+    ) -> Arc<CallNodes> {
+        if self.nodes.of_stack.len() == unmerged.of_stack.len() {
+            return self.nodes.clone();
+        }
+        let is_growing = !self.nodes.of_stack.is_empty();
+        // Starting over numbers the nodes as before, so the trees on them stay true.
+        let (mut stages, mut places) = self.progress.take().unwrap_or_else(|| {
+            self.nodes = CallNodes::for_merging().into();
+            (transforms.iter().map(Stage::new).collect(), Vec::new())
+        });
+        let mut last: &[CallNode] = &unmerged.nodes;
+        for (stage, transform) in stages.iter_mut().zip(transforms) {
+            stage.update(profile, last, transform);
+            last = &stage.nodes;
+        }
+        let last = stages.last().map_or(&*unmerged.nodes, |stage| &stage.nodes);
+        let ends = unmerged.of_stack[self.nodes.of_stack.len()..].iter().map(|&end| {
+            let mut steps = stages.iter().zip(transforms);
+            let end = steps.try_fold(end, |end, (stage, transform)| {
+                let place = Some(stage.places[end as usize]).filter(|&place| place != DROPPED)?;
+                end_of_stack(&stage.nodes, place, transform)
+            });
+            end.unwrap_or(DROPPED)
+        });
+        Arc::make_mut(&mut self.nodes).merge(last, &mut places, ends);
+        self.progress = is_growing.then_some((stages, places));
+        self.nodes.clone()
+    }
 }
 
 enum Fate {
@@ -28,80 +76,90 @@ enum Fate {
     Into(u32),
 }
 
-/// The new nodes, and for each old one the new one that takes the stacks that end there.
-fn apply(profile: &Profile, old: &[CallNode], transform: &Transform) -> (Vec<CallNode>, Vec<u32>) {
-    use Transform::*;
-    let starts_dropped = matches!(transform, FocusFunction(_) | FocusSubtree(_) | FocusSelf(_));
-    let mut new = vec![old[0]];
-    let mut places = vec![if starts_dropped { DROPPED } else { 0 }];
-    // By old node: how much of the path it has matched, or the outermost call above it.
-    let mut notes: Vec<Option<u32>> =
-        vec![matches!(transform, FocusSubtree(_) | MergeNode(_)).then_some(0)];
-    for &(mut node) in &old[1..] {
-        let (caller, mut note) = (places[node.parent as usize], notes[node.parent as usize]);
-        let caller_key = new.get(caller as usize).map(|caller| caller.key);
-        let unless = |is_gone: bool| if is_gone { Fate::Into(caller) } else { Fate::Below(caller) };
-        let mut ends_path = |path: &[NodeKey]| {
-            note = note
-                .filter(|&matched| path.get(matched as usize) == Some(&node.key))
-                .map(|matched| matched + 1);
-            note == Some(path.len() as u32)
-        };
-        let fate = match transform {
-            FocusFunction(key) if caller == DROPPED && node.key == *key => Fate::Below(0),
-            FocusSubtree(path) if ends_path(path) => Fate::Below(0),
-            FocusSelf(key) if node.key == *key => Fate::Below(0),
-            FocusSelf(_) => Fate::Into(DROPPED),
-            Drop(key) if node.key == *key => Fate::Into(DROPPED),
-            FocusFunction(_) | FocusSubtree(_) | Drop(_) => unless(caller == DROPPED),
-            FocusCategory(category) => {
-                unless(profile.categories.category(node.category).0 != *category)
-            }
-            MergeFunction(key) => unless(node.key == *key),
-            MergeNode(path) => unless(ends_path(path)),
-            FocusCallers(key) | CollapseFunction(key) => unless(caller_key == Some(*key)),
-            CollapseLibrary(library)
-                if labels::library(profile, node.key).is_some_and(|id| id.0 == *library) =>
-            {
-                (node.key, node.inlined) = (NodeKey::Library(*library), false);
-                unless(caller_key == Some(node.key))
-            }
-            CollapseRecursion(key) if node.key == *key => {
-                let outermost = *note.get_or_insert(new.len() as u32);
-                if outermost as usize == new.len() {
-                    Fate::Below(caller)
-                } else {
-                    Fate::Into(outermost)
+impl Stage {
+    fn new(transform: &Transform) -> Self {
+        use Transform::*;
+        let starts_dropped = matches!(transform, FocusFunction(_) | FocusSubtree(_) | FocusSelf(_));
+        Self {
+            nodes: vec![CallNode::new(NodeKey::All)],
+            places: vec![if starts_dropped { DROPPED } else { 0 }],
+            notes: vec![matches!(transform, FocusSubtree(_) | MergeNode(_)).then_some(0)],
+        }
+    }
+
+    /// Takes in the nodes of `old` that are new since the last call.
+    fn update(&mut self, profile: &Profile, old: &[CallNode], transform: &Transform) {
+        use Transform::*;
+        let Self { nodes: new, places, notes } = self;
+        let unseen = &old[places.len()..];
+        new.reserve(unseen.len());
+        places.reserve(unseen.len());
+        notes.reserve(unseen.len());
+        for &(mut node) in unseen {
+            let (caller, mut note) = (places[node.parent as usize], notes[node.parent as usize]);
+            let caller_key = new.get(caller as usize).map(|caller| caller.key);
+            let unless =
+                |is_gone: bool| if is_gone { Fate::Into(caller) } else { Fate::Below(caller) };
+            let mut ends_path = |path: &[NodeKey]| {
+                note = note
+                    .filter(|&matched| path.get(matched as usize) == Some(&node.key))
+                    .map(|matched| matched + 1);
+                note == Some(path.len() as u32)
+            };
+            let fate = match transform {
+                FocusFunction(key) if caller == DROPPED && node.key == *key => Fate::Below(0),
+                FocusSubtree(path) if ends_path(path) => Fate::Below(0),
+                FocusSelf(key) if node.key == *key => Fate::Below(0),
+                FocusSelf(_) => Fate::Into(DROPPED),
+                Drop(key) if node.key == *key => Fate::Into(DROPPED),
+                FocusFunction(_) | FocusSubtree(_) | Drop(_) => unless(caller == DROPPED),
+                FocusCategory(category) => {
+                    unless(profile.categories.category(node.category).0 != *category)
                 }
-            }
-            CollapseDirectRecursion(key) => unless(node.key == *key && caller_key == Some(*key)),
-            HideNative => unless(matches!(
-                kind(profile, node.key),
-                FunctionKind::Native | FunctionKind::Kernel
-            )),
-            HideScript => unless(!matches!(
-                kind(profile, node.key),
-                FunctionKind::Native | FunctionKind::Kernel | FunctionKind::Label
-            )),
-            HideInlined => unless(node.inlined),
-            CollapseLibrary(_)
-            | CollapseRecursion(_)
-            | FocusInvertedSubtree(_)
-            | WithinSlices(_) => Fate::Below(caller),
-        };
-        places.push(match fate {
-            Fate::Into(place) => place,
-            Fate::Below(parent) => {
-                new.push(CallNode { parent, ..node });
-                new.len() as u32 - 1
-            }
-        });
-        notes.push(note);
+                MergeFunction(key) => unless(node.key == *key),
+                MergeNode(path) => unless(ends_path(path)),
+                FocusCallers(key) | CollapseFunction(key) => unless(caller_key == Some(*key)),
+                CollapseLibrary(library)
+                    if labels::library(profile, node.key).is_some_and(|id| id.0 == *library) =>
+                {
+                    (node.key, node.inlined) = (NodeKey::Library(*library), false);
+                    unless(caller_key == Some(node.key))
+                }
+                CollapseRecursion(key) if node.key == *key => {
+                    let outermost = *note.get_or_insert(new.len() as u32);
+                    if outermost as usize == new.len() {
+                        Fate::Below(caller)
+                    } else {
+                        Fate::Into(outermost)
+                    }
+                }
+                CollapseDirectRecursion(key) => {
+                    unless(node.key == *key && caller_key == Some(*key))
+                }
+                HideNative => unless(matches!(
+                    kind(profile, node.key),
+                    FunctionKind::Native | FunctionKind::Kernel
+                )),
+                HideScript => unless(!matches!(
+                    kind(profile, node.key),
+                    FunctionKind::Native | FunctionKind::Kernel | FunctionKind::Label
+                )),
+                HideInlined => unless(node.inlined),
+                CollapseLibrary(_)
+                | CollapseRecursion(_)
+                | FocusInvertedSubtree(_)
+                | WithinSlices(_) => Fate::Below(caller),
+            };
+            places.push(match fate {
+                Fate::Into(place) => place,
+                Fate::Below(parent) => {
+                    new.push(CallNode { parent, ..node });
+                    new.len() as u32 - 1
+                }
+            });
+            notes.push(note);
+        }
     }
-    for place in &mut places {
-        *place = end_of_stack(&new, *place, transform).unwrap_or(DROPPED);
-    }
-    (new, places)
 }
 
 /// Some transforms keep a node for its callees' sake, yet drop or shorten the stacks that end there.

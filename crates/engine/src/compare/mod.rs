@@ -47,7 +47,7 @@ impl Engine {
         let filter = compared_filter(query);
         let Some((filter, comparison)) = filter.and_then(|f| Some((f, f.compare.as_ref()?))) else {
             self.compared.take_if(|_| filter.is_some());
-            return self.answer(&shown, query);
+            return Ok(self.answer(&shown, query));
         };
         let ids = [&[id][..], &comparison.more_after, &comparison.before].concat();
         let snapshot =
@@ -65,7 +65,7 @@ impl Engine {
             Query::Verdict { .. } => {
                 Ok(Verdict { refusal: Some(refusal), ..Verdict::default() }.into())
             }
-            _ => self.answer(&shown, query),
+            _ => Ok(self.answer(&shown, query)),
         })
     }
 }

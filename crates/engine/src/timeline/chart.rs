@@ -9,9 +9,9 @@ use flamewatch_profile::{Classifier, Lane, ThreadId, Time};
 use flamewatch_protocol::{self as protocol, ChartWindow, EventRef, Flame, FlameBox, NodeKey};
 use hashbrown::HashMap;
 
-use super::Axis;
 use super::graph::Scale;
 use super::runs::{Runs, length};
+use super::{Axis, skip_while};
 use crate::calls::labels;
 use crate::calls::nodes::{CallNodes, DROPPED};
 use crate::scope::Scope;
@@ -95,17 +95,22 @@ impl Chart<'_> {
         // The boxes of the last sample, outermost first: node, box, start.
         let mut open: Vec<(u32, u32, Time)> = Vec::new();
         let (mut path, mut reached) = (Vec::new(), Time::MIN);
-        for row in scope.rows(thread).filter(|&row| samples.weights(metric).get(row) > 0) {
+        let mut spans = scope.spans(thread).into_iter().map(|span| samples.rows_in(&span));
+        let mut rows = 0..0;
+        loop {
+            rows.start = skip_while(samples.times(), rows.clone(), |&time| time <= reached);
+            let Some(row) = rows.next() else {
+                let Some(next) = spans.next() else { return };
+                rows = next;
+                continue;
+            };
             let (time, stack) = (samples.times()[row], samples.stacks()[row]);
-            let (leaf, category) =
-                (nodes.of_stack[stack.index()], scope.category(classifier.of_stack(stack)));
-            if time <= reached
-                || leaf == DROPPED
-                || scope.hides(category)
-                || scope.hides_as_idle(category)
-            {
+            let (leaf, pair) = (nodes.of_stack[stack.index()], classifier.of_stack(stack));
+            let counts = samples.weights(metric).get(row) > 0 && leaf != DROPPED;
+            if !counts || !scope.shows(pair) || !scope.accepts(samples.tags().get(row)) {
                 continue;
             }
+            let category = scope.category(pair);
             let span = scale.span(samples.weights(metric).get(row));
             let mut start = time.saturating_sub(span);
             // Sample times jitter, so a small gap is no pause in the work.

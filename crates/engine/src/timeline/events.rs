@@ -6,6 +6,7 @@ use flamewatch_profile::*;
 use flamewatch_protocol::{self as protocol, EventDetails, EventRef, EventRow, FlowArrow};
 
 use super::runs::length;
+use super::skip_while;
 
 const MAX_FLOWS: usize = 100;
 
@@ -114,10 +115,12 @@ impl SelfTimes {
         for (depth, row) in rows.iter().enumerate() {
             let touching = Slice::rows_in(row, range);
             let mut own = Vec::with_capacity(touching.len());
+            let mut started = 0;
             for slice in row.range(touching.clone()) {
                 let time = length(&(slice.start..slice.end));
                 own.push(time);
-                if let Some((depth, index)) = parent_of(profile, &rows[..depth], slice)
+                if let Some((depth, index)) =
+                    parent_of(profile, &rows[..depth], slice, &mut started)
                     && let (first, parents) = &mut times[depth]
                     && let Some(parent) =
                         index.checked_sub(*first).and_then(|index| parents.get_mut(index))
@@ -136,11 +139,22 @@ impl SelfTimes {
     }
 }
 
-/// It is in the row just above, unless slices overlap.
-fn parent_of(profile: &Profile, above: &[Column<Slice>], slice: &Slice) -> Option<(usize, usize)> {
+/// It is in the row just above, unless slices overlap. `started` counts that row's slices that start
+/// no later than the last one asked about.
+fn parent_of(
+    profile: &Profile,
+    above: &[Column<Slice>],
+    slice: &Slice,
+    started: &mut usize,
+) -> Option<(usize, usize)> {
     let stack = Some(profile[slice.stack].parent).filter(|&parent| parent != StackId::ROOT)?;
+    let has_started = |other: &Slice| other.start <= slice.start;
+    let nearest = above.last()?;
+    *started = skip_while(nearest, *started..nearest.len(), has_started);
     above.iter().enumerate().rev().find_map(|(depth, row)| {
-        let index = row.partition_point(|other| other.start <= slice.start).checked_sub(1)?;
+        let is_nearest = depth + 1 == above.len();
+        let count = if is_nearest { *started } else { row.partition_point(has_started) };
+        let index = count.checked_sub(1)?;
         (row[index].stack == stack && row[index].end >= slice.end).then_some((depth, index))
     })
 }

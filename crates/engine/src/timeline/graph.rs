@@ -1,88 +1,37 @@
 //! The stacked category graph of a track.
 //!
 //! A sample's weight is spread over the span that it stands for, which ends at its time. So a busy
-//! thread is a flat band at any zoom. Blocks of samples that share a pixel are added as one.
+//! thread is a flat band at any zoom. The samples within a pixel are added as one.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use flamewatch_profile::*;
 use flamewatch_protocol::HIGHLIGHT;
-use hashbrown::HashMap;
 
-use super::Axis;
+use super::sums::{BlockSums, Summed};
+use super::{Axis, skip_while};
 use crate::scope::Scope;
 
-const BLOCK: usize = 64;
 const DEFAULT_INTERVAL: Time = 1_000_000;
+/// How many of each thread's samples say what one usually weighs.
+const FIRST_FEW: usize = 64;
 
-/// Each thread's weight by category, for each whole block of its samples.
+/// The samples of the selected node or function.
 #[derive(Default)]
-pub struct BlockSums(HashMap<(ThreadId, MetricId), Blocks>);
-
-#[derive(Default)]
-struct Blocks {
-    /// How many samples a ring had dropped. Dropping more moves every block.
-    dropped: usize,
-    /// Where each block's sums end.
-    ends: Vec<usize>,
-    sums: Vec<(PairId, i64)>,
+pub struct Highlighted {
+    stacks: Vec<bool>,
+    sums: BlockSums,
 }
 
-impl BlockSums {
-    /// The weight of a thread's samples that are not Idle.
-    pub fn busy_weight(
-        &mut self,
-        profile: &Profile,
-        classifier: &Classifier,
-        thread: ThreadId,
-        metric: MetricId,
-    ) -> i64 {
-        let samples = &profile[thread].samples;
-        let blocks = self.blocks(samples, classifier, thread, metric);
-        let rest = weighed(samples, classifier, metric, blocks.ends.len() * BLOCK..samples.len());
-        let is_busy = |pair| !profile.categories.is_idle(profile.categories.category(pair));
-        let all = blocks.sums.iter().copied().chain(rest);
-        all.filter(|&(pair, _)| is_busy(pair))
-            .fold(0, |sum, (_, weight)| sum.saturating_add(weight))
-    }
-
-    fn blocks(
-        &mut self,
-        samples: &Samples,
-        classifier: &Classifier,
-        thread: ThreadId,
-        metric: MetricId,
-    ) -> &Blocks {
-        let blocks = self.0.entry((thread, metric)).or_default();
-        if blocks.dropped != samples.stacks().dropped() {
-            *blocks = Blocks { dropped: samples.stacks().dropped(), ..Blocks::default() };
+impl Highlighted {
+    /// The sums hold for as long as stacks are only added.
+    pub fn set(&mut self, stacks: Vec<bool>) {
+        if !stacks.starts_with(&self.stacks) {
+            self.sums = BlockSums::default();
         }
-        for block in blocks.ends.len()..samples.len() / BLOCK {
-            let first = blocks.sums.len();
-            for (pair, weight) in
-                weighed(samples, classifier, metric, block * BLOCK..(block + 1) * BLOCK)
-            {
-                match blocks.sums[first..].iter_mut().find(|(known, _)| *known == pair) {
-                    Some((_, sum)) => *sum = sum.saturating_add(weight),
-                    None => blocks.sums.push((pair, weight)),
-                }
-            }
-            blocks.ends.push(blocks.sums.len());
-        }
-        blocks
+        self.stacks = stacks;
     }
-}
-
-fn weighed(
-    samples: &Samples,
-    classifier: &Classifier,
-    metric: MetricId,
-    rows: Range<usize>,
-) -> impl Iterator<Item = (PairId, i64)> {
-    let weights = samples.weights(metric);
-    let stacks = samples.stacks().range(rows.clone());
-    stacks.zip(rows).map(|(&stack, row)| (classifier.of_stack(stack), weights.get(row)))
 }
 
 pub fn graph(
@@ -91,7 +40,7 @@ pub fn graph(
     sums: &mut BlockSums,
     threads: &[u32],
     axis: &Axis,
-    highlighted: Option<&[bool]>,
+    mut highlighted: Option<&mut Highlighted>,
 ) -> Vec<(u16, Vec<f32>)> {
     let profile = scope.profile;
     let Some(metric) = scope.sample_metric() else { return Vec::new() };
@@ -100,39 +49,12 @@ pub fn graph(
     for thread in
         threads.iter().map(|&id| ThreadId(id)).filter(|id| id.index() < profile.threads.len())
     {
-        let samples = &profile[thread].samples;
-        let blocks = sums.blocks(samples, classifier, thread, metric);
-        let (times, weights) = (samples.times(), samples.weights(metric));
-        let covered = |row: usize| {
-            axis.x(times[row].saturating_sub(scale.span(weights.get(row))))..axis.x(times[row])
-        };
-        // Samples just after the range reach back into it.
-        let mut rows = samples.rows_in(&axis.range);
-        rows.end = (rows.end + 2).min(samples.len());
-        if let Some(highlighted) = highlighted {
-            let stacks = samples.stacks().range(rows.clone()).zip(rows.clone());
-            for (_, row) in stacks.filter(|(stack, _)| highlighted[stack.index()]) {
-                bands.spread(PairId(HIGHLIGHT), covered(row), scale.busy_time(weights.get(row)));
-            }
+        if let Some(Highlighted { stacks, sums }) = &mut highlighted {
+            let pair_of = |stack: StackId| stacks[stack.index()].then_some(PairId(HIGHLIGHT));
+            bands.add(&sums.of(profile, thread, metric, pair_of), &scale);
         }
-        let mut row = rows.start;
-        while row < rows.end {
-            if row.is_multiple_of(BLOCK) && row + BLOCK <= rows.end {
-                let pixels = covered(row).start..covered(row + BLOCK - 1).end;
-                if pixels.start.floor() == pixels.end.floor() {
-                    let block = row / BLOCK;
-                    let first = block.checked_sub(1).map_or(0, |before| blocks.ends[before]);
-                    for &(pair, weight) in &blocks.sums[first..blocks.ends[block]] {
-                        bands.spread(pair, pixels.clone(), scale.busy_time(weight));
-                    }
-                    row += BLOCK;
-                    continue;
-                }
-            }
-            let pair = classifier.of_stack(samples.stacks()[row]);
-            bands.spread(pair, covered(row), scale.busy_time(weights.get(row)));
-            row += 1;
-        }
+        let pair_of = |stack| Some(classifier.of_stack(stack));
+        bands.add(&sums.of(profile, thread, metric, pair_of), &scale);
     }
     bands.by_category(scope, scale.is_time.then_some(threads.len() as f32))
 }
@@ -171,7 +93,7 @@ impl Scale {
 
 fn usual_weight(profile: &Profile, metric: MetricId) -> f64 {
     let first_few = profile.threads.iter().flat_map(|thread| {
-        (0..thread.samples.len().min(BLOCK)).map(|row| thread.samples.weights(metric).get(row))
+        (0..thread.samples.len().min(FIRST_FEW)).map(|row| thread.samples.weights(metric).get(row))
     });
     let (sum, count) =
         first_few.filter(|&w| w > 0).fold((0.0, 0.0), |(sum, n), w| (sum + w as f64, n + 1.0));
@@ -186,6 +108,32 @@ struct Bands<'a> {
 }
 
 impl Bands<'_> {
+    fn add(&mut self, summed: &Summed<impl Fn(StackId) -> Option<PairId>>, scale: &Scale) {
+        let (axis, times) = (self.axis, summed.samples.times());
+        let Range { start: mut row, end } = summed.samples.rows_in(&axis.range);
+        // Samples just after the range reach back into it.
+        let (end, mut sums) = ((end + 2).min(times.len()), Vec::new());
+        while row < end {
+            let (time, weight) = (times[row], summed.weights.get(row));
+            let mut pixels = axis.x(time.saturating_sub(scale.span(weight)))..axis.x(time);
+            let mut next = row + 1;
+            if pixels.start >= 0.0 && pixels.start as usize == pixels.end as usize {
+                let next_pixel = axis.time((pixels.end as usize).saturating_add(1));
+                next = skip_while(times, next..end, |&time| time < next_pixel);
+            }
+            if next > row + 1 {
+                pixels.end = axis.x(times[next - 1]);
+                summed.add_up(row..next, &mut sums);
+                for (pair, weight) in sums.drain(..) {
+                    self.spread(pair, pixels.clone(), scale.busy_time(weight));
+                }
+            } else if let Some(pair) = summed.pair_at(row) {
+                self.spread(pair, pixels, scale.busy_time(weight));
+            }
+            row = next;
+        }
+    }
+
     fn spread(&mut self, pair: PairId, pixels: Range<f64>, time: f64) {
         let (start, end) = (pixels.start.max(0.0), pixels.end.min(self.axis.width as f64));
         if time == 0.0 || start >= end {
@@ -199,10 +147,10 @@ impl Bands<'_> {
                 });
         }
         let density = time / self.axis.pixel / (pixels.end - pixels.start);
-        let band = &mut self.pairs[self.last].1;
-        for (x, value) in band.iter_mut().enumerate().take(end.ceil() as usize).skip(start as usize)
-        {
-            *value += (density * (end.min(x as f64 + 1.0) - start.max(x as f64))) as f32;
+        let (band, mut x) = (&mut self.pairs[self.last].1, start as usize);
+        while (x as f64) < end {
+            band[x] += (density * (end.min(x as f64 + 1.0) - start.max(x as f64))) as f32;
+            x += 1;
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use flamewatch_profile::{MetricSource, Time};
+use flamewatch_profile::{MetricSource, Samples, Time};
 use flamewatch_protocol::HeatMap;
 
 use super::graph::Scale;
+use super::skip_while;
 use crate::scope::Scope;
 
 const SECOND: Time = 1_000_000_000;
@@ -30,7 +31,7 @@ pub fn heat_map(scope: &Scope, found: &[bool], columns: u32) -> HeatMap {
         cells: vec![0.0; ((seconds - 1) / seconds_per_column + 1) as usize * HeatMap::ROWS],
     };
     let scale = Scale::new(profile, metric);
-    for &thread in &scope.threads {
+    for &thread in scope.threads.iter().take_while(|_| !scope.is_cancelled()) {
         if profile[metric].source == MetricSource::SliceSelfTime {
             for span in scope.spans(thread) {
                 profile.each_self_span(thread, &span, |stack, time, sign| {
@@ -46,14 +47,44 @@ pub fn heat_map(scope: &Scope, found: &[bool], columns: u32) -> HeatMap {
             continue;
         }
         let samples = &profile[thread].samples;
-        for row in scope.rows(thread).filter(|&row| found[samples.stacks()[row].index()]) {
-            let (time, weight) = (samples.times()[row], samples.weights(metric).get(row));
-            // Only a wait that outlasts a cell is worth spreading.
-            let length = Some(scale.span(weight)).filter(|&length| length > map.cell).unwrap_or(0);
-            spread(&mut map, &(time.saturating_sub(length).max(start)..time), scope.value(weight));
+        for span in scope.spans(thread) {
+            add_samples(&mut map, scope, &scale, found, samples, samples.rows_in(&span));
         }
     }
     map
+}
+
+/// A cell at a time.
+fn add_samples(
+    map: &mut HeatMap,
+    scope: &Scope,
+    scale: &Scale,
+    found: &[bool],
+    samples: &Samples,
+    Range { start: mut row, end }: Range<usize>,
+) {
+    let (times, Some(metric)) = (samples.times(), scope.metric) else { return };
+    let (weights, unit) = (samples.weights(metric), scope.value(1));
+    while row < end {
+        let cell = times[row].saturating_sub(map.start).max(0) / map.cell;
+        let next_cell = map.start.saturating_add((cell + 1).saturating_mul(map.cell));
+        let next = skip_while(times, row + 1..end, |&time| time < next_cell);
+        let mut sum = 0i64;
+        samples.stacks().range(row..next).for_each(|stack| {
+            let counts = found[stack.index()] && scope.accepts(samples.tags().get(row));
+            let weight = if counts { weights.get(row) } else { 0 };
+            // Only a wait that outlasts a cell is worth spreading.
+            if counts && scale.span(weight) > map.cell {
+                let from = times[row].saturating_sub(scale.span(weight)).max(map.start);
+                spread(map, &(from..times[row]), weight as f64 * unit);
+            } else {
+                sum = sum.saturating_add(weight);
+            }
+            row += 1;
+        });
+        let last = map.cells.len() - 1;
+        map.cells[(cell as usize).min(last)] += sum as f64 * unit;
+    }
 }
 
 fn spread(map: &mut HeatMap, time: &Range<Time>, weight: f64) {

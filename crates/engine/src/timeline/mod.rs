@@ -1,19 +1,21 @@
 //! What lies along the time axis: tracks, one event's details, and the table of events.
 
+mod categories;
 pub mod chart;
 mod counters;
 mod events;
 pub mod graph;
 pub mod heat_map;
+mod in_order;
 mod runs;
+pub mod sums;
 mod table;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
-use flamewatch_profile::{CategoryId, Classifier, Lane, Profile, Time};
+use flamewatch_profile::{Classifier, Column, Time};
 use flamewatch_protocol::{
-    Filter, MarkerWindow, Markers, TrackData, TrackRef, TrackWindow, Tracks,
+    Filter, Highlight, MarkerWindow, Markers, TrackData, TrackRef, TrackWindow, Tracks,
 };
 
 pub use events::event_details;
@@ -24,9 +26,13 @@ const MAX_WIDTH: u32 = 16_384;
 
 #[derive(Default)]
 pub struct Cache {
-    pub sums: graph::BlockSums,
+    pub sums: sums::BlockSums,
+    pub event_categories: categories::EventCategories,
+    highlighted: graph::Highlighted,
+    /// The rest holds for one snapshot.
+    highlight: Option<(Filter, Highlight)>,
     table: Option<((Filter, MarkerWindow), table::Table)>,
-    event_categories: Option<Vec<CategoryId>>,
+    self_times: in_order::KnownSelfTimes,
 }
 
 /// Maps a span of time onto whole pixels.
@@ -59,8 +65,27 @@ impl Axis {
 }
 
 impl Cache {
+    pub fn forget_snapshot(&mut self) {
+        (self.highlight, self.table, self.self_times) = Default::default();
+    }
+
     pub fn forget_table(&mut self) {
-        (self.table, self.event_categories) = (None, None);
+        self.table = None;
+    }
+
+    /// Readies [`Self::tracks`]. `stacks` says which ones a highlight holds, if that is not known.
+    pub fn highlight(
+        &mut self,
+        filter: &Filter,
+        highlight: Option<&Highlight>,
+        stacks: impl FnOnce(&Highlight) -> Vec<bool>,
+    ) {
+        let Some(highlight) = highlight else { return };
+        let key = (Filter { search: String::new(), ..filter.clone() }, highlight.clone());
+        if self.highlight.as_ref() != Some(&key) {
+            self.highlighted.set(stacks(highlight));
+            self.highlight = Some(key);
+        }
     }
 
     pub fn tracks(
@@ -68,7 +93,6 @@ impl Cache {
         scope: &Scope,
         classifier: &Classifier,
         window: &TrackWindow,
-        highlighted: Option<&[bool]>,
     ) -> Tracks {
         let axis = Axis::new(&window.range, window.width);
         let profile = scope.profile;
@@ -82,7 +106,7 @@ impl Cache {
                     &mut self.sums,
                     threads,
                     &axis,
-                    highlighted,
+                    window.highlight.is_some().then_some(&mut self.highlighted),
                 )),
                 TrackRef::States(id) => TrackData::Runs(runs.of(&thread(id)?.states)),
                 TrackRef::Markers(id) => TrackData::Runs(runs.of(&thread(id)?.markers)),
@@ -96,8 +120,8 @@ impl Cache {
                 )),
             })
         };
-        let tracks =
-            window.tracks.iter().filter_map(|track| Some((track.clone(), data(track)?))).collect();
+        let wanted = window.tracks.iter().take_while(|_| !scope.is_cancelled());
+        let tracks = wanted.filter_map(|track| Some((track.clone(), data(track)?))).collect();
         Tracks { range: axis.range.clone(), tracks, names: runs.into_names() }
     }
 
@@ -107,37 +131,27 @@ impl Cache {
         classifier: &Classifier,
         window: &MarkerWindow,
     ) -> Markers {
+        if in_order::applies(scope, window) {
+            return in_order::window(scope, classifier, window, &mut self.self_times);
+        }
         let key = (scope.filter.clone(), MarkerWindow { rows: 0..0, ..window.clone() });
-        self.table.take_if(|(cached, _)| *cached != key);
+        self.table.take_if(|(cached, table)| *cached != key || !table.holds(&window.rows));
         let (_, table) =
             self.table.get_or_insert_with(|| (key, table::Table::new(scope, classifier, window)));
         table.window(scope.profile, classifier, &window.rows)
     }
+}
 
-    /// The categories that slices and markers use.
-    pub fn event_categories(
-        &mut self,
-        profile: &Profile,
-        classifier: &Classifier,
-    ) -> &[CategoryId] {
-        self.event_categories.get_or_insert_with(|| {
-            let mut used = vec![false; usize::from(u16::MAX) + 1];
-            for thread in &profile.threads {
-                let slices = Lane::ALL.into_iter().flat_map(|lane| thread.slices(lane));
-                slices
-                    .for_each(|slice| used[usize::from(classifier.of_stack(slice.stack).0)] = true);
-                let markers =
-                    thread.markers.iter().map(|marker| events::marker_pair(profile, marker));
-                markers.for_each(|pair| used[usize::from(pair.0)] = true);
-            }
-            let pairs = (0..=u16::MAX)
-                .filter(|&pair| used[usize::from(pair)])
-                .map(flamewatch_profile::PairId);
-            pairs
-                .map(|pair| profile.categories.category(pair))
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect()
-        })
+/// The first of `rows` that is not before, or their end. The nearer it is, the sooner it is found.
+fn skip_while<T>(column: &Column<T>, rows: Range<usize>, is_before: impl Fn(&T) -> bool) -> usize {
+    let (Range { mut start, mut end }, mut stride) = (rows, 1);
+    while start < end {
+        let probe = (start + stride - 1).min(start.midpoint(end));
+        if is_before(&column[probe]) {
+            (start, stride) = (probe + 1, stride.saturating_mul(2).min(end));
+        } else {
+            end = probe;
+        }
     }
+    start
 }

@@ -6,7 +6,7 @@ use flamewatch_profile::*;
 use flamewatch_protocol::Run;
 use hashbrown::HashMap;
 
-use super::{Axis, events};
+use super::{Axis, events, skip_while};
 use crate::scope::Scope;
 
 /// How many of a pixel's events are looked at to choose its looks, unless a filter needs them all.
@@ -100,7 +100,7 @@ impl<'a> Runs<'a> {
             let is_narrow = !is_wide(&row[first]);
             let pixel_end = axis.time(axis.x(row[first].time().start) as usize + 1);
             if is_narrow && next < end && row[next].time().start < pixel_end {
-                next = row.partition_point(|event| event.time().start < pixel_end).min(end);
+                next = skip_while(row, next..end, |event| event.time().start < pixel_end);
                 // Only the last of a pixel's events can reach far beyond it.
                 next -= usize::from(is_wide(&row[next - 1]));
             }
@@ -122,10 +122,14 @@ impl<'a> Runs<'a> {
     fn run<T: Event>(&mut self, row: &Column<T>, rows: Range<usize>) -> Option<Run> {
         let scope = self.scope;
         let is_filtered = scope.search.is_active() || !scope.filter.hidden_categories.is_empty();
-        let step = if is_filtered { 1 } else { rows.len().div_ceil(PROBES) };
+        let longest = || {
+            let probes = rows.clone().step_by(rows.len().div_ceil(PROBES));
+            probes.max_by_key(|&index| length(&row[index].time())).map(|index| index..index + 1)
+        };
+        let probes = if is_filtered { rows.clone() } else { longest()? };
         let matches = |looks: &Looks| matches!(looks.name, Name::Function(id) if scope.search.matches_function(id));
         let mut count = rows.len();
-        let probes = rows.clone().step_by(step).map(|index| (index, row[index].looks(self)));
+        let probes = probes.map(|index| (index, row[index].looks(self)));
         let shown = probes.filter(|(_, looks)| {
             count -= usize::from(looks.hidden);
             !looks.hidden

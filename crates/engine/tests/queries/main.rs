@@ -1,6 +1,7 @@
 mod calls;
 mod code;
 mod drawn;
+mod following;
 mod panels;
 mod selection;
 mod timeline;
@@ -11,7 +12,7 @@ use flamewatch_profile::Profile;
 use flamewatch_protocol::{Answer, Query};
 
 fn ask<T: TryFrom<Answer, Error = Answer>>(profile: &Profile, query: Query) -> T {
-    Engine::default().answer(profile, &query).unwrap().try_into().unwrap()
+    Engine::default().answer(profile, &query).try_into().unwrap()
 }
 
 /// The same cases on every run.

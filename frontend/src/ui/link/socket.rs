@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flamewatch_protocol::control::{Command, ProfileId, Push};
-use flamewatch_protocol::{Answer, Query, Reply, Request};
+use flamewatch_protocol::{Answer, FromPage, Query, Reply, Request};
 use futures_channel::oneshot;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -18,6 +18,20 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// Bytes of the launched program's output that the page keeps.
 const OUTPUT_KEPT: usize = 64 << 10;
 
+/// Cancels its request when dropped, unless that has been answered.
+struct Asked {
+    link: Link,
+    id: u32,
+}
+
+impl Drop for Asked {
+    fn drop(&mut self) {
+        if self.link.waiting.write_value().remove(&self.id).is_some() {
+            self.link.send_frame(&FromPage::Cancel(self.id));
+        }
+    }
+}
+
 impl Link {
     pub fn send(self, command: &Command) {
         let json = serde_json::to_string(command).unwrap_or_default();
@@ -27,14 +41,19 @@ impl Link {
     }
 
     /// Every question about a profile goes through here. `None` means that the link was lost.
+    /// Dropping the future cancels the question.
     pub async fn ask(self, profile: ProfileId, query: Query) -> Option<Result<Answer, String>> {
         let id = self.last_request.get_value().wrapping_add(1);
         self.last_request.set_value(id);
-        let frame = flamewatch_protocol::encode(&Request { id, profile, query });
-        self.open_socket()?.send_with_u8_array(&frame).ok()?;
+        self.send_frame(&FromPage::Ask(Box::new(Request { id, profile, query })))?;
         let (sender, receiver) = oneshot::channel();
         self.waiting.write_value().insert(id, sender);
+        let _cancels = Asked { link: self, id };
         receiver.await.ok()
+    }
+
+    fn send_frame(self, frame: &FromPage) -> Option<()> {
+        self.open_socket()?.send_with_u8_array(&flamewatch_protocol::encode(frame)).ok()
     }
 
     /// A socket cannot say why it was refused, so a plain request tries the token first.

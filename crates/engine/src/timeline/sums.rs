@@ -1,0 +1,154 @@
+//! Each thread's weight by category, summed in blocks, so that a range touches few samples.
+
+use std::ops::Range;
+
+use flamewatch_profile::*;
+use hashbrown::HashMap;
+
+/// Samples in a block of each level: powers of two.
+const SIZES: [usize; 3] = [32, 512, 8192];
+
+type Sums = Vec<(PairId, i64)>;
+
+/// For one way to give stacks their categories.
+#[derive(Default)]
+pub struct BlockSums(HashMap<(ThreadId, MetricId), Blocks>);
+
+#[derive(Default)]
+struct Blocks {
+    /// Where the first block starts, counted from the thread's first sample ever.
+    origin: usize,
+    levels: [Level; SIZES.len()],
+}
+
+#[derive(Default)]
+struct Level {
+    /// Where each block's sums end.
+    ends: Vec<usize>,
+    sums: Sums,
+}
+
+/// A thread's samples with their blocks.
+pub struct Summed<'a, F> {
+    pub samples: &'a Samples,
+    pub weights: &'a SparseColumn<i64>,
+    pair_of: F,
+    blocks: &'a Blocks,
+}
+
+impl BlockSums {
+    /// Samples for which `pair_of` gives `None` are left out.
+    pub fn of<'a, F: Fn(StackId) -> Option<PairId>>(
+        &'a mut self,
+        profile: &'a Profile,
+        thread: ThreadId,
+        metric: MetricId,
+        pair_of: F,
+    ) -> Summed<'a, F> {
+        let (samples, blocks) =
+            (&profile[thread].samples, self.0.entry((thread, metric)).or_default());
+        let (weights, dropped) = (samples.weights(metric), samples.stacks().dropped());
+        // A ring leaves blocks behind. They go once they outnumber the rest.
+        let summed = blocks.levels[0].ends.len() * SIZES[0];
+        if dropped.checked_sub(blocks.origin).is_none_or(|gone| gone > summed / 2) {
+            *blocks = Blocks { origin: dropped, ..Blocks::default() };
+        }
+        let (gone, mut sums) = (dropped - blocks.origin, Sums::new());
+        for (level, size) in SIZES.into_iter().enumerate() {
+            for block in blocks.levels[level].ends.len()..(gone + samples.len()) / size {
+                match level.checked_sub(1) {
+                    None => {
+                        let rows = block * size - gone..(block + 1) * size - gone;
+                        add_samples(samples, weights, &pair_of, rows, &mut sums);
+                    }
+                    Some(below) => {
+                        let count = size / SIZES[below];
+                        blocks.levels[below].add_up(block * count..(block + 1) * count, &mut sums);
+                    }
+                }
+                let level = &mut blocks.levels[level];
+                level.sums.append(&mut sums);
+                level.ends.push(level.sums.len());
+            }
+        }
+        Summed { samples, weights, pair_of, blocks }
+    }
+
+    /// The weight of a thread's samples that are not Idle.
+    pub fn busy_weight(
+        &mut self,
+        profile: &Profile,
+        classifier: &Classifier,
+        thread: ThreadId,
+        metric: MetricId,
+    ) -> i64 {
+        let summed = self.of(profile, thread, metric, |stack| Some(classifier.of_stack(stack)));
+        let mut sums = Sums::new();
+        summed.add_up(0..summed.samples.len(), &mut sums);
+        sums.retain(|&(pair, _)| !profile.categories.is_idle(profile.categories.category(pair)));
+        sums.into_iter().fold(0, |sum, (_, weight)| sum.saturating_add(weight))
+    }
+}
+
+impl<F: Fn(StackId) -> Option<PairId>> Summed<'_, F> {
+    pub fn pair_at(&self, row: usize) -> Option<PairId> {
+        (self.pair_of)(self.samples.stacks()[row])
+    }
+
+    /// Adds the rows to `sums`, by the largest blocks that fit.
+    pub fn add_up(&self, rows: Range<usize>, sums: &mut Sums) {
+        let gone = self.samples.stacks().dropped() - self.blocks.origin;
+        let (mut at, end) = (rows.start + gone, rows.end + gone);
+        while at < end {
+            let fits = |&size: &usize| at & (size - 1) == 0 && at + size <= end;
+            if let Some(level) = SIZES.iter().rposition(fits) {
+                let block = at >> SIZES[level].ilog2();
+                self.blocks.levels[level].add_up(block..block + 1, sums);
+                at += SIZES[level];
+            } else {
+                let next = (at + 1).next_multiple_of(SIZES[0]).min(end);
+                add_samples(
+                    self.samples,
+                    self.weights,
+                    &self.pair_of,
+                    at - gone..next - gone,
+                    sums,
+                );
+                at = next;
+            }
+        }
+    }
+}
+
+impl Level {
+    fn add_up(&self, blocks: Range<usize>, sums: &mut Sums) {
+        let first = blocks.start.checked_sub(1).map_or(0, |before| self.ends[before]);
+        for &(pair, weight) in &self.sums[first..self.ends[blocks.end - 1]] {
+            add(sums, pair, weight);
+        }
+    }
+}
+
+fn add_samples(
+    samples: &Samples,
+    weights: &SparseColumn<i64>,
+    pair_of: impl Fn(StackId) -> Option<PairId>,
+    rows: Range<usize>,
+    sums: &mut Sums,
+) {
+    let mut row = rows.start;
+    samples.stacks().range(rows).for_each(|&stack| {
+        if let Some(pair) = pair_of(stack) {
+            add(sums, pair, weights.get(row));
+        }
+        row += 1;
+    });
+}
+
+#[inline]
+fn add(sums: &mut Sums, pair: PairId, weight: i64) {
+    match sums.iter_mut().find(|(known, _)| *known == pair) {
+        Some((_, sum)) => *sum = sum.saturating_add(weight),
+        None => sums.push((pair, weight)),
+    }
+}
