@@ -1,5 +1,7 @@
 //! The colours of boxes.
 
+use std::sync::LazyLock;
+
 pub type Rgb = [u8; 3];
 
 /// For libraries and names: hues that sit well together, in the light and the dark theme.
@@ -56,6 +58,8 @@ fn mix(from: Rgb, to: Rgb, share: f32) -> Rgb {
 }
 
 fn luminance(color: Rgb) -> f32 {
-    let linear = color.map(|channel| (f32::from(channel) / 255.0).powf(2.2));
+    static LINEAR: LazyLock<[f32; 256]> =
+        LazyLock::new(|| std::array::from_fn(|channel| (channel as f32 / 255.0).powf(2.2)));
+    let linear = color.map(|channel| LINEAR[usize::from(channel)]);
     0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
 }

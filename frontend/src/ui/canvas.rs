@@ -11,6 +11,8 @@ use crate::color::{self, Rgb};
 use crate::names;
 
 const TEXT_PADDING: f64 = 4.0;
+/// A narrower box has no room for a name.
+pub const NAMED_WIDTH: f64 = 12.0 + 2.0 * TEXT_PADDING;
 
 pub struct Canvas {
     pub context: CanvasRenderingContext2d,
@@ -54,11 +56,24 @@ impl Canvas {
         self.style.get_property_value(name).unwrap_or_default()
     }
 
-    /// Edges snap to device pixels, and nothing shrinks to nothing.
     pub fn fill(&self, rect: Rect, color: &str) {
+        self.context.set_fill_style_str(color);
+        self.fill_snapped(rect);
+    }
+
+    /// For thousands of boxes. Choosing a colour costs more than filling, so each is chosen once.
+    pub fn fill_all(&self, mut boxes: Vec<(Rgb, Rect)>) {
+        boxes.sort_by_key(|&([red, green, blue], _)| u32::from_be_bytes([0, red, green, blue]));
+        for alike in boxes.chunk_by(|a, b| a.0 == b.0) {
+            self.context.set_fill_style_str(&color::css(alike[0].0));
+            alike.iter().for_each(|&(_, rect)| self.fill_snapped(rect));
+        }
+    }
+
+    /// Edges snap to device pixels, and nothing shrinks to nothing.
+    fn fill_snapped(&self, rect: Rect) {
         let (x, y) = (self.snap(rect.x), self.snap(rect.y));
         let width = (self.snap(rect.x + rect.width) - x).max(1.0 / self.ratio);
-        self.context.set_fill_style_str(color);
         self.context.fill_rect(
             x,
             y,
@@ -86,10 +101,10 @@ impl Canvas {
 
     /// A name, shortened to fit its box, and after it `note` if there is room to spare.
     pub fn label(&self, rect: Rect, name: &str, note: impl FnOnce() -> String, color: &str) {
-        let room = rect.width - 2.0 * TEXT_PADDING;
-        if room < 12.0 {
+        if rect.width < NAMED_WIDTH {
             return;
         }
+        let room = rect.width - 2.0 * TEXT_PADDING;
         let shown = names::shorten(name, room, |text| self.text_width(text));
         let (x, middle) = (rect.x + TEXT_PADDING, rect.y + rect.height / 2.0 + 0.5);
         self.text(&shown, x, middle, color);
@@ -153,15 +168,16 @@ impl Palette {
         color::css(self.rgb(category))
     }
 
-    /// The fill of a box, and the colour of the text on it.
-    pub fn paint(&self, base: Rgb, name: &str, is_faded: bool) -> (String, &'static str) {
+    /// The fill of a box.
+    pub fn fill(&self, base: Rgb, name: &str, is_faded: bool) -> Rgb {
         let tint = color::tint(base, name, self.dark);
-        match is_faded {
-            true => (
-                color::css(color::faded(tint, self.dark)),
-                if self.dark { "#9a9ba5" } else { "#6e6e79" },
-            ),
-            false => (color::css(tint), color::text_on(tint)),
-        }
+        if is_faded { color::faded(tint, self.dark) } else { tint }
+    }
+
+    /// The same, and the colour of the text on it.
+    pub fn paint(&self, base: Rgb, name: &str, is_faded: bool) -> (String, &'static str) {
+        let fill = self.fill(base, name, is_faded);
+        let faded_text = if self.dark { "#9a9ba5" } else { "#6e6e79" };
+        (color::css(fill), if is_faded { faded_text } else { color::text_on(fill) })
     }
 }

@@ -193,7 +193,7 @@ pub fn ProfileScreen(profile: ProfileId) -> impl IntoView {
             .set(screen.get().map(|screen| (y - screen.get_bounding_client_rect().top()).max(0.0)))
     };
     view! {
-        <main class="explorer" node_ref=screen>
+        <main class="explorer" node_ref=screen aria-busy=move || is_timed.read().is_none().to_string()>
             <Show when=move || is_timed.get() == Some(true)>
                 <div class="timeline-frame" class:tall=is_trace class:resized=move || timeline_height.read().is_some() style:height=move || timeline_height.get().map(px)>
                     <Timeline />

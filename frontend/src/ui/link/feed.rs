@@ -1,16 +1,23 @@
 //! The answer to a query that keeps changing.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use flamewatch_protocol::control::ProfileId;
 use flamewatch_protocol::{Answer, Query};
+use futures_util::future::{AbortHandle, abortable};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use super::{Link, LinkState};
 
+/// How long a request may go on once its query has changed. Quicker ones finish, so that a drag
+/// shows its course. It doubles each time, so that a query that never rests is answered too.
+const PATIENCE: Duration = Duration::from_millis(300);
+
 /// Asks again when the query changes or the profile grows. One request is in flight at a time and
-/// the newest query goes next, so a slow answer never builds a queue.
+/// the newest query goes next, so a slow answer never builds a queue. A slow request is cancelled
+/// when its query changes, and any request when its component goes.
 pub struct Feed<T: 'static> {
     query: Memo<Option<Query>>,
     answered: RwSignal<Option<Query>>,
@@ -42,17 +49,27 @@ impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
                 link.profiles.read().iter().find(|open| open.id == profile)?.generation;
             (link.state.get() == LinkState::Online).then_some(generation)
         });
-        let in_flight = RwSignal::new(false);
+        let in_flight = RwSignal::new(None::<Flight>);
+        let patience = StoredValue::new(PATIENCE);
         Effect::new(move |asked: Option<Option<(Query, u64)>>| {
             let (asked, wanted) = (asked.flatten(), feed.query.get().zip(generation.get()));
-            if in_flight.get() {
-                return asked;
+            if let Some(flight) = &*in_flight.read() {
+                let is_superseded =
+                    asked.as_ref().map(|it| &it.0) != wanted.as_ref().map(|it| &it.0);
+                if !is_superseded || !flight.is_overdue.get() {
+                    return asked;
+                }
+                flight.request.abort();
+                return None;
             }
             if let Some((query, _)) = wanted.clone().filter(|_| wanted != asked) {
-                *in_flight.write_untracked() = true;
+                let (received, request) = abortable(feed.receive(link, profile, query));
+                *in_flight.write_untracked() = Some(Flight::new(request, patience.get_value()));
                 spawn_local(async move {
-                    feed.receive(link, profile, query).await;
-                    in_flight.try_set(false);
+                    let is_answered = received.await.is_ok();
+                    patience
+                        .try_update_value(|it| *it = if is_answered { PATIENCE } else { *it * 2 });
+                    in_flight.try_set(None);
                 });
             }
             wanted
@@ -86,5 +103,28 @@ impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
 
     pub fn has_answered(self, is_it: impl Fn(&Query) -> bool) -> bool {
         self.answered.read().as_ref().is_some_and(is_it)
+    }
+}
+
+/// A request under way. Dropping it cancels the request.
+struct Flight {
+    request: AbortHandle,
+    is_overdue: ArcRwSignal<bool>,
+    timer: Option<TimeoutHandle>,
+}
+
+impl Flight {
+    fn new(request: AbortHandle, patience: Duration) -> Self {
+        let is_overdue = ArcRwSignal::new(false);
+        let overdue = is_overdue.clone();
+        let timer = set_timeout_with_handle(move || overdue.set(true), patience).ok();
+        Self { request, is_overdue, timer }
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        self.request.abort();
+        self.timer.inspect(TimeoutHandle::clear);
     }
 }

@@ -22,8 +22,6 @@ struct TreeState {
     scroll: VirtualScroll,
     tree: Feed<Tree>,
     toggles: RwSignal<Vec<(NodePath, Toggle)>>,
-    /// A row to select as soon as it has been fetched.
-    awaited: RwSignal<Option<u32>>,
 }
 
 impl TreeState {
@@ -38,7 +36,11 @@ impl TreeState {
             };
             Some(Query::Tree { filter: explorer.filter.get(), shape: explorer.shape.get(), window })
         });
-        let state = Self { explorer, scroll, tree, toggles, awaited: RwSignal::new(None) };
+        let state = Self { explorer, scroll, tree, toggles };
+        scroll.on_arrival(
+            move |row| path_of(&*tree.get()?, row),
+            move |path| explorer.select_node(path),
+        );
         let structure =
             Memo::new(move |_| (explorer.shape.get(), explorer.filter.read().transforms.clone()));
         Effect::watch(move || structure.track(), move |_, _, _| toggles.write().clear(), false);
@@ -52,10 +54,6 @@ impl TreeState {
         Effect::new(move |revealed: Option<NodePath>| {
             let Some(answer) = tree.get() else { return revealed.unwrap_or_default() };
             scroll.row_count.set(answer.row_count);
-            if let Some(path) = state.awaited.get().and_then(|row| path_of(&answer, row)) {
-                state.awaited.set(None);
-                explorer.select_node(path);
-            }
             let selected = explorer.node.get_untracked();
             let Some(row) = answer
                 .selected_row
@@ -87,22 +85,17 @@ impl TreeState {
 
     fn act(self, action: Action) -> Option<()> {
         let tree = self.tree.get()?;
-        let (path, from) =
-            (self.explorer.node.get(), self.awaited.get().or(self.selected_row(&tree)));
+        let (path, from) = (self.explorer.node.get(), self.scroll.cursor(self.selected_row(&tree)));
         let row = from.and_then(|row| tree.rows.get(row.checked_sub(tree.first_row)? as usize));
-        let go_to = |row: u32| {
-            self.scroll.reveal(row);
-            self.awaited.set(Some(row));
-        };
         match (action, row.and_then(|row| row.open)) {
             (Action::ExpandAll, _) => self.toggle(path, Toggle::OpenAll),
             (Action::Right, Some(false)) => self.toggle(path, Toggle::Open),
-            (Action::Right, Some(true)) => go_to(from? + 1),
+            (Action::Right, Some(true)) => self.scroll.step(from, Action::Down)?,
             (Action::Left, Some(true)) => self.toggle(path, Toggle::Close),
             (Action::Left, _) if path.len() > 1 => {
                 self.explorer.select_node(path[..path.len() - 1].to_vec())
             }
-            _ => go_to(self.scroll.moved(from, action)?),
+            _ => self.scroll.step(from, action)?,
         }
         Some(())
     }

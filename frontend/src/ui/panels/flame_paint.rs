@@ -3,7 +3,7 @@
 use flamewatch_protocol::{Flame, FlameBox, NodeLabel};
 
 use crate::color;
-use crate::ui::canvas::{Canvas, Palette, Rect};
+use crate::ui::canvas::{Canvas, NAMED_WIDTH, Palette, Rect};
 
 pub const ROW: f64 = 20.0;
 
@@ -36,6 +36,7 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
     };
     let all = flame.boxes.first().map_or(0.0, |root| root.total);
     let neutral = (canvas.variable("--box-neutral"), canvas.variable("--text"));
+    let mut slivers = Vec::new();
     for (index, flame_box) in flame.boxes.iter().enumerate() {
         let Some(rect) = on_screen(flame_box) else { continue };
         let is_faded =
@@ -46,16 +47,22 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
             canvas.context.set_global_alpha(1.0);
             continue;
         };
-        let (fill, text) = match label.key {
-            key if !key.is_code() => (neutral.0.clone(), neutral.1.as_str()),
-            _ if scene.by_library => {
-                palette.paint(color::hue_of(origin(label), palette.dark), &label.name, is_faded)
-            }
-            _ => palette.paint(palette.rgb(flame_box.category), &label.name, is_faded),
+        let base = match scene.by_library {
+            true => color::hue_of(origin(label), palette.dark),
+            false => palette.rgb(flame_box.category),
+        };
+        let (fill, text) = if !label.key.is_code() {
+            (neutral.0.clone(), neutral.1.as_str())
+        } else if rect.width < NAMED_WIDTH {
+            slivers.push((palette.fill(base, &label.name, is_faded), rect));
+            continue;
+        } else {
+            palette.paint(base, &label.name, is_faded)
         };
         canvas.fill(rect, &fill);
         canvas.label(rect, &label.name, || (scene.note)(flame_box.total, all), text);
     }
+    canvas.fill_all(slivers);
     for rect in scene.selected.iter().filter_map(|&index| on_screen(flame.boxes.get(index)?)) {
         canvas.outline(rect, &canvas.variable("--text"), 2.0);
     }

@@ -39,21 +39,17 @@ pub fn FunctionTable() -> impl IntoView {
         explorer.event.set(None);
         explorer.function.set(Some(row));
     };
-    let awaited = RwSignal::new(None::<u32>);
-    Effect::new(move |_| {
+    Effect::new(move || scroll.row_count.set(table.get().map_or(0, |table| table.row_count)));
+    let row_at = move |index: u32| {
         let table = table.get()?;
-        scroll.row_count.set(table.row_count);
-        choose(table.rows.get(awaited.get()?.checked_sub(table.first_row)? as usize)?.clone());
-        awaited.set(None);
-        Some(())
-    });
+        table.rows.get(index.checked_sub(table.first_row)? as usize).cloned()
+    };
+    scroll.on_arrival(row_at, choose);
     Effect::watch(move || (order.track(), group.track()), move |_, _, _| scroll.reveal(0), false);
     Effect::watch(move || group.track(), move |_, _, _| explorer.function.set(None), false);
     let on_key = move |event: ev::KeyboardEvent| {
-        let row = scroll.moved(selected.get(), browser::key_action(Place::Panel, &event)?)?;
+        scroll.step(selected.get(), browser::key_action(Place::Panel, &event)?)?;
         event.prevent_default();
-        scroll.reveal(row);
-        awaited.set(Some(row));
         Some(())
     };
     let heading = move |label: &'static str, class: &'static str, column: FunctionColumn| {

@@ -73,21 +73,13 @@ pub fn MarkerTable() -> impl IntoView {
         let (table, event) = table.get().zip(explorer.event.get())?;
         Some(table.first_row + table.rows.iter().position(|row| row.event.event == event)? as u32)
     });
-    let awaited = RwSignal::new(None);
-    Effect::new(move || {
-        scroll.row_count.set(table.get().map_or(0, |table| table.row_count));
-        if let Some(row) = awaited.get().and_then(row_at) {
-            awaited.set(None);
-            explorer.show_event(&row.event, row.summary.is_some());
-        }
-    });
+    Effect::new(move || scroll.row_count.set(table.get().map_or(0, |table| table.row_count)));
+    scroll.on_arrival(row_at, move |row| explorer.show_event(&row.event, row.summary.is_some()));
     Effect::watch(move || order.track(), move |_, _, _| scroll.reveal(0), false);
     let on_key = move |event: ev::KeyboardEvent| {
         match browser::key_action(Place::Panel, &event)? {
             Action::ZoomToSelection => explorer.show_event(&row_at(selected.get()?)?.event, true),
-            action => awaited.set(Some(
-                scroll.moved(selected.get(), action).inspect(|&row| scroll.reveal(row))?,
-            )),
+            action => scroll.step(selected.get(), action)?,
         }
         event.prevent_default();
         Some(())

@@ -11,7 +11,7 @@ use flamewatch_protocol::*;
 use super::RULER;
 use crate::axis::{self, Axis};
 use crate::tracks::{Kind, Layout};
-use crate::ui::canvas::{Canvas, Palette, Rect};
+use crate::ui::canvas::{Canvas, NAMED_WIDTH, Palette, Rect};
 use crate::{color, format};
 
 const STATE_COLORS: [&str; 4] = ["--running", "--runnable", "--blocked", "--uninterruptible"];
@@ -34,6 +34,7 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
     painter.backgrounds(&visible);
     let answers: HashMap<&TrackRef, &TrackData> =
         scene.tracks.tracks.iter().map(|(source, data)| (source, data)).collect();
+    let mut slivers = Vec::new();
     for (_, strip) in scene.layout.strips_in(visible) {
         let band = Rect {
             x: 0.0,
@@ -47,11 +48,12 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
             (TrackRef::States(_), Some(TrackData::Runs(runs))) => painter.states(band, runs),
             (TrackRef::Markers(_), Some(TrackData::Runs(runs))) => painter.markers(band, runs),
             (TrackRef::Slices { lane, .. }, Some(TrackData::Runs(runs))) => {
-                painter.slices(band, runs, *lane)
+                painter.slices(band, runs, *lane, &mut slivers)
             }
             _ => {}
         }
     }
+    canvas.fill_all(slivers);
     painter.pauses();
     scene.selected.inspect(|selected| _ = painter.selection(selected));
     painter.ruler();
@@ -228,7 +230,8 @@ impl Painter<'_> {
         }
     }
 
-    fn slices(&self, band: Rect, runs: &[Run], lane: Lane) {
+    /// Those that are only a patch of colour are left in `slivers`.
+    fn slices(&self, band: Rect, runs: &[Run], lane: Lane, slivers: &mut Vec<(color::Rgb, Rect)>) {
         let (canvas, scene) = (self.canvas, self.scene);
         // Async slices are slimmer, since they take none of the thread's time.
         let inset = if lane == Lane::Async { 1.5 } else { 0.0 };
@@ -237,27 +240,23 @@ impl Painter<'_> {
             let mut rect = self.during(band, &run.time);
             rect.width -= if run.count == 1 && rect.width > 3.0 { 1.0 } else { 0.0 };
             let name = &scene.tracks.names[run.name as usize];
-            let (fill, text) =
-                scene.palette.paint(self.color_of(run), name, scene.is_searching && !run.matches);
-            if run.unfinished && run.count == 1 {
+            let (base, is_faded) = (self.color_of(run), scene.is_searching && !run.matches);
+            if run.count > 1 || (rect.width < NAMED_WIDTH && !run.unfinished) {
+                slivers.push((scene.palette.fill(base, name, is_faded), rect));
+                continue;
+            }
+            let (fill, text) = scene.palette.paint(base, name, is_faded);
+            if run.unfinished {
                 rect = self.frayed_end(rect, &fill);
             }
             canvas.fill(rect, &fill);
-            if run.count == 1 {
-                let note = || {
-                    if run.unfinished {
-                        "unfinished".into()
-                    } else {
-                        format::duration(axis::length(&run.time) as f64)
-                    }
-                };
-                canvas.label(
-                    Rect { x: rect.x.max(0.0), width: rect.width + rect.x.min(0.0), ..rect },
-                    name,
-                    note,
-                    text,
-                );
-            }
+            let note = || match run.unfinished {
+                true => "unfinished".into(),
+                false => format::duration(axis::length(&run.time) as f64),
+            };
+            let on_screen =
+                Rect { x: rect.x.max(0.0), width: rect.width + rect.x.min(0.0), ..rect };
+            canvas.label(on_screen, name, note, text);
         }
     }
 

@@ -24,6 +24,8 @@ pub struct VirtualScroll {
     size: RwSignal<(f64, f64)>,
     scrolled: RwSignal<f64>,
     pub row_count: RwSignal<u32>,
+    /// A row that the keys have moved to, until it has been fetched and selected.
+    awaited: RwSignal<Option<u32>>,
 }
 
 impl VirtualScroll {
@@ -34,6 +36,7 @@ impl VirtualScroll {
             size: browser::size_of(element),
             scrolled: RwSignal::new(0.0),
             row_count: RwSignal::new(0),
+            awaited: RwSignal::new(None),
         }
     }
 
@@ -64,6 +67,33 @@ impl VirtualScroll {
         {
             element.set_scroll_top(((top - (room / 2.0 / ROW).floor() * ROW) / stretch) as i32);
         }
+    }
+
+    /// Calls `select` for each row that the keys move to, as soon as `fetched` has it.
+    pub fn on_arrival<T>(
+        self,
+        fetched: impl Fn(u32) -> Option<T> + 'static,
+        select: impl Fn(T) + 'static,
+    ) {
+        Effect::new(move || {
+            if let Some(row) = self.awaited.get().and_then(&fetched) {
+                self.awaited.set(None);
+                untrack(|| select(row));
+            }
+        });
+    }
+
+    /// Keys may come faster than answers, so a row that is still awaited outranks the selected one.
+    pub fn cursor(self, selected: Option<u32>) -> Option<u32> {
+        self.awaited.get().or(selected)
+    }
+
+    /// Moves the selection as a key says. `None` if the key does not move.
+    pub fn step(self, selected: Option<u32>, action: Action) -> Option<()> {
+        let row = self.moved(self.cursor(selected), action)?;
+        self.reveal(row);
+        self.awaited.set(Some(row));
+        Some(())
     }
 
     /// The row that a key moves to.
