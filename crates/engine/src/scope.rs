@@ -125,13 +125,6 @@ impl<'a> Scope<'a> {
         self.slice_names().next().is_some()
     }
 
-    /// The selected rows of a thread's samples, in order.
-    pub fn rows(&self, thread: ThreadId) -> impl Iterator<Item = usize> {
-        let samples = &self.profile[thread].samples;
-        let rows = self.spans(thread).into_iter().flat_map(|span| samples.rows_in(&span));
-        rows.filter(|&row| self.accepts(samples.tags().get(row)))
-    }
-
     /// The selected time of a thread, in order and without overlaps.
     pub fn spans(&self, thread: ThreadId) -> Vec<Range<Time>> {
         let profile = self.profile;
