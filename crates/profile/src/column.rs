@@ -8,8 +8,7 @@ const CHUNK: usize = 2048;
 /// A vector in chunks. A clone copies only the last, unfinished chunk.
 #[derive(Clone, Debug)]
 pub struct Column<T> {
-    /// Each holds exactly `CHUNK` rows.
-    sealed: Vec<Arc<[T]>>,
+    sealed: Vec<Arc<[T; CHUNK]>>,
     tail: Vec<T>,
     /// Rows at the front that were dropped but whose chunk is still needed.
     skipped: usize,
@@ -34,9 +33,15 @@ impl<T> Column<T> {
     #[inline]
     pub fn push(&mut self, row: T) {
         if self.tail.len() == CHUNK {
-            self.sealed.push(self.tail.drain(..).collect());
+            self.seal();
         }
         self.tail.push(row);
+    }
+
+    #[cold]
+    fn seal(&mut self) {
+        let rows: Arc<[T]> = self.tail.drain(..).collect();
+        self.sealed.push(rows.try_into().ok().expect("the tail is a whole chunk"));
     }
 
     #[inline]
@@ -48,8 +53,9 @@ impl<T> Column<T> {
         self.get(0)
     }
 
+    #[inline]
     pub fn last(&self) -> Option<&T> {
-        self.get(self.len().checked_sub(1)?)
+        self.tail.last().filter(|_| !self.is_empty())
     }
 
     /// The last row is always in the tail, so changing it copies nothing.
@@ -99,11 +105,22 @@ impl<T> Column<T> {
 
     #[inline]
     fn chunk(&self, chunk: usize) -> &[T] {
-        self.sealed.get(chunk).map_or(&self.tail, |rows| rows)
+        self.sealed.get(chunk).map_or(&self.tail, |rows| &rows[..])
     }
 }
 
 impl<T: Clone> Column<T> {
+    pub fn extend_from_slice(&mut self, mut rows: &[T]) {
+        while !rows.is_empty() {
+            if self.tail.len() == CHUNK {
+                self.seal();
+            }
+            let (fitting, rest) = rows.split_at(rows.len().min(CHUNK - self.tail.len()));
+            self.tail.extend_from_slice(fitting);
+            rows = rest;
+        }
+    }
+
     /// Clones made earlier keep the old row.
     pub fn set(&mut self, index: usize, row: T) {
         let at = index + self.skipped;
@@ -166,6 +183,16 @@ impl<T: Copy + PartialEq> SparseColumn<T> {
             Self::Uniform { value, len } => {
                 *self = Self::Varied(std::iter::repeat_n(*value, *len).chain([row]).collect());
             }
+        }
+    }
+
+    pub fn extend_from_slice(&mut self, rows: &[T]) {
+        match self {
+            Self::Varied(column) => column.extend_from_slice(rows),
+            Self::Uniform { value, len } if rows.iter().all(|row| row == value) => {
+                *len += rows.len();
+            }
+            Self::Uniform { .. } => rows.iter().for_each(|&row| self.push(row)),
         }
     }
 

@@ -60,6 +60,7 @@ pub(crate) struct Trouble {
 }
 
 impl Pending {
+    #[inline]
     pub fn add(&mut self, span: Span, group: u32) {
         let arrival = self.arrive();
         self.whole.push(Entry {
@@ -127,7 +128,8 @@ impl Pending {
             (entry.end, entry.ended) = (profile_end.max(entry.start), u32::MAX);
             trouble.unfinished += 1;
         }
-        entries.sort_unstable_by_key(|e| (e.start, !e.leads, Reverse(e.end), e.began));
+        put_parents_first(&mut entries);
+        entries.sort_unstable_by_key(Entry::order);
 
         let mut rows: Vec<Column<Slice>> = Vec::new();
         let mut row_ends = RowEnds::default();
@@ -154,7 +156,28 @@ impl Pending {
     }
 }
 
+/// Many tracers write a slice when it ends, after those inside it. One pass from the back, holding
+/// each slice until those inside it have gone by, puts such a list in order. Sorting then only
+/// has to check it.
+fn put_parents_first(entries: &mut [Entry]) {
+    let (mut held, mut placed) = (Vec::<Entry>::new(), entries.len());
+    for row in (0..entries.len()).rev() {
+        let entry = entries[row];
+        while let Some(later) = held.pop_if(|held| held.order() > entry.order()) {
+            placed -= 1;
+            entries[placed] = later;
+        }
+        held.push(entry);
+    }
+    held.reverse();
+    entries[..placed].copy_from_slice(&held);
+}
+
 impl Entry {
+    fn order(&self) -> impl Ord + use<> {
+        (self.start, !self.leads, Reverse(self.end), self.began)
+    }
+
     fn open(start: Time, frame: FrameId, args: StringId, arrival: u32) -> Self {
         let (began, ended) = (arrival, arrival);
         Self {
@@ -190,6 +213,7 @@ impl Default for RowEnds {
 
 impl RowEnds {
     /// Occupies the first row from `from` on that is free at `start`.
+    #[inline]
     fn take(&mut self, from: usize, start: Time, end: Time) -> usize {
         loop {
             let Some(mut node) = self.first_free(from, start) else {
@@ -206,6 +230,7 @@ impl RowEnds {
         }
     }
 
+    #[inline]
     fn first_free(&self, from: usize, time: Time) -> Option<usize> {
         let rows = self.tree.len() / 2;
         let mut node = rows + from;

@@ -19,12 +19,7 @@ impl Samples {
     /// A metric that is not in `weights` gets 0.
     #[inline]
     pub fn push(&mut self, time: Time, stack: StackId, weights: &[(MetricId, i64)], tags: TagsId) {
-        for (metric, _) in weights {
-            if self.weights.len() <= metric.index() {
-                let zeros = SparseColumn::Uniform { value: 0, len: self.len() };
-                self.weights.resize(metric.index() + 1, zeros);
-            }
-        }
+        weights.iter().for_each(|&(metric, _)| self.make_column(metric));
         for (index, column) in self.weights.iter_mut().enumerate() {
             let given = weights.iter().find(|(metric, _)| metric.index() == index);
             column.push(given.map_or(0, |&(_, weight)| weight));
@@ -33,6 +28,36 @@ impl Samples {
         self.times.push(time);
         self.stacks.push(stack);
         self.tags.push(tags);
+    }
+
+    /// As [`Self::push`] for each row of these columns, which must be equally long.
+    pub fn extend(
+        &mut self,
+        times: &[Time],
+        stacks: &[StackId],
+        weights: &[(MetricId, Vec<i64>)],
+        tags: &[TagsId],
+    ) {
+        weights.iter().for_each(|&(metric, _)| self.make_column(metric));
+        for (index, column) in self.weights.iter_mut().enumerate() {
+            match weights.iter().find(|(metric, _)| metric.index() == index) {
+                Some((_, given)) => column.extend_from_slice(given),
+                None => times.iter().for_each(|_| column.push(0)),
+            }
+        }
+        let follows = self.times.last().zip(times.first()).is_none_or(|(last, next)| last <= next);
+        self.out_of_order |= !(follows && times.is_sorted());
+        self.times.extend_from_slice(times);
+        self.stacks.extend_from_slice(stacks);
+        self.tags.extend_from_slice(tags);
+    }
+
+    #[inline]
+    fn make_column(&mut self, metric: MetricId) {
+        if self.weights.len() <= metric.index() {
+            let zeros = SparseColumn::Uniform { value: 0, len: self.len() };
+            self.weights.resize(metric.index() + 1, zeros);
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -29,8 +29,8 @@ pub fn put(samples: &Samples, rows: Range<usize>, metric_count: usize, out: &mut
 pub fn take(profile: &mut Profile, thread: usize, from: &mut Decoder) -> Checked<()> {
     let (first, count): (usize, _) = (from.number()?, from.count()?);
     let times = column(count, || from.time())?;
-    let stacks = column(count, || from.id(profile.stacks.len()))?;
-    let tags = column(count, || from.id(profile.tag_sets.len()))?;
+    let stacks = column(count, || from.id(profile.stacks.len()).map(StackId))?;
+    let tags = column(count, || from.id(profile.tag_sets.len()).map(TagsId))?;
     let columns = from.list(|from| {
         Ok((MetricId(from.id(profile.metrics.len())?), column(count, || from.signed())?))
     })?;
@@ -44,18 +44,17 @@ pub fn take(profile: &mut Profile, thread: usize, from: &mut Decoder) -> Checked
     } else if first != samples.len() {
         return Err("samples do not follow on from the last");
     }
-    let mut weights: Vec<_> = columns.iter().map(|&(metric, _)| (metric, 0)).collect();
-    for row in 0..count {
-        weights.iter_mut().zip(&columns).for_each(|(weight, column)| weight.1 = column.1[row]);
-        samples.push(times[row], StackId(stacks[row]), &weights, TagsId(tags[row]));
-    }
+    samples.extend(&times, &stacks, &columns, &tags);
     Ok(())
 }
 
-fn column<T>(count: usize, mut take: impl FnMut() -> Checked<T>) -> Checked<Vec<T>> {
-    let mut rows = Vec::with_capacity(count);
-    for _ in 0..count {
-        rows.push(take()?);
+fn column<T: Clone + Default>(
+    count: usize,
+    mut take: impl FnMut() -> Checked<T>,
+) -> Checked<Vec<T>> {
+    let mut rows = vec![T::default(); count];
+    for row in &mut rows {
+        *row = take()?;
     }
     Ok(rows)
 }

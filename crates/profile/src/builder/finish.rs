@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Builder;
+use super::index::StackIndex;
 use crate::nesting::Trouble;
 use crate::*;
 
@@ -100,8 +101,7 @@ impl Profile {
     }
 
     fn renested(&self, lane_of: impl Fn(&Self, FrameId) -> Lane) -> Self {
-        let known = self.stacks.iter().enumerate().skip(1);
-        let stacks = known.map(|(id, &stack)| (stack, StackId::new(id))).collect();
+        let stacks = StackIndex::of(&self.stacks);
         let mut builder = Builder { profile: self.clone(), stacks, ..Builder::default() };
         builder.profile.meta.end = self.bounds().map(|bounds| bounds.end);
         for (id, thread) in self.threads.iter().enumerate().map(|(id, t)| (ThreadId::new(id), t)) {

@@ -1,13 +1,14 @@
 //! Builds a profile, keeping one row for each distinct string, function, frame and stack.
 
 mod finish;
+mod index;
 mod resume;
 
-use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use hashbrown::HashMap;
 
+use self::index::{RowIndex, StackIndex};
 use crate::nesting::Pending;
 use crate::*;
 
@@ -16,12 +17,11 @@ use crate::*;
 #[derive(Debug, Default)]
 pub struct Builder {
     profile: Profile,
-    hasher: DefaultHashBuilder,
-    strings: HashTable<StringId>,
+    strings: RowIndex,
     libraries: HashMap<Library, LibraryId>,
-    functions: HashTable<u32>,
-    frames: HashTable<u32>,
-    stacks: HashMap<Stack, StackId>,
+    functions: RowIndex,
+    frames: RowIndex,
+    stacks: StackIndex,
     tag_sets: HashMap<Arc<[Tag]>, TagsId>,
     /// By thread, then by lane.
     pending: Vec<[Pending; 3]>,
@@ -52,13 +52,12 @@ impl Builder {
         if text.is_empty() {
             return StringId::EMPTY;
         }
-        let (strings, hasher) = (&mut self.profile.strings, &self.hasher);
-        let hash = hasher.hash_one(text);
-        if let Some(&id) = self.strings.find(hash, |&id| &strings[id] == text) {
-            return id;
+        let (strings, hash) = (&mut self.profile.strings, self.strings.hash(text));
+        if let Some(id) = self.strings.find(hash, |id| &strings[StringId(id)] == text) {
+            return StringId(id);
         }
         let id = strings.push(text);
-        self.strings.insert_unique(hash, id, |&id| hasher.hash_one(&strings[id]));
+        self.strings.insert(hash, id.0);
         id
     }
 
@@ -71,11 +70,11 @@ impl Builder {
     }
 
     pub fn function(&mut self, function: Function) -> FunctionId {
-        FunctionId(intern(&mut self.functions, &self.hasher, &mut self.profile.functions, function))
+        FunctionId(self.functions.intern(&mut self.profile.functions, function))
     }
 
     pub fn frame(&mut self, frame: Frame) -> FrameId {
-        FrameId(intern(&mut self.frames, &self.hasher, &mut self.profile.frames, frame))
+        FrameId(self.frames.intern(&mut self.profile.frames, frame))
     }
 
     /// A frame that has only a name, and perhaps a category.
@@ -93,21 +92,14 @@ impl Builder {
     /// Names a frame late, in every stack that holds it. Readers of snapshots then start afresh,
     /// so rename in batches. `frame.outer` must have a smaller inline depth, and keep it.
     pub fn rename_frame(&mut self, id: FrameId, frame: Frame) {
-        let old_hash = self.hasher.hash_one(self.profile[id]);
-        if let Ok(entry) = self.frames.find_entry(old_hash, |&row| row == id.0) {
-            entry.remove();
-        }
+        self.frames.remove(self.frames.hash(self.profile[id]), id.0);
         self.profile.frames.set(id.index(), frame);
         self.profile.revision += 1;
     }
 
     #[inline]
     pub fn stack(&mut self, parent: StackId, frame: FrameId) -> StackId {
-        let (stacks, stack) = (&mut self.profile.stacks, Stack { parent, frame });
-        *self.stacks.entry(stack).or_insert_with(|| {
-            stacks.push(stack);
-            StackId::new(stacks.len() - 1)
-        })
+        self.stacks.intern(&mut self.profile.stacks, Stack { parent, frame })
     }
 
     /// Interns a whole stack, given root first.
@@ -201,6 +193,7 @@ impl Builder {
     }
 
     /// Of two slices with the same times, the one added first is the parent.
+    #[inline]
     pub fn add_slice(&mut self, thread: ThreadId, lane: Lane, span: Span) {
         self.pending(thread, lane).add(span, 0);
     }
@@ -260,26 +253,11 @@ impl Builder {
         self.profile.revision = self.profile.revision.max(earlier.revision) + 1;
     }
 
+    #[inline]
     fn pending(&mut self, thread: ThreadId, lane: Lane) -> &mut Pending {
         if self.pending.len() <= thread.index() {
             self.pending.resize_with(thread.index() + 1, Default::default);
         }
         &mut self.pending[thread.index()][lane as usize]
     }
-}
-
-fn intern<T: Hash + Eq>(
-    index: &mut HashTable<u32>,
-    hasher: &DefaultHashBuilder,
-    rows: &mut Column<T>,
-    row: T,
-) -> u32 {
-    let hash = hasher.hash_one(&row);
-    if let Some(&id) = index.find(hash, |&id| rows[id as usize] == row) {
-        return id;
-    }
-    let id = rows.len() as u32;
-    rows.push(row);
-    index.insert_unique(hash, id, |&id| hasher.hash_one(&rows[id as usize]));
-    id
 }
