@@ -2,6 +2,22 @@
 
 /// `text` times `10^shift`, rounded. Takes a sign, a fraction and an exponent.
 pub(crate) fn scaled(text: &str, shift: i32) -> Option<i128> {
+    short_scaled(text, shift).or_else(|| any_scaled(text, shift))
+}
+
+/// Most numbers have no sign and no exponent, need no rounding, and fit in 64 bits.
+fn short_scaled(text: &str, shift: i32) -> Option<i128> {
+    let point = text.bytes().position(|byte| byte == b'.').unwrap_or(text.len());
+    let (whole, fraction) = (&text[..point], text.get(point + 1..).unwrap_or_default());
+    let zeros = u32::try_from(shift).ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+    let append = |value: u64, byte: u8| {
+        value.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+    };
+    let digits = fraction.bytes().try_fold(whole.bytes().try_fold(0, append)?, append)?;
+    digits.checked_mul(10u64.checked_pow(zeros)?).filter(|_| point > 0).map(i128::from)
+}
+
+fn any_scaled(text: &str, shift: i32) -> Option<i128> {
     let negative = text.starts_with('-');
     let digits = &text.as_bytes()[usize::from(negative)..];
     let (mut value, mut shift, mut in_fraction, mut any) = (0i128, shift, false, false);
@@ -61,6 +77,20 @@ mod tests {
         for text in ["", "-", ".", "e3", "1e", "1e900", "1.2.3", "1,5", "0x10"] {
             assert_eq!(scaled(text, 0), None, "{text}");
         }
+    }
+
+    #[test]
+    fn the_short_way_agrees_with_the_long_one() {
+        let parts = ["", "0", "7", ".", "-", "e", "050", "18446744073", "709551615"];
+        let mut taken = 0;
+        for choice in 0..parts.len().pow(4) {
+            let text: String = (0..4).map(|n| parts[choice / parts.len().pow(n) % 9]).collect();
+            for shift in [-1, 0, 3, 9] {
+                assert_eq!(scaled(&text, shift), any_scaled(&text, shift), "{text} by {shift}");
+                taken += usize::from(short_scaled(&text, shift).is_some());
+            }
+        }
+        assert!(taken > 1000, "the short way took only {taken}");
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Folded stacks: `main;parse;lex 12`, a stack to a line.
 
 use flamewatch_profile::{Builder, FrameId, FunctionKind, Metric, Profile, StackId, TagsId};
-use hashbrown::HashMap;
 
 use crate::decimal;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
+use crate::text_map::TextMap;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let lines = || head.lines().filter(|line| !is_remark(line));
@@ -104,7 +104,7 @@ fn is_differential(head: &str) -> bool {
 
 #[derive(Default)]
 struct Frames {
-    by_name: HashMap<String, FrameId>,
+    by_name: TextMap<FrameId>,
     /// Sorted files repeat most of the line before: its text, and where each of its frames ends.
     previous: String,
     path: Vec<(usize, StackId)>,
@@ -112,7 +112,7 @@ struct Frames {
 
 impl Frames {
     fn stack(&mut self, builder: &mut Builder, text: &str) -> StackId {
-        let same = text.bytes().zip(self.previous.bytes()).take_while(|(a, b)| a == b).count();
+        let same = shared_length(text.as_bytes(), self.previous.as_bytes());
         self.path.truncate(self.path.partition_point(|&(end, _)| end < same));
         let (mut start, mut stack) =
             self.path.last().map_or((0, StackId::ROOT), |&(end, stack)| (end + 1, stack));
@@ -121,8 +121,8 @@ impl Frames {
         for end in separators.map(|index| offset + index).chain([text.len()]) {
             let name = &text[start..end];
             if !name.is_empty() {
-                let frame = self.by_name.entry_ref(name);
-                let frame = *frame.or_insert_with(|| builder.named_frame(name, kind(name), None));
+                let add = || builder.named_frame(name, kind(name), None);
+                let frame = self.by_name.get_or_insert_with(name, add);
                 stack = builder.stack(stack, frame);
             }
             self.path.push((end, stack));
@@ -131,6 +131,13 @@ impl Frames {
         text.clone_into(&mut self.previous);
         stack
     }
+}
+
+/// How many bytes both start with.
+fn shared_length(a: &[u8], b: &[u8]) -> usize {
+    let chunks = a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0);
+    let whole = 16 * chunks.take_while(|(a, b)| a == b).count();
+    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
 }
 
 fn kind(name: &str) -> FunctionKind {

@@ -28,6 +28,7 @@ mod simpleperf;
 mod stackprof;
 mod table;
 mod tasks;
+mod text_map;
 mod time;
 mod totals;
 mod trace;

@@ -22,9 +22,14 @@ pub(crate) fn from_seconds(text: &str) -> Option<Time> {
 
 /// From a number or a string that holds one.
 pub(crate) fn from_json_microseconds(value: &RawValue) -> Option<Time> {
-    match value.get().parse::<i64>() {
+    from_microseconds_text(value.get())
+}
+
+#[inline]
+pub(crate) fn from_microseconds_text(json: &str) -> Option<Time> {
+    match json.parse::<i64>() {
         Ok(whole) => checked(whole.checked_mul(1000)?),
-        Err(_) => checked(decimal::scaled(value.get().trim_matches('"'), 3)?),
+        Err(_) => checked(decimal::scaled(json.trim_matches('"'), 3)?),
     }
 }
 

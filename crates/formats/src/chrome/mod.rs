@@ -14,7 +14,7 @@ use self::record::{Record, bare};
 use self::samples::{Owner, Samples};
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
-use crate::input::{Json, Text, first_value};
+use crate::input::{Json, Scanner, Text, first_value};
 use crate::table::Signature;
 use crate::trace::Trace;
 use crate::{ftrace, tasks, time};
@@ -35,7 +35,8 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
 }
 
 pub(crate) fn read_into(trace: &mut Trace, json: &mut Json) -> Result<()> {
-    let mut reader = Reader { trace, samples: Samples::default(), named: HashMap::new() };
+    let mut reader =
+        Reader { trace, samples: Samples::default(), named: HashMap::new(), last_thread: None };
     let result = match json.peek()? {
         Some(b'[') => match reader.read_events(json) {
             // The format lets a writer that may be killed leave its array open.
@@ -53,6 +54,8 @@ struct Reader<'a> {
     samples: Samples,
     /// Stand-in numbers for pids and tids that are names, as PyTorch's are, or that need 64 bits.
     named: HashMap<String, i64>,
+    /// With its pid and tid as written. Events come in runs from one thread.
+    last_thread: Option<(String, String, ThreadId)>,
 }
 
 impl Reader<'_> {
@@ -72,7 +75,7 @@ impl Reader<'_> {
             "samples" => json.array(|json| {
                 self.read_record(json, |reader, sample| {
                     let owner = Owner::Tid(bare(sample.tid).parse().unwrap_or(0));
-                    reader.samples.add(owner, time::from_json_microseconds(sample.ts?)?, sample);
+                    reader.samples.add(owner, time::from_microseconds_text(sample.ts)?, sample);
                     Some(())
                 })
             }),
@@ -93,9 +96,12 @@ impl Reader<'_> {
         json: &mut Json,
         mut add: impl FnMut(&mut Self, &Record) -> Option<()>,
     ) -> Result<()> {
-        let added = json.parse(|text| match first_value(text) {
-            Ok(record) => Ok(record.map(|(record, length)| (add(self, &record), length))),
-            Err(_) => Ok(first_value::<IgnoredAny>(text)?.map(|(_, length)| (None, length))),
+        let added = json.parse(|text| {
+            let (mut record, mut scanner) = (Record::default(), Scanner::new(text));
+            Ok(match record.scan(&mut scanner) {
+                Some(()) => Some((add(self, &record), scanner.offset())),
+                None => first_value::<IgnoredAny>(text)?.map(|(_, length)| (None, length)),
+            })
         })?;
         if added.is_none() {
             self.trace.skip_event();
@@ -123,16 +129,16 @@ impl Reader<'_> {
     }
 
     fn add_event(&mut self, record: &Record) -> Option<()> {
-        match record.phase() {
+        match record.phase {
             // Some writers end the array with `{}`, to be free of the last comma.
-            0 => return (record.name.is_none() && record.ts.is_none()).then_some(()),
+            0 => return (record.name.is_none() && record.ts.is_empty()).then_some(()),
             b'M' => return self.add_metadata(record),
             _ => {}
         }
-        let event = Event { thread: self.thread(record), ..record.event()? };
+        let event = record.event(self.thread(record))?;
         match record.lane.as_deref() {
             Some(lane @ ("kernel" | "state" | "paused")) => self.add_to_own_lane(lane, &event),
-            _ if event.phase == b'P' && record.sf.is_some() => {
+            _ if event.phase == b'P' && !record.sf.is_empty() => {
                 self.samples.add(Owner::Thread(event.thread), event.time, record);
             }
             _ => event.add_to(self.trace),
@@ -169,7 +175,10 @@ impl Reader<'_> {
     }
 
     fn add_metadata(&mut self, record: &Record) -> Option<()> {
-        let args: Value = serde_json::from_str(record.args.map_or("{}", |args| args.get())).ok()?;
+        let args: Value = match record.args {
+            "" => Value::Null,
+            args => serde_json::from_str(args).ok()?,
+        };
         let thread = self.thread(record);
         let builder = &mut self.trace.builder;
         let process = builder.profile()[thread].process;
@@ -188,7 +197,22 @@ impl Reader<'_> {
         Some(())
     }
 
+    #[inline]
     fn thread(&mut self, record: &Record) -> ThreadId {
+        match &self.last_thread {
+            Some((pid, tid, thread)) if pid == record.pid && tid == record.tid => *thread,
+            _ => {
+                let thread = self.find_thread(record);
+                let last = self.last_thread.get_or_insert_default();
+                record.pid.clone_into(&mut last.0);
+                record.tid.clone_into(&mut last.1);
+                last.2 = thread;
+                thread
+            }
+        }
+    }
+
+    fn find_thread(&mut self, record: &Record) -> ThreadId {
         let (pid_text, tid_text) = (bare(record.pid), bare(record.tid));
         let (pid, tid) = (number(pid_text), number(tid_text));
         let mut stand_in = |name: &str| {

@@ -38,7 +38,8 @@ impl Samples {
         let category = record.cat.as_ref().map(|name| trace.builder.category(name, "", ""));
         let name = record.name.as_deref().unwrap_or_default();
         let frame = trace.builder.named_frame(name, FunctionKind::Native, category);
-        let (id, parent) = (self.node(id), record.parent.map(|id| self.node(bare(Some(id)))));
+        let id = self.node(id);
+        let parent = (!record.parent.is_empty()).then(|| self.node(bare(record.parent)));
         self.tree.add(id, parent, Some(frame));
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::table::Table;
 use crate::error::Result;
-use crate::input::{Json, Str, Text, first_value};
+use crate::input::{Json, Scanner, Str, Text, first_value};
 
 const MAX_NESTING: u8 = 16;
 /// The bit that says whether a row has a value in a column, from processed versions 71 and 75.
@@ -160,7 +160,7 @@ impl Thread {
 impl Tables {
     fn read_member(&mut self, json: &mut Json, key: &str) -> Result<()> {
         let table = match key {
-            "stringTable" | "stringArray" => return json.array(|json| self.strings.read_one(json)),
+            "stringTable" | "stringArray" => return self.strings.read(json),
             "stackTable" => &mut self.stacks,
             "frameTable" => &mut self.frames,
             "funcTable" => &mut self.functions,
@@ -179,6 +179,14 @@ impl Tables {
 }
 
 impl StringArray {
+    fn read(&mut self, json: &mut Json) -> Result<()> {
+        let quick = |this: &mut Self, scanner: &mut Scanner| {
+            this.0.push(&scanner.string()?);
+            Some(())
+        };
+        json.long_array(self, quick, Self::read_one)
+    }
+
     fn read_one(&mut self, json: &mut Json) -> Result<()> {
         json.parse(|text| {
             let string = first_value::<Option<Str>>(text)?;

@@ -20,7 +20,7 @@ use serde_json::Value;
 use self::file::{File, PausedRange, Thread};
 use self::markers::MarkerSource;
 use self::payload::{Context, Schemas};
-use self::stacks::{Categories, StackSource};
+use self::stacks::{Categories, KnownFrames, StackSource};
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
 use crate::input::{Json, Text};
@@ -43,7 +43,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     describe(&mut builder, &file.meta);
     builder.sample_count_metric();
 
-    let mut reader = Reader { builder, processes: HashMap::new(), paused: Vec::new() };
+    let mut reader = Reader { builder, ..Reader::default() };
     let mut files = vec![file];
     while let Some(mut file) = files.pop() {
         files.extend(file.processes.drain(..).rev());
@@ -67,8 +67,10 @@ impl Clock {
     }
 }
 
+#[derive(Default)]
 struct Reader {
     builder: Builder,
+    frames: KnownFrames,
     /// By the pid as written: samply tells a reused pid by a suffix, as in `18466.1`.
     processes: HashMap<String, ProcessId>,
     paused: Vec<Range<Time>>,
@@ -90,7 +92,7 @@ impl Reader {
             libs: &file.libs,
             categories: &categories,
         };
-        let shared_stacks = source.convert(&mut self.builder);
+        let shared_stacks = source.convert(&mut self.builder, &mut self.frames);
         let unnumbered = format!("process {}", self.processes.len());
         let mut own_process = None;
 
@@ -99,7 +101,8 @@ impl Reader {
             let strings = if tables.strings.is_empty() { source.strings } else { &tables.strings };
             let libs = if thread.libs.is_empty() { source.libs } else { &thread.libs };
             let own_stacks = tables.stacks.has("frame").then(|| {
-                StackSource { tables, strings, libs, ..source }.convert(&mut self.builder)
+                StackSource { tables, strings, libs, ..source }
+                    .convert(&mut self.builder, &mut self.frames)
             });
             let stacks = own_stacks.as_ref().unwrap_or(&shared_stacks);
             let id = self.add_thread(&thread, &unnumbered);

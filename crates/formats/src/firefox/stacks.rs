@@ -9,6 +9,11 @@ use serde_json::Value;
 
 use super::file::{Lib, StringArray, Tables};
 use crate::names::{self, ANONYMOUS, UNKNOWN};
+use crate::text_map::TextMap;
+
+/// Each of Gecko's threads lists its frames anew. This holds the first frame at each location,
+/// with the category and the line that the file gave it.
+pub(super) type KnownFrames = TextMap<((Option<PairId>, u32), FrameId)>;
 
 /// The file's categories, by index, each with its subcategories.
 pub(super) struct Categories(Vec<Vec<PairId>>);
@@ -63,10 +68,10 @@ pub(super) struct StackSource<'a> {
 
 impl StackSource<'_> {
     /// The profile's stack for each row of the stack table.
-    pub fn convert(&self, builder: &mut Builder) -> Vec<StackId> {
+    pub fn convert(&self, builder: &mut Builder, known: &mut KnownFrames) -> Vec<StackId> {
         let frames = match self.tables.frames.has("func") {
             true => self.processed_frames(builder),
-            false => self.gecko_frames(builder),
+            false => self.gecko_frames(builder, known),
         };
         let table = &self.tables.stacks;
         let (frame, prefix, offset) = (&table["frame"], &table["prefix"], &table["prefixOffset"]);
@@ -85,7 +90,7 @@ impl StackSource<'_> {
         stacks
     }
 
-    fn gecko_frames(&self, builder: &mut Builder) -> Vec<FrameId> {
+    fn gecko_frames(&self, builder: &mut Builder, known: &mut KnownFrames) -> Vec<FrameId> {
         let table = &self.tables.frames;
         let (location, line) = (&table["location"], &table["line"]);
         let (category, subcategory) = (&table["category"], &table["subcategory"]);
@@ -96,10 +101,17 @@ impl StackSource<'_> {
                 return self.address_frame(builder, &mut libraries, address);
             }
             let category = self.categories.get(category.index(row), subcategory.index(row));
-            let function = parse_location(builder, location, category.is_some());
-            let category = category_of(&function, category);
-            let frame = Frame::of(builder.function(function));
-            builder.frame(Frame { line: line.line(row), category, ..frame })
+            let line = line.line(row);
+            let mut parse = || {
+                let function = parse_location(builder, location, category.is_some());
+                let category = category_of(&function, category);
+                let frame = Frame::of(builder.function(function));
+                builder.frame(Frame { line, category, ..frame })
+            };
+            match known.get_or_insert_with(location, || ((category, line), parse())) {
+                (given, frame) if given == (category, line) => frame,
+                _ => parse(),
+            }
         });
         frames.collect()
     }
@@ -213,6 +225,7 @@ fn build_id_start(breakpad_id: &str) -> Option<String> {
     bytes.map(|byte| guid.get(2 * byte..2 * byte + 2)).collect()
 }
 
+#[inline]
 pub(super) fn warn_of_broken_links(builder: &mut Builder, count: u64) {
     if count > 0 {
         builder.warn("broken_references", count, || {

@@ -4,9 +4,10 @@
 //! `{"name": [7, 8], "length": 2}`.
 
 use hashbrown::HashMap;
+use serde_json::value::RawValue;
 
 use crate::error::Result;
-use crate::input::Json;
+use crate::input::{Json, Numbers, Scanner};
 
 /// More than any schema has. It keeps one long row from padding countless columns.
 const MAX_COLUMNS: usize = 32;
@@ -23,7 +24,7 @@ pub(super) struct Table {
 /// A cell that is past the end, null or not a number reads as `None`.
 #[derive(Default)]
 pub(super) struct Column {
-    numbers: Vec<f64>,
+    numbers: Numbers,
     /// The text of the cells that are objects, by row.
     objects: Vec<(usize, Box<str>)>,
     /// Counts trailing nulls too.
@@ -34,8 +35,7 @@ impl Table {
     pub fn read(json: &mut Json) -> Result<Self> {
         let mut table = Self::default();
         let mut schema: std::collections::HashMap<String, usize> = Default::default();
-        let mut by_index: [Column; MAX_COLUMNS] = Default::default();
-        let mut rows = 0;
+        let mut rows = Rows::default();
         json.object(|json, key| match json.peek()? {
             _ if key == "schema" => {
                 table.in_rows = true;
@@ -43,17 +43,17 @@ impl Table {
             }
             Some(b'[') => {
                 let mut column = Column::default();
-                json.array(|json| {
-                    if json.peek()? != Some(b'[') {
-                        return column.read_cell(json, column.len);
-                    }
-                    let mut cells = by_index.iter_mut();
-                    rows += 1;
-                    json.array(|json| match cells.next() {
-                        Some(column) => column.read_cell(json, rows - 1),
-                        None => json.skip(),
-                    })
-                })?;
+                json.long_array(
+                    &mut (&mut rows, &mut column),
+                    |(rows, column), scanner| match scanner.peek()? {
+                        b'[' => rows.scan(scanner),
+                        _ => scan_cell(scanner).map(|cell| column.set(column.len, cell)),
+                    },
+                    |(rows, column), json| match json.peek()? {
+                        Some(b'[') => rows.read(json),
+                        _ => column.read_cell(json, column.len),
+                    },
+                )?;
                 table.columns.insert(key.into(), column);
                 Ok(())
             }
@@ -61,8 +61,8 @@ impl Table {
             _ => json.skip(),
         })?;
         for (name, index) in schema {
-            let column = by_index.get_mut(index).map(std::mem::take).unwrap_or_default();
-            table.columns.insert(name, Column { len: rows, ..column });
+            let column = rows.columns.get_mut(index).map(std::mem::take).unwrap_or_default();
+            table.columns.insert(name, Column { len: rows.count, ..column });
         }
         Ok(table)
     }
@@ -71,12 +71,13 @@ impl Table {
     pub fn unpack_flags(&mut self, lowest_bit: &str, presence: &[(&str, usize)]) {
         let Some(mut flags) = self.columns.remove("flags") else { return };
         for &(name, bit) in presence {
-            let cells = self.columns.get_mut(name).into_iter().flat_map(|c| &mut c.numbers);
-            let absent =
-                cells.enumerate().filter(|&(row, _)| flags.index(row).unwrap_or(0) & bit == 0);
-            absent.for_each(|(_, cell)| *cell = f64::NAN);
+            let Some(Column { numbers, .. }) = self.columns.get_mut(name) else { continue };
+            let is_present = |row| flags.index(row).unwrap_or(0) & bit != 0;
+            *numbers = (0..numbers.len())
+                .map(|row| numbers.get(row).filter(|_| is_present(row)))
+                .collect();
         }
-        flags.numbers.iter_mut().for_each(|flags| *flags %= 2.0);
+        flags.numbers = (0..flags.len).map(|row| Some(flags.number(row)? % 2.0)).collect();
         self.columns.insert(lowest_bit.into(), flags);
     }
 
@@ -94,24 +95,69 @@ impl std::ops::Index<&str> for Table {
 
     /// A column that the table lacks is empty.
     fn index(&self, name: &str) -> &Column {
-        static EMPTY: Column = Column { numbers: Vec::new(), objects: Vec::new(), len: 0 };
+        static EMPTY: Column = Column { numbers: Numbers::EMPTY, objects: Vec::new(), len: 0 };
         self.columns.get(name).unwrap_or(&EMPTY)
     }
 }
 
+/// Gecko's `data`, whose columns have no names until the schema has been read.
+#[derive(Default)]
+struct Rows {
+    columns: [Column; MAX_COLUMNS],
+    count: usize,
+    /// The row that is being scanned.
+    cells: [Option<f64>; MAX_COLUMNS],
+}
+
+impl Rows {
+    /// Takes a row of nothing but numbers, flags and nulls.
+    #[inline(always)]
+    fn scan(&mut self, scanner: &mut Scanner) -> Option<()> {
+        let mut width = 0;
+        scanner.array(|scanner| {
+            *self.cells.get_mut(width)? = scan_cell(scanner)?;
+            width += 1;
+            Some(())
+        })?;
+        for (column, &cell) in self.columns.iter_mut().zip(&self.cells[..width]) {
+            column.set(self.count, cell);
+        }
+        self.count += 1;
+        Some(())
+    }
+
+    fn read(&mut self, json: &mut Json) -> Result<()> {
+        let (mut columns, row) = (self.columns.iter_mut(), self.count);
+        self.count += 1;
+        json.array(|json| match columns.next() {
+            Some(column) => column.read_cell(json, row),
+            None => json.skip(),
+        })
+    }
+}
+
+#[inline(always)]
+fn scan_cell(scanner: &mut Scanner) -> Option<Option<f64>> {
+    if scanner.null() { Some(None) } else { scanner.number().map(Some) }
+}
+
 impl Column {
-    #[inline]
-    fn read_cell(&mut self, json: &mut Json, row: usize) -> Result<()> {
+    #[inline(always)]
+    fn set(&mut self, row: usize, cell: Option<f64>) {
         self.len = row + 1;
-        if let Some(number) = json.number()? {
-            if self.numbers.len() < row {
-                self.numbers.resize(row, f64::NAN);
-            }
+        if let Some(number) = cell {
+            self.numbers.pad(row);
             self.numbers.push(number);
-        } else if json.peek()? == Some(b'{') {
-            self.objects.push((row, json.value::<Box<serde_json::value::RawValue>>()?.into()));
-        } else {
-            json.skip()?;
+        }
+    }
+
+    fn read_cell(&mut self, json: &mut Json, row: usize) -> Result<()> {
+        let number = json.number()?;
+        self.set(row, number);
+        match json.peek()? {
+            _ if number.is_some() => {}
+            Some(b'{') => self.objects.push((row, json.value::<Box<RawValue>>()?.into())),
+            _ => json.skip()?,
         }
         Ok(())
     }
@@ -122,17 +168,17 @@ impl Column {
 
     #[inline]
     pub fn number(&self, row: usize) -> Option<f64> {
-        self.numbers.get(row).copied().filter(|number| !number.is_nan())
+        self.numbers.get(row)
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = f64> {
-        self.numbers.iter().copied().filter(|number| !number.is_nan())
+        self.numbers.iter()
     }
 
     /// Some columns say "none" with -1.
     #[inline]
     pub fn index(&self, row: usize) -> Option<usize> {
-        self.number(row).filter(|&number| number >= 0.0).map(|number| number as usize)
+        self.numbers.index(row)
     }
 
     /// Counted from 1; 0 if unknown.

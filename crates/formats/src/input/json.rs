@@ -9,7 +9,7 @@ use flamewatch_profile::Builder;
 use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::Text;
+use super::{Scanner, Text};
 use crate::error::{ImportError, Result};
 
 pub(crate) struct Json<'t, 'a>(pub &'t mut Text<'a>);
@@ -51,6 +51,28 @@ impl Json<'_, '_> {
     #[inline]
     pub fn array(&mut self, element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         self.sequence(b'[', b']', element)
+    }
+
+    /// An array of very many elements. `quick` takes as many as it can at a stretch, and must change
+    /// nothing when it gives up on one. `careful` then takes that one, as for [`Self::array`].
+    #[inline]
+    pub fn long_array<S>(
+        &mut self,
+        state: &mut S,
+        mut quick: impl FnMut(&mut S, &mut Scanner) -> Option<()>,
+        mut careful: impl FnMut(&mut S, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.array(|json| {
+            let (mut scanner, mut taken) = (Scanner::new(json.0.rest()), 0);
+            while quick(state, &mut scanner).is_some() {
+                taken = scanner.offset();
+                if !scanner.eat(b',') {
+                    break;
+                }
+            }
+            json.0.consume(taken);
+            if taken == 0 { careful(state, json) } else { Ok(()) }
+        })
     }
 
     /// `member` gets each key, and must consume its value.
@@ -111,31 +133,30 @@ impl Json<'_, '_> {
     }
 
     /// An array of numbers.
+    #[inline]
     pub fn numbers(&mut self, mut add: impl FnMut(f64)) -> Result<()> {
-        self.array(|json| json.number()?.map_or_else(|| json.value(), Ok).map(&mut add))
+        self.long_array(
+            &mut add,
+            |add, scanner| scanner.number().map(add),
+            |add, json| json.number()?.map_or_else(|| json.value(), Ok).map(add),
+        )
     }
 
     /// Takes a number, or a flag as 0 or 1, and leaves any other value.
     #[inline]
     pub fn number(&mut self) -> Result<Option<f64>> {
+        if !matches!(self.peek()?, Some(b'0'..=b'9' | b'-' | b't' | b'f')) {
+            return Ok(None);
+        }
+        let mut scanner = Scanner::new(self.0.rest());
+        if let Some(number) = scanner.number() {
+            self.0.consume(scanner.offset());
+            return Ok(Some(number));
+        }
         match self.peek()? {
-            Some(b'0'..=b'9' | b'-') => {}
-            Some(b't' | b'f') => return self.value().map(|flag: bool| Some(flag.into())),
-            _ => return Ok(None),
+            Some(b't' | b'f') => self.value().map(|flag: bool| Some(flag.into())),
+            _ => self.value().map(Some),
         }
-        // Most cells of most tables are short whole numbers.
-        let mut whole = 0u64;
-        for (length, &byte) in self.0.rest_bytes().iter().take(16).enumerate() {
-            match byte {
-                b'0'..=b'9' => whole = whole * 10 + u64::from(byte - b'0'),
-                b',' | b']' => {
-                    self.0.consume(length);
-                    return Ok(Some(whole as f64));
-                }
-                _ => break,
-            }
-        }
-        self.value().map(Some)
     }
 
     /// For values that borrow. `parse` starts with [`first_value`], and may run more than once.

@@ -5,13 +5,14 @@ use hashbrown::HashMap;
 
 use super::header::{first_word, is_hex};
 use crate::names::{self, ANONYMOUS, UNKNOWN};
+use crate::text_map::TextMap;
 
 /// One sample's frames, leaf first, and every frame line seen so far.
 #[derive(Default)]
 pub(super) struct CallChain {
     entries: Vec<Entry>,
     /// Most lines repeat, and looking one up is much cheaper than parsing it.
-    by_line: HashMap<Box<str>, Entry>,
+    by_line: TextMap<Entry>,
     /// By path.
     build_ids: HashMap<String, String>,
 }
@@ -31,7 +32,7 @@ impl CallChain {
 
     #[inline]
     pub fn known(&self, line: &str) -> Option<Entry> {
-        self.by_line.get(line).copied()
+        self.by_line.get(line)
     }
 
     #[inline]
@@ -69,8 +70,7 @@ impl CallChain {
             Frame { address: is_bare.then_some(address), ..Frame::of(builder.function(function)) }
         };
         let entry = Entry { frame: builder.frame(frame), address: address as u32, inlined };
-        self.by_line.insert(line.into(), entry);
-        Some(entry)
+        Some(self.by_line.get_or_insert_with(line, || entry))
     }
 
     pub fn last_mut(&mut self) -> Option<&mut Entry> {

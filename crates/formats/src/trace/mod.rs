@@ -15,6 +15,7 @@ pub(crate) use self::flows::{FlowStep, Flows};
 pub(crate) use self::scheduler::{Scheduler, Switch};
 use crate::error::{ImportError, Result};
 use crate::tasks::Tasks;
+use crate::text_map::TextMap;
 use crate::v8::EmbeddedProfiles;
 
 /// Takes events in any order.
@@ -27,7 +28,7 @@ pub(crate) struct Trace {
     pub scheduler: Scheduler,
     pub v8: EmbeddedProfiles,
     /// By category, then by name.
-    labels: HashMap<String, (Option<PairId>, HashMap<String, FrameId>)>,
+    labels: HashMap<String, (Option<PairId>, TextMap<FrameId>)>,
     counters: HashMap<ProcessId, HashMap<String, CounterId>>,
     keys: HashMap<String, Key>,
     has_events: bool,
@@ -47,11 +48,9 @@ impl Trace {
         self.has_events = true;
         let builder = &mut self.builder;
         let (pair, frames) = self.labels.entry_ref(category).or_insert_with(|| {
-            ((!category.is_empty()).then(|| builder.category(category, "", "")), HashMap::new())
+            ((!category.is_empty()).then(|| builder.category(category, "", "")), TextMap::default())
         });
-        *frames
-            .entry_ref(name)
-            .or_insert_with(|| builder.named_frame(name, FunctionKind::Label, *pair))
+        frames.get_or_insert_with(name, || builder.named_frame(name, FunctionKind::Label, *pair))
     }
 
     pub fn kernel_label(&mut self, name: &str) -> FrameId {

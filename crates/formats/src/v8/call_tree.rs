@@ -34,52 +34,87 @@ pub(super) struct CallFrame<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct CallTree(HashMap<i64, Entry>);
+pub(crate) struct CallTree {
+    /// By id. Most files number their nodes from 1 with no gaps.
+    low: Vec<Entry>,
+    /// Those with other ids.
+    scattered: HashMap<i64, Entry>,
+    added: usize,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
     parent: Option<i64>,
-    is_defined: bool,
-    /// The root has none.
-    frame: Option<FrameId>,
-    stack: Option<StackId>,
+    state: State,
+}
+
+#[derive(Clone, Copy, Default)]
+enum State {
+    #[default]
+    Missing,
+    /// The root has no frame.
+    Defined(Option<FrameId>),
+    Resolved(StackId),
 }
 
 impl CallTree {
     pub fn add(&mut self, id: i64, parent: Option<i64>, frame: Option<FrameId>) {
-        let entry = self.0.entry(id).or_default();
-        *entry = Entry { parent: parent.or(entry.parent), is_defined: true, frame, stack: None };
+        self.added += 1;
+        let entry = self.entry(id);
+        *entry = Entry { parent: parent.or(entry.parent), state: State::Defined(frame) };
     }
 
     pub(super) fn add_node(&mut self, builder: &mut Builder, node: &Node) {
         self.add(node.id, node.parent, node.call_frame.frame(builder));
-        for &child in &node.children {
-            self.0.entry(child).or_default().parent = Some(node.id);
-        }
+        self.adopt(node.id, &node.children);
+    }
+
+    pub(super) fn adopt(&mut self, parent: i64, children: &[i64]) {
+        children.iter().for_each(|&child| self.entry(child).parent = Some(parent));
     }
 
     /// Call it only once all nodes are known.
+    #[inline]
     pub fn stack(&mut self, builder: &mut Builder, id: i64) -> StackId {
-        let (mut path, mut next, mut stack) = (Vec::new(), Some(id), StackId::ROOT);
+        match self.entry(id).state {
+            State::Resolved(stack) => stack,
+            _ => self.resolve(builder, id),
+        }
+    }
+
+    fn resolve(&mut self, builder: &mut Builder, id: i64) -> StackId {
+        let (mut path, mut next, mut stack) = (Vec::with_capacity(16), Some(id), StackId::ROOT);
         while let Some(id) = next {
-            let entry = self.0.entry(id).or_default();
-            if let Some(known) = entry.stack {
-                stack = known;
-                break;
+            let entry = self.entry(id);
+            match entry.state {
+                State::Resolved(known) => {
+                    stack = known;
+                    break;
+                }
+                State::Defined(frame) => path.push((id, frame)),
+                State::Missing => path.push((id, Some(names::missing_frame(builder)))),
             }
             // Until its real stack is known, this ends a cycle.
-            entry.stack = Some(StackId::ROOT);
-            path.push(id);
+            entry.state = State::Resolved(StackId::ROOT);
             next = entry.parent;
         }
-        for id in path.into_iter().rev() {
-            let entry = self.0.entry(id).or_default();
-            let frame =
-                if entry.is_defined { entry.frame } else { Some(names::missing_frame(builder)) };
+        for (id, frame) in path.into_iter().rev() {
             stack = frame.map_or(stack, |frame| builder.stack(stack, frame));
-            entry.stack = Some(stack);
+            self.entry(id).state = State::Resolved(stack);
         }
         stack
+    }
+
+    /// The list grows only with the number of nodes, whatever their ids.
+    #[inline]
+    fn entry(&mut self, id: i64) -> &mut Entry {
+        let Some(row) = usize::try_from(id).ok().filter(|&row| row < 4 * self.added) else {
+            return self.scattered.entry(id).or_default();
+        };
+        while self.low.len() <= row {
+            self.low.push(self.scattered.remove(&(self.low.len() as i64)).unwrap_or_default());
+        }
+        &mut self.low[row]
     }
 }
 

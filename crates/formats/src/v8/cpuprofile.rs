@@ -1,11 +1,12 @@
 //! `.cpuprofile`: what Chrome's DevTools, `node --cpu-prof` and Deno write.
 
-use flamewatch_profile::{Builder, Profile, TagsId, Time};
+use flamewatch_profile::{Builder, FrameId, Profile, Samples, TagsId};
 
-use super::call_tree::{CallTree, Node};
+use super::call_tree::{CallFrame, CallTree, Node};
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
-use crate::input::{Json, Str, Text, first_value};
+use crate::input::{Json, Numbers, Scanner, Str, Text, first_value};
+use crate::text_map::TextMap;
 use crate::time;
 
 pub(crate) fn recognise(key: &str, start: &str) -> bool {
@@ -30,25 +31,29 @@ struct File {
     builder: Builder,
     tree: CallTree,
     has_tree: bool,
+    /// By the text of a `callFrame`.
+    frames: TextMap<Option<FrameId>>,
+    /// Those of the node that is being scanned.
+    children: Vec<i64>,
     /// Nodes and their counts. They never quite match the samples, so they are the last resort.
     hits: Vec<(i64, u32)>,
-    samples: Vec<i64>,
+    samples: Numbers,
     /// All in microseconds.
     start: f64,
-    deltas: Vec<f64>,
-    timestamps: Vec<f64>,
+    deltas: Numbers,
+    timestamps: Numbers,
 }
 
 impl File {
     fn read_member(&mut self, json: &mut Json, key: &str) -> Result<()> {
         match key {
-            "nodes" => json.array(|json| {
+            "nodes" => json.long_array(self, Self::scan_node, |file, json| {
                 json.parse(|text| {
-                    Ok(first_value(text)?.map(|(node, length)| (self.add_node(&node), length)))
+                    Ok(first_value(text)?.map(|(node, length)| (file.add_node(&node), length)))
                 })
             })?,
             "head" => self.read_nested_tree(json)?,
-            "samples" => json.numbers(|id| self.samples.push(id as i64))?,
+            "samples" => json.numbers(|id| self.samples.push(id))?,
             "timeDeltas" => json.numbers(|delta| self.deltas.push(delta))?,
             "timestamps" => json.numbers(|time| self.timestamps.push(time))?,
             "startTime" => self.start = json.value()?,
@@ -60,8 +65,37 @@ impl File {
 
     fn add_node(&mut self, node: &Node) {
         self.tree.add_node(&mut self.builder, node);
-        if node.hit_count > 0 {
-            self.hits.push((node.id, node.hit_count));
+        self.add_hits(node.id, node.hit_count);
+    }
+
+    /// Does what [`Self::add_node`] does, and parses each distinct `callFrame` only once.
+    fn scan_node(&mut self, scanner: &mut Scanner) -> Option<()> {
+        let (mut id, mut parent, mut hits, mut text) = (0, None, 0, "{}");
+        self.children.clear();
+        scanner.object(|scanner, key| {
+            match key {
+                "id" => id = scanner.count()?,
+                "parent" => parent = Some(scanner.count()?),
+                "hitCount" => hits = scanner.count()?,
+                "children" => scanner.array(|it| it.count().map(|id| self.children.push(id)))?,
+                "callFrame" => text = scanner.raw()?,
+                _ => _ = scanner.raw()?,
+            }
+            Some(())
+        })?;
+        let frame = self.frames.get(text).or_else(|| {
+            let frame = serde_json::from_str::<CallFrame>(text).ok()?.frame(&mut self.builder);
+            Some(self.frames.insert(text, frame))
+        })?;
+        self.tree.add(id, parent, frame);
+        self.tree.adopt(id, &self.children);
+        self.add_hits(id, hits);
+        Some(())
+    }
+
+    fn add_hits(&mut self, id: i64, count: u32) {
+        if count > 0 {
+            self.hits.push((id, count));
         }
     }
 
@@ -97,17 +131,14 @@ impl File {
         }
     }
 
-    fn times(&self) -> Vec<Time> {
+    fn finish(mut self) -> Result<Profile> {
         let sums = self.deltas.iter().scan(self.start, |sum, delta| {
             *sum += delta;
             Some(*sum)
         });
-        self.timestamps.iter().copied().chain(sums).map_while(time::from_microseconds).collect()
-    }
-
-    fn finish(mut self) -> Result<Profile> {
-        let times = self.times();
-        let timed = !self.samples.is_empty() && times.len() >= self.samples.len();
+        let mut times = self.timestamps.iter().chain(sums).map_while(time::from_microseconds);
+        let last = self.samples.len().checked_sub(1);
+        let timed = last.is_some_and(|last| times.clone().nth(last).is_some());
         let builder = &mut self.builder;
         builder.meta().timed = timed;
         builder.warn("no_times", u64::from(!timed), || {
@@ -116,18 +147,15 @@ impl File {
         let count = builder.sample_count_metric();
         let process = builder.add_process(None, "");
         let thread = builder.add_thread(process, None, "JavaScript");
-        let hits = self.hits.iter().copied().filter(|_| self.samples.is_empty());
-        for (row, (node, weight)) in self.samples.iter().map(|&id| (id, 1)).chain(hits).enumerate()
-        {
-            let (time, stack) =
-                (if timed { times[row] } else { 0 }, self.tree.stack(builder, node));
-            builder.thread(thread).samples.push(
-                time,
-                stack,
-                &[(count, weight.into())],
-                TagsId::NONE,
-            );
+        let mut samples = Samples::default();
+        for id in self.samples.iter() {
+            let time = times.next().filter(|_| timed).unwrap_or(0);
+            samples.push(time, self.tree.stack(builder, id as i64), &[(count, 1)], TagsId::NONE);
         }
+        for &(id, hits) in self.hits.iter().filter(|_| self.samples.is_empty()) {
+            samples.push(0, self.tree.stack(builder, id), &[(count, hits.into())], TagsId::NONE);
+        }
+        builder.thread(thread).samples = samples;
         if builder.profile()[thread].is_empty() {
             return Err(ImportError::NoData { what: "this V8 profile has no samples" });
         }
