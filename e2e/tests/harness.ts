@@ -15,7 +15,9 @@ const AS_ORDINARY_USER: string[] =
 /** A folder that the ordinary user can use, and the programs started in it. */
 export class Stage {
   readonly folder: string = mkdtempSync(join(tmpdir(), "flamewatch-e2e-"));
-  private readonly started: ChildProcess[] = [];
+  readonly started: ChildProcess[] = [];
+  /** Of the next dashboard. 0 takes any free one. */
+  port: string = "0";
 
   constructor() {
     chmodSync(this.folder, 0o777);
@@ -36,7 +38,7 @@ export class Stage {
 
   /** Returns the dashboard's link. */
   async serve(...wrapper: string[]): Promise<string> {
-    const server = this.start(...wrapper, this.path("flamewatch"), "--no-open", "--port", "0");
+    const server = this.start(...wrapper, this.path("flamewatch"), "--no-open", "--port", this.port);
     for await (const line of createInterface({ input: server.stdout as NodeJS.ReadableStream })) return line;
     throw new Error("flamewatch ended without printing its link");
   }

@@ -109,6 +109,15 @@ pub fn clock(seconds: u64) -> String {
     if seconds < 3600 { minutes } else { format!("{}:{minutes}", seconds / 3600) }
 }
 
+pub fn ago(milliseconds: f64) -> String {
+    match (milliseconds / 60e3) as u64 {
+        0 => "Just now".into(),
+        minutes @ ..60 => format!("{minutes} min ago"),
+        minutes @ ..1440 => format!("{} h ago", minutes / 60),
+        minutes => format!("{} ago", counted((minutes / 1440) as f64, "days")),
+    }
+}
+
 pub fn rate(interval_nanoseconds: i64) -> String {
     match 1e9 / interval_nanoseconds as f64 {
         hertz if hertz >= 995.0 => format!("{} kHz", number((hertz / 100.0).round() / 10.0)),
@@ -135,6 +144,14 @@ mod tests {
         assert_eq!(
             [7.0, 1500.0, 999_999.0, 12.34e9, 125e9, 3900e9].map(duration),
             ["7 ns", "1.50 µs", "1.00 ms", "12.3 s", "2 min 5 s", "1 h 5 min"]
+        );
+    }
+
+    #[test]
+    fn an_age_takes_its_largest_whole_unit() {
+        assert_eq!(
+            [-5.0, 59e3, 61e3, 7.3e6, 8.7e7, 2e8].map(ago),
+            ["Just now", "Just now", "1 min ago", "2 h ago", "1 day ago", "2 days ago"]
         );
     }
 

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+const DRAFT_PREFIX: &str = ".flamewatch-";
+
 pub struct OutputFile {
     file: File,
     /// The draft and its destination. `None` once committed, and for a pipe or a device.
@@ -25,12 +27,16 @@ impl OutputFile {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let draft = tempfile::Builder::new()
-            .prefix(".flamewatch-")
+            .prefix(DRAFT_PREFIX)
             .make_in(path.parent().unwrap_or(&path), |draft| options.open(draft))?;
         let (file, draft) = draft.into_parts();
         #[cfg(target_os = "linux")]
         crate::sudo::hand_over(&file);
         Ok(Self { file, pending: Some((draft, path)) })
+    }
+
+    pub fn is_draft(path: &Path) -> bool {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(DRAFT_PREFIX))
     }
 
     pub fn file(&self) -> &File {

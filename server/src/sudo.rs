@@ -79,6 +79,10 @@ impl Invoker {
         Some(Self { uid, gid, groups, account })
     }
 
+    pub fn home(&self) -> Option<PathBuf> {
+        self.account.as_ref().map(|user| user.dir.clone())
+    }
+
     /// What `sudo` replaced or removed, and programs need to find the user's files and desktop.
     pub fn environment(&self) -> Vec<(OsString, OsString)> {
         let mut variables: Vec<(&str, OsString)> = Vec::new();

@@ -171,6 +171,27 @@ pub struct Opened {
     pub id: ProfileId,
 }
 
+/// `GET /api/recent`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RecentList {
+    pub folder: String,
+    pub limit_bytes: u64,
+    /// Newest first.
+    pub recordings: Vec<RecentRecording>,
+    /// Why the last recording was not kept whole.
+    pub trouble: Option<String>,
+}
+
+/// A recording that is kept in the user's data folder. Its times are Unix times.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RecentRecording {
+    pub id: String,
+    pub name: String,
+    pub started_ms: u64,
+    pub ended_ms: u64,
+    pub bytes: u64,
+}
+
 /// The body of `POST /api/login`, which trades a single-use code for the token.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Login {

@@ -39,7 +39,7 @@ pub struct DashboardOptions {
 
 impl View {
     pub fn run(self) -> Result<(), Failure> {
-        let app = App::new(self.dashboard.folders.clone());
+        let app = App::new(self.dashboard.folders.clone())?;
         for path in &self.files {
             app.profiles.add(
                 files::short_name(path),

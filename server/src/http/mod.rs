@@ -6,6 +6,7 @@ mod exchange;
 mod guard;
 mod page;
 mod profiles;
+mod recent;
 mod recorder;
 mod socket;
 
@@ -80,6 +81,7 @@ fn router(app: App, keys: Arc<Keys>) -> Router {
         .route("/ws", get(socket::upgrade))
         .merge(code::routes())
         .merge(profiles::routes())
+        .merge(recent::routes())
         .merge(recorder::routes())
         .with_state(app)
         .route_layer(from_fn_with_state(keys.clone(), guard::require_token))

@@ -7,6 +7,7 @@
 //!
 //! A launched program has a life of its own: it outlasts a stop, and ends when flamewatch does.
 
+mod kept;
 mod launched;
 mod machine;
 mod request;
@@ -27,15 +28,20 @@ use crate::failure::Failure;
 use crate::feed::Feed;
 use crate::files::Destination;
 use crate::profiles::Profiles;
+use crate::recent::Recent;
 use crate::selection::nanoseconds;
 use crate::sudo;
+use crate::terminal::note;
+use kept::KeptCopy;
+pub use kept::{FLUSH_INTERVAL, has_wrapped};
 use launched::Launched;
 pub use machine::processes;
-pub use request::{Request, duration_of, launch};
+pub use request::{Keeping, Request, duration_of, launch};
 
 pub struct Recorder {
     feed: Arc<Feed>,
     profiles: Arc<Profiles>,
+    recent: Arc<Recent>,
     symbol_dirs: Vec<PathBuf>,
     /// Zero on the clock of `elapsed_ms` and `since`.
     epoch: Time,
@@ -63,6 +69,8 @@ pub struct Run {
     pub recording: Recording,
     pub child: Option<Child>,
     profile: ProfileId,
+    keeping: Keeping,
+    copy: Mutex<Option<KeptCopy>>,
     /// Set once the state and the open profile show that it is over.
     finished: OnceLock<()>,
 }
@@ -77,9 +85,14 @@ struct Summary {
 }
 
 impl Recorder {
-    pub fn new(feed: Arc<Feed>, profiles: Arc<Profiles>, symbol_dirs: Vec<PathBuf>) -> Self {
+    pub fn new(
+        feed: Arc<Feed>,
+        profiles: Arc<Profiles>,
+        recent: Arc<Recent>,
+        symbol_dirs: Vec<PathBuf>,
+    ) -> Self {
         let (turn, state) = Default::default();
-        Self { feed, profiles, symbol_dirs, epoch: now(), turn, state }
+        Self { feed, profiles, recent, symbol_dirs, epoch: now(), turn, state }
     }
 
     /// Blocks until the command has taken effect, and every client has been told.
@@ -88,7 +101,6 @@ impl Recorder {
         match command {
             Command::Start(start) => {
                 self.check_idle()?;
-
                 self.begin(Request::from_client(start, self.default_settings())?)?;
                 return Ok(self.status());
             }
@@ -189,7 +201,7 @@ impl Recorder {
     }
 
     fn begin(self: &Arc<Self>, request: Request) -> Result<Arc<Run>, Failure> {
-        let Request { name, target, settings } = request;
+        let Request { name, target, settings, keeping } = request;
         let command = match &target {
             Target::Launch(launch) => launch.command.clone(),
             Target::Attach(_) => Vec::new(),
@@ -197,8 +209,11 @@ impl Recorder {
         let (sender, notices) = mpsc::channel();
         let Started { recording, child } =
             Recording::start(target, settings, move |notice| _ = sender.send(notice))?;
+        let copy = KeptCopy::new(&self.recent, &name);
         let profile = self.profiles.add(name, recording.snapshot(), true);
-        let run = Arc::new(Run { recording, child, profile, finished: OnceLock::new() });
+        self.recent.shown_as.lock().extend(copy.as_ref().map(|copy| (copy.id.clone(), profile)));
+        let (copy, finished) = (copy.into(), OnceLock::new());
+        let run = Arc::new(Run { recording, child, profile, keeping, copy, finished });
         {
             let mut state = self.state.lock();
             self.feed.transcript.send_modify(|transcript| transcript.clear());
@@ -215,14 +230,24 @@ impl Recorder {
 
     /// Hands each snapshot on, and makes the change to idle, however the recording ends.
     fn follow(&self, run: &Run, notices: &mpsc::Receiver<Notice>) {
-        while let Ok(Notice::Snapshot) = notices.recv() {
-            self.profiles.update(run.profile, run.recording.snapshot(), true);
-            // A delay ends by itself.
-            if self.state.lock().announced_pause && !run.recording.is_paused() {
-                self.announce();
+        thread::scope(|scope| {
+            let (_is_running, end) = mpsc::channel();
+            if run.keeping != Keeping::IfSavingFails {
+                // On a thread of its own, so that a slow disk does not hold up the dashboard.
+                scope.spawn(move || run.keep_up_copy(&end));
             }
-        }
+            while let Ok(Notice::Snapshot) = notices.recv() {
+                self.profiles.update(run.profile, run.recording.snapshot(), true);
+                // A delay ends by itself.
+                if self.state.lock().announced_pause && !run.recording.is_paused() {
+                    self.announce();
+                }
+            }
+        });
         self.profiles.update(run.profile, run.recording.stop(), false);
+        if run.keeping == Keeping::Always {
+            run.settle(false);
+        }
         let summary = Summary { libraries: run.recording.libraries().into(), ..run.summary() };
         {
             let mut state = self.state.lock();
@@ -292,6 +317,24 @@ impl Run {
 
     pub fn wait(&self) {
         self.finished.wait();
+    }
+
+    /// Once the recording is over, drops its copy if it `is_saved`, and else finishes the copy.
+    pub fn settle(&self, is_saved: bool) {
+        let Some(copy) = self.copy.lock().take() else { return };
+        if is_saved {
+            copy.discard();
+        } else if let Some(path) = copy.finish(&self.recording, &self.recording.stop()) {
+            note(format_args!("The recording is kept as {}", path.display()));
+        }
+    }
+
+    fn keep_up_copy(&self, end: &mpsc::Receiver<()>) {
+        while end.recv_timeout(FLUSH_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+            if let Some(copy) = &mut *self.copy.lock() {
+                copy.update(&self.recording);
+            }
+        }
     }
 
     /// Without the libraries, which are slow to list.

@@ -15,6 +15,17 @@ pub struct Request {
     pub name: String,
     pub target: Target,
     pub settings: Settings,
+    pub keeping: Keeping,
+}
+
+/// Whether a copy goes among the recent recordings.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keeping {
+    Always,
+    /// Against a crash. The caller saves the recording, and then says [`super::Run::settle`].
+    UntilSaved,
+    /// The caller's file follows the recording. It says [`super::Run::settle`] too.
+    IfSavingFails,
 }
 
 impl Request {
@@ -28,7 +39,12 @@ impl Request {
                 Some(String::from_utf8_lossy(&name).trim_end().into())
             }),
         };
-        Self { name: name.unwrap_or("recording".into()), target, settings }
+        Self {
+            name: name.unwrap_or("recording".into()),
+            target,
+            settings,
+            keeping: Keeping::Always,
+        }
     }
 
     pub fn from_client(start: Start, defaults: Settings) -> Result<Self, Failure> {
@@ -58,7 +74,7 @@ impl Request {
                 let program =
                     std::env::current_exe().map_err(|e| Failure::io("find flamewatch", &e))?;
                 let target = captured(vec![program.into(), demo::SUBCOMMAND.into()]);
-                Ok(Self { name: "demo".into(), target, settings })
+                Ok(Self { name: "demo".into(), ..Self::new(target, settings) })
             }
             _ => Err(Failure::Usage(
                 "Say what to record, with exactly one of \"pids\", \"command\" and \"demo\"."

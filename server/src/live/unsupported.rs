@@ -9,13 +9,14 @@ use flamewatch_protocol::control::{Capabilities, Command, Limit, RunningProcess,
 use crate::failure::Failure;
 use crate::feed::Feed;
 use crate::profiles::Profiles;
+use crate::recent::Recent;
 
 const CAUSE: &str = "Recording needs Linux. Record there, and open the file here.";
 
 pub struct Recorder;
 
 impl Recorder {
-    pub fn new(_: Arc<Feed>, _: Arc<Profiles>, _: Vec<PathBuf>) -> Self {
+    pub fn new(_: Arc<Feed>, _: Arc<Profiles>, _: Arc<Recent>, _: Vec<PathBuf>) -> Self {
         Self
     }
 

@@ -86,6 +86,7 @@ impl Sandbox {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(&self.folder).stdin(Stdio::null()).process_group(0);
         command.env_clear().env("PATH", "/usr/bin:/bin").env("XDG_RUNTIME_DIR", self.folder.path());
+        command.env("XDG_DATA_HOME", self.path("data"));
         command
     }
 

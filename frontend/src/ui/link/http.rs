@@ -48,17 +48,19 @@ impl Link {
             token =
                 self.post("/api/login", &Login { code }).await.ok().map(|LoggedIn { token }| token);
         }
-        if let Some(token) = token {
-            browser::store(TOKEN_KEY, &token);
-            self.token.set_value(token);
+        if let Some(token) = &token {
+            browser::store(TOKEN_KEY, token);
         }
+        self.token.set_value(token.or_else(|| browser::load(TOKEN_KEY)).unwrap_or_default());
+        // Another tab has brought a restarted server's token. Its ids and its page may differ.
+        window_event_listener_untyped("storage", move |_| {
+            if browser::load(TOKEN_KEY).is_some_and(|token| token != *self.token.read_value()) {
+                _ = location().replace("/");
+            }
+        });
     }
 
     pub async fn check_capabilities(self) -> Result<(), Failure> {
-        // Another tab may have brought a restarted server's token.
-        if let Some(token) = browser::load(TOKEN_KEY) {
-            self.token.set_value(token);
-        }
         if self.token.read_value().is_empty() {
             return Err(Failure::Unauthorised);
         }

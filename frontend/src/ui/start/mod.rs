@@ -1,6 +1,7 @@
 //! The start page: open a file, pick a process, or launch a command.
 
 mod picker;
+mod recent;
 
 use flamewatch_protocol::control::{Command, Limit, Start};
 use leptos::ev;
@@ -14,6 +15,7 @@ use super::uploads::Uploads;
 use super::widgets::Icon;
 use crate::start_form::StartForm;
 use picker::ProcessPicker;
+use recent::RecentProfiles;
 
 #[component]
 pub fn StartPage() -> impl IntoView {
@@ -71,6 +73,7 @@ pub fn StartPage() -> impl IntoView {
                         <small>{move || link.capabilities.read().imports.join(" · ")}</small>
                     </span>
                 </button>
+                <RecentProfiles />
                 <form class="card" on:submit=submit>
                     <div class="choices">
                         <ProcessPicker start />

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use flamewatch_profile::Profile;
-use flamewatch_recorder::Recording;
+use flamewatch_recorder::{Recording, Settings};
 use flamewatch_store::Writer;
 
 use crate::failure::Failure;
 use crate::files::{self, Destination};
+use crate::live::{Keeping, has_wrapped};
 use crate::output_file::OutputFile;
 
 pub struct RecordingFile<'a> {
@@ -57,18 +58,19 @@ impl<'a> RecordingFile<'a> {
         self.destination.path
     }
 
+    /// What must stand in for this file until it is finished.
+    pub fn keeping(&self, settings: &Settings) -> Keeping {
+        match self.stage {
+            Stage::Drafted(_) if settings.entries.is_none() => Keeping::IfSavingFails,
+            _ => Keeping::UntilSaved,
+        }
+    }
+
     /// After an error it does nothing more, and [`Self::finish`] tries afresh.
     pub fn follow(&mut self, recording: &Recording) -> Result<(), Failure> {
         let stage = std::mem::replace(&mut self.stage, Stage::Whole);
         let snapshot = recording.snapshot();
-        let has_wrapped =
-            snapshot.threads.iter().any(|thread| thread.samples.times().dropped() > 0)
-                || snapshot.warnings.iter().any(|warning| warning.kind == "annotations_cut");
-        // A file that followed a ring would grow without end.
-        if recording.settings().entries.is_some()
-            || has_wrapped
-            || recording.buffer().generation > 0
-        {
+        if recording.settings().entries.is_some() || has_wrapped(recording, &snapshot) {
             return Ok(());
         }
         let writer = match stage {

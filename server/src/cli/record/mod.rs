@@ -106,7 +106,7 @@ impl Sampling {
 
 impl Record {
     pub fn run(self) -> Result<ExitCode, Failure> {
-        let app = App::new(self.dashboard.folders.clone());
+        let app = App::new(self.dashboard.folders.clone())?;
         let settings = Settings {
             interval: self.sampling.interval(),
             entries: self.sampling.entries,

@@ -20,11 +20,9 @@ use crate::cli::dashboard::{Dashboard, DashboardOptions};
 use crate::cli::report::{note_warnings, sample_count};
 use crate::cli::signals::{self, Signal};
 use crate::failure::Failure;
-use crate::live::{Request, Run};
+use crate::live::{FLUSH_INTERVAL, Request, Run};
 use crate::terminal::note;
 
-/// A little under a second, since a snapshot is itself up to a tenth of a second old.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
 /// How long a launched program may take to wind down after Ctrl+C.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -38,7 +36,7 @@ enum Event {
 pub fn run(
     runtime: &Runtime,
     app: &App,
-    request: Request,
+    mut request: Request,
     output: Option<&Path>,
     dashboard: Option<&DashboardOptions>,
 ) -> Result<ExitCode, Failure> {
@@ -47,6 +45,9 @@ pub fn run(
     let on_signal = tell.clone();
     signals::listen(runtime, move |signal| on_signal(Event::Signal(signal)))?;
     let file = output.map(RecordingFile::prepare).transpose()?;
+    if let Some(file) = &file {
+        request.keeping = file.keeping(&request.settings);
+    }
     let dashboard = dashboard.map(|options| Dashboard::start(runtime, app, options)).transpose()?;
     dashboard.iter().for_each(|dashboard| note(dashboard.link()));
 
@@ -134,7 +135,9 @@ impl Session<'_> {
         };
         let profile = run.stop();
         note_warnings(&profile);
-        (quit, file.is_none_or(|file| self.finish(file, &profile)))
+        let is_saved = file.map(|file| self.finish(file, &profile));
+        run.settle(is_saved == Some(true));
+        (quit, is_saved != Some(false))
     }
 
     fn finish(&self, mut file: RecordingFile, profile: &Profile) -> bool {
