@@ -59,7 +59,7 @@ fn a_killed_target_ends_the_recording_with_all_that_it_had() {
 }
 
 #[test]
-fn an_upload_that_is_cut_off_or_damaged_opens_nothing_and_harms_nothing() {
+fn an_upload_that_is_cut_off_or_unreadable_opens_nothing_and_harms_nothing() {
     let sandbox = Sandbox::new();
     let dashboard = recording(&sandbox);
     let mut upload = TcpStream::connect(("127.0.0.1", dashboard.port)).unwrap();
@@ -70,7 +70,7 @@ fn an_upload_that_is_cut_off_or_damaged_opens_nothing_and_harms_nothing() {
     let mut answer = String::new();
     upload.read_to_string(&mut answer).unwrap();
     assert!(answer.contains("the upload was cut off"), "{answer}");
-    dashboard.send("POST /api/profiles", r#"{"traceEvents": [}"#).refused(400, "damaged");
+    dashboard.send("POST /api/profiles", "no profile").refused(400, "unknown format");
     check_it_goes_on(&dashboard);
 }
 
@@ -174,15 +174,26 @@ fn a_low_open_file_limit_is_named_when_it_is_too_low_and_else_does_no_harm() {
 #[test]
 fn a_hundred_starts_and_stops_leak_nothing() {
     let sandbox = Sandbox::new();
-    let dashboard = Dashboard::start(&sandbox, "");
+    let mut command = sandbox.flamewatch("--port 0 --no-open");
+    // So the allocator hands back what is freed, and resident memory shows what is still in use.
+    command.env("MALLOC_ARENA_MAX", "1").env("MALLOC_MMAP_THRESHOLD_", "16384");
+    let dashboard = Dashboard::of(&sandbox, &mut command, "out");
     let target = sandbox.spawn("target", &mut sandbox.program(&["sleep", "1000"]));
     let starts = [json!({"pids": [target.pid()]}), json!({"command": ["sleep", "1000"]})];
     let cycles = |count: usize| {
-        for start in starts.iter().cycle().take(count) {
-            dashboard.send("POST /api/recorder/start", start).json();
-            let status = dashboard.call("POST /api/recorder/stop").json();
+        for (index, mut start) in starts.iter().cloned().cycle().take(count).enumerate() {
+            // Naming the sleeper's stack takes most of the time, so only every fifth has one.
+            let has_stack = index % 5 == 0;
+            if !has_stack {
+                start["features"] = json!(["stackwalk", "children", "annotations", "counters"]);
+            }
+            let id = dashboard.send("POST /api/recorder/start", start).json()["profile"].clone();
+            let blocked = format!("GET /api/profiles/{id}/report?metric=blocked");
+            let is_named = || dashboard.call(&blocked).text().contains("nanosleep");
+            wait_for("the sleeper's stack", || (!has_stack || is_named()).then_some(()));
+            dashboard.call("POST /api/recorder/stop").json();
             dashboard.call("POST /api/recorder/terminate");
-            dashboard.call(&format!("DELETE /api/profiles/{}", status["profile"]));
+            dashboard.call(&format!("DELETE /api/profiles/{id}"));
         }
     };
     let proc = |name: &str| format!("/proc/{}/{name}", dashboard.process.pid());
@@ -193,11 +204,10 @@ fn a_hundred_starts_and_stops_leak_nothing() {
         let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     };
-    cycles(10);
+    cycles(6);
     let before = (files(), threads(), kibibytes());
     cycles(100);
     wait_for("the files to close", || (files() <= before.0).then_some(()));
     wait_for("the threads to end", || (threads() <= before.1).then_some(()));
-    // The allocator keeps some freed memory. One recording holds far more than a hundredth of this.
-    assert!(kibibytes() < before.2 + (48 << 10), "{} KiB, then {}", before.2, kibibytes());
+    wait_for("the memory to be freed", || (kibibytes() < before.2 + 8192).then_some(()));
 }

@@ -54,7 +54,9 @@ impl Link {
         self.token.set_value(token.or_else(|| browser::load(TOKEN_KEY)).unwrap_or_default());
         // Another tab has brought a restarted server's token. Its ids and its page may differ.
         window_event_listener_untyped("storage", move |_| {
-            if browser::load(TOKEN_KEY).is_some_and(|token| token != *self.token.read_value()) {
+            if browser::load::<String>(TOKEN_KEY)
+                .is_some_and(|token| token != *self.token.read_value())
+            {
                 _ = location().replace("/");
             }
         });
