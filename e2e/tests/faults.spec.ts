@@ -28,8 +28,9 @@ test("a recording goes on while its tab sleeps, reloads and closes", async ({ pa
   const again = await context.newPage();
   await again.goto(new URL(link).origin);
   await expect.poll(() => sampleCount(again)).toBeGreaterThan(whenOpened);
+  await button(again, "New recording").click();
   await button(again, "Stop").click();
-  await expect(button(again, "Stop")).toBeHidden();
+  await expect(again.getByRole("region", { name: "Recent profiles" })).toContainText("demo");
 });
 
 test("after a crash the open page finds the new server, which lists the recording", async ({

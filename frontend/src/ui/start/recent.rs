@@ -23,7 +23,8 @@ pub fn RecentProfiles() -> impl IntoView {
     };
     let is_recording = Memo::new(move |_| link.status.read().active);
     Effect::new(move || {
-        is_recording.track();
+        // Read, since a memo that is only tracked never computes, and so never changes.
+        _ = is_recording.get();
         spawn_local(refresh());
     });
     let tile = move |RecentRecording { id, name, started_ms, ended_ms, bytes }| {
@@ -82,7 +83,7 @@ pub fn RecentProfiles() -> impl IntoView {
     let count = Memo::new(move |_| list.read().recordings.len());
     let place = move || {
         let RecentList { folder, limit_bytes, .. } = &*list.read();
-        format!("The newest {} are kept in {folder}", format::bytes(*limit_bytes as f64))
+        format!("Up to {} of recordings are kept in {folder}", format::bytes(*limit_bytes as f64))
     };
     view! {
         {move || list.get().trouble.map(|trouble| view! { <div class="limit severe"><Icon name="warning" /><p>{trouble}</p></div> })}
