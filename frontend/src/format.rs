@@ -17,9 +17,10 @@ pub fn number(value: f64) -> String {
     }
 }
 
-/// `2 threads`, `1 thread`. The plural is given, and ends in `s` or `ses`.
+/// `2 threads`, `1 thread`. The plural is given, and ends in `s`, `ses` or `ches`.
 pub fn counted(count: f64, plural: &str) -> String {
     let singular = plural.strip_suffix("ses").map(|stem| format!("{stem}s"));
+    let singular = singular.or_else(|| plural.strip_suffix("ches").map(|stem| format!("{stem}ch")));
     let singular = singular.unwrap_or_else(|| plural.trim_end_matches('s').into());
     format!("{} {}", number(count), if count == 1.0 { &singular } else { plural })
 }
@@ -70,15 +71,21 @@ pub fn amount(value: f64, unit: &str) -> String {
         "nanoseconds" => duration(value),
         "bytes" => bytes(value),
         "percent" => format!("{}%", number(value.round())),
-        _ => number(value),
+        _ => tick_length(unit).map_or_else(|| number(value), |length| duration(value * length)),
     }
 }
 
 pub fn amount_with_unit(value: f64, unit: &str) -> String {
     match unit {
         "nanoseconds" | "bytes" | "percent" | "count" | "" => amount(value, unit),
+        _ if tick_length(unit).is_some() => amount(value, unit),
         _ => counted(value, unit),
     }
+}
+
+/// Xdebug counts in a unit such as `10 nanoseconds`.
+fn tick_length(unit: &str) -> Option<f64> {
+    unit.strip_suffix(" nanoseconds")?.parse().ok()
 }
 
 /// A point on the time axis in seconds, with just the digits that tell steps of this size apart.

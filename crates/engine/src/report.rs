@@ -104,8 +104,8 @@ pub fn report(profile: &Profile, top: usize) -> Report {
 
     let counted = profile.metric_named(Metric::SAMPLES);
     let sample_count = |id: ThreadId| {
-        counted
-            .map_or(profile[id].samples.len() as i64, |metric| thread_weight(profile, metric, id))
+        let rows = if profile.estimate().is_some() { 0 } else { profile[id].samples.len() };
+        counted.map_or(rows as i64, |metric| thread_weight(profile, metric, id))
     };
     let count =
         |of: &dyn Fn(&Thread) -> usize| profile.threads.iter().map(|thread| of(thread)).sum();

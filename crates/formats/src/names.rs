@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionKind, LibraryId};
+use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionId, FunctionKind, LibraryId};
 
 /// A function of compiled code, demangled.
 pub(crate) fn native_function(
@@ -23,12 +23,16 @@ pub(crate) fn native_function(
 
 /// Stands in for a frame that the file refers to and lacks.
 pub(crate) fn missing_frame(builder: &mut Builder) -> FrameId {
+    let function = missing_function(builder);
+    builder.frame(Frame::of(function))
+}
+
+pub(crate) fn missing_function(builder: &mut Builder) -> FunctionId {
     builder.warn("missing_nodes", 1, || {
         format!("Stacks name frames that the file lacks. They are shown as {UNKNOWN}.")
     });
     let function = native_function(builder, UNKNOWN, None);
-    let function = builder.function(function);
-    builder.frame(Frame::of(function))
+    builder.function(function)
 }
 
 pub(crate) const UNKNOWN: &str = "[unknown]";

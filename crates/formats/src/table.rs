@@ -64,11 +64,7 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP")),
                 "Run `perf script -i FILE > profile.txt`, and open that",
             ),
-            unreadable(
-                "a Java Flight Recorder file",
-                Bytes(|head| head.starts_with(b"FLR\0")),
-                "Run async-profiler's `jfrconv -o collapsed FILE profile.folded`, and open that",
-            ),
+            readable("Java Flight Recorder files", Bytes(jfr::recognise), Reader::Bytes(jfr::read)),
             readable(
                 "simpleperf reports",
                 Bytes(simpleperf::recognise),
@@ -113,11 +109,7 @@ impl ImportFormat {
                 "Run `trace-cmd report -i FILE > trace.txt`, and open that",
             ),
             readable("Perfetto traces", Bytes(perfetto::recognise), Reader::Bytes(perfetto::read)),
-            unreadable(
-                "a pprof profile",
-                Bytes(is_pprof),
-                "Run `go tool pprof -raw FILE | stackcollapse-go.pl > profile.folded`, and open that",
-            ),
+            readable("pprof profiles", Bytes(pprof::recognise), Reader::Bytes(pprof::read)),
             unreadable("a zip archive", Bytes(|head| head.starts_with(b"PK\x03\x04")), UNPACK),
             unreadable("a tar archive", Bytes(|head| head.get(257..262) == Some(b"ustar")), UNPACK),
             unreadable("an xz file", Bytes(|head| head.starts_with(b"\xfd7zXZ\0")), UNPACK),
@@ -128,10 +120,10 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"\x7fELF")),
                 "To profile it, run `flamewatch record -- PROGRAM`",
             ),
-            unreadable(
-                "a speedscope file",
-                Json(|key, _| matches!(key, "profiles" | "activeProfileIndex")),
-                "Have the profiler write folded stacks or a Chrome trace instead (py-spy: `--format raw`)",
+            readable(
+                "speedscope JSON",
+                Json(speedscope::recognise),
+                Reader::Text(speedscope::read),
             ),
             unreadable(
                 "a V8 heap snapshot",
@@ -178,10 +170,10 @@ impl ImportFormat {
                 Lines(|head| head.starts_with("v8-version,")),
                 "Record with `node --cpu-prof`, and open that",
             ),
-            unreadable(
-                "a callgrind profile",
-                Lines(is_callgrind),
-                "Open it in KCachegrind, or run `callgrind_annotate FILE`",
+            readable(
+                "callgrind profiles",
+                Lines(callgrind::recognise),
+                Reader::Text(callgrind::read),
             ),
             readable(
                 "macOS sample reports",
@@ -252,14 +244,4 @@ impl ImportFormat {
     pub fn readable() -> impl Iterator<Item = &'static Self> {
         Self::ALL.iter().filter(|format| !matches!(format.reader, Reader::None { .. }))
     }
-}
-
-/// It has no magic number, but near its start lies a sample type: two small string indexes.
-fn is_pprof(head: &[u8]) -> bool {
-    head.windows(6).take(32).any(|field| matches!(field, [0x0a, 4, 0x08, _, 0x10, _]))
-}
-
-fn is_callgrind(head: &str) -> bool {
-    let has = |prefix| head.lines().any(|line| line.starts_with(prefix));
-    head.starts_with("# callgrind format") || has("events:") && has("fn=")
 }

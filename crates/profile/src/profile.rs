@@ -50,6 +50,13 @@ pub struct Meta {
     pub facts: Vec<(String, String)>,
 }
 
+impl Meta {
+    /// Its bare addresses are offsets in their libraries' files, and not yet relative addresses.
+    pub fn has_file_offsets(&self) -> bool {
+        matches!(self.format.as_str(), "perf-script" | "pprof")
+    }
+}
+
 /// A way to weigh stacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metric {
@@ -122,6 +129,11 @@ pub struct Warning {
     pub message: String,
 }
 
+impl Warning {
+    /// The kind which says that the source has no stacks, and they were estimated from its calls.
+    pub const ESTIMATED_TREE: &str = "estimated_tree";
+}
+
 impl Default for Profile {
     fn default() -> Self {
         Self {
@@ -165,6 +177,11 @@ impl Profile {
             (process_key, thread.sort_index, thread.name.is_empty(), &thread.name, thread.tid)
         });
         ids
+    }
+
+    /// Says how the stacks were estimated, if they were. Its rows are then not samples.
+    pub fn estimate(&self) -> Option<&Warning> {
+        self.warnings.iter().find(|warning| warning.kind == Warning::ESTIMATED_TREE)
     }
 
     pub fn metric_named(&self, name: &str) -> Option<MetricId> {

@@ -66,6 +66,8 @@ pub struct Summary {
     /// Some thread has both kernel and user slices.
     pub can_merge_kernel: bool,
     pub warnings: Vec<WarningInfo>,
+    /// If the source has no stacks: how they were estimated.
+    pub estimate: Option<String>,
     pub tags: Vec<TagInfo>,
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use flamewatch_engine::Report as Figures;
-use flamewatch_profile::{Metric, Profile};
+use flamewatch_profile::{Metric, Profile, Warning};
 
 use crate::code::Folders;
 use crate::failure::Failure;
@@ -79,7 +79,11 @@ fn overview(name: &str, figures: &Figures, out: &mut dyn Write) -> io::Result<()
         [figures.format.clone()].into_iter().chain(counts).chain(duration).collect();
     writeln!(out, "{}", printable(&format!("{name}: {}", facts.join(", "))))?;
 
-    let weight = amount(figures.weight.as_f64(), &figures.unit);
+    let mut weight = amount(figures.weight.as_f64(), &figures.unit);
+    let is_bare = weight.ends_with(|c: char| c.is_ascii_digit());
+    if is_bare && !["count", &figures.metric].contains(&figures.unit.as_str()) {
+        weight = format!("{weight} {}", figures.unit);
+    }
     let mut line = format!("Metric: {}, {weight} in all", figures.metric);
     if figures.metrics.len() > 1 {
         line += &format!(" (--metric takes {})", figures.metrics.join(", "));
@@ -94,7 +98,9 @@ fn tables(figures: &Figures, top: usize, out: &mut dyn Write) -> io::Result<()> 
         format!("{:>12} {share:5.1}%", amount(weight, &figures.unit))
     };
     if !figures.functions.is_empty() {
-        writeln!(out, "\n{:>19} {:>19}  Function", "Self", "Total")?;
+        let is_estimated = figures.warnings.iter().any(|it| it.kind == Warning::ESTIMATED_TREE);
+        let total = if is_estimated { "Total (estimated)" } else { "Total" };
+        writeln!(out, "\n{:>19} {total:>19}  Function", "Self")?;
     }
     for function in &figures.functions {
         let library = function.library.as_ref().map(|library| format!("  ({library})"));
@@ -129,6 +135,10 @@ fn counted(count: f64, noun: &str) -> String {
 }
 
 fn amount(value: f64, unit: &str) -> String {
+    // Xdebug counts in a unit such as `10 nanoseconds`.
+    if let Some(Ok(length)) = unit.strip_suffix(" nanoseconds").map(str::parse::<f64>) {
+        return amount(value * length, Metric::NANOSECONDS);
+    }
     let (step, names): (f64, &[&str]) = match unit {
         Metric::NANOSECONDS => (1000.0, &["ns", "µs", "ms", "s"]),
         Metric::BYTES => (1024.0, &["B", "KiB", "MiB", "GiB"]),

@@ -29,7 +29,7 @@ impl Folders {
         if found.peek().is_none() {
             return profile.clone();
         }
-        let in_file_offsets = profile.meta.format == "perf-script";
+        let in_file_offsets = profile.meta.has_file_offsets();
         let returns = return_addresses(profile);
         let mut builder = Builder::resume(profile.clone());
         for (library, found, frames) in found {

@@ -5,6 +5,8 @@ mod firefox;
 mod folded;
 mod frame_tree;
 mod name_tree;
+mod pprof;
+mod speedscope;
 mod svg;
 mod timeline;
 
@@ -32,7 +34,7 @@ pub struct ExportOptions {
     pub by_thread: bool,
     /// The heading of an SVG. If empty, what was profiled.
     pub title: String,
-    /// Compresses the output. Set it where the file's name ends in `.gz`.
+    /// Compresses the output. Set it where the file's name ends in `.gz`. pprof always is.
     pub gzip: bool,
 }
 
@@ -63,6 +65,22 @@ impl ExportFormat {
             write: chrome::write,
         },
         Self {
+            name: "speedscope",
+            extensions: &[".speedscope.json"],
+            media_type: "application/json",
+            label: "speedscope",
+            leaves_out: "gaps between samples, categories, markers, counters, tags and all but one metric",
+            write: speedscope::write,
+        },
+        Self {
+            name: "pprof",
+            extensions: &[".pb.gz", ".pprof", ".pb"],
+            media_type: "application/gzip",
+            label: "pprof",
+            leaves_out: "time, categories, markers and counters",
+            write: pprof::write,
+        },
+        Self {
             name: "folded",
             extensions: &[".folded", ".collapsed"],
             media_type: "text/plain; charset=utf-8",
@@ -88,10 +106,6 @@ impl ExportFormat {
     pub fn for_file(file_name: &str) -> Option<&'static Self> {
         let name = file_name.to_ascii_lowercase();
         let unzipped = name.strip_suffix(".gz").unwrap_or(&name);
-        // That name promises a format that is not written, and would otherwise pass as `.json`.
-        if unzipped.ends_with(".speedscope.json") {
-            return None;
-        }
         let all = Self::ALL.iter().flat_map(|f| f.extensions.iter().map(move |end| (f, end)));
         all.filter(|(_, end)| name.ends_with(*end) || unzipped.ends_with(*end))
             .max_by_key(|(_, end)| end.len())
@@ -111,10 +125,16 @@ pub fn export(
         (format.write)(profile, options, &mut out)?;
         out.flush()
     };
-    if !options.gzip {
+    if !options.gzip && !format.extensions[0].ends_with(".gz") {
         return write(out);
     }
     let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
     write(&mut encoder)?;
     encoder.finish()?.flush()
+}
+
+fn nothing_to_write() -> io::Error {
+    let message = "no stack has any weight, so the file would be empty. Choose another metric, range \
+                   or format";
+    io::Error::new(io::ErrorKind::InvalidInput, message)
 }

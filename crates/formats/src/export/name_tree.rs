@@ -106,7 +106,7 @@ impl NameTree {
             Err(io::Error::new(io::ErrorKind::InvalidInput, message))
         };
         match self.nodes.iter().try_fold(0i64, |total, node| total.checked_add(node.weight)) {
-            Some(0) => return refuse("no stack has any weight, so the file would be empty"),
+            Some(0) => return Err(super::nothing_to_write()),
             None => return refuse("the weights add up to more than 2^63"),
             Some(_) => {}
         }

@@ -2,15 +2,7 @@
 //!
 //! Strings are bytes here, since names from the kernel need not be UTF-8.
 
-/// Each field is `name: type = (prost's attributes)`.
-macro_rules! messages {
-    ($($message:ident { $($field:ident: $type:ty = $attributes:tt,)* })*) => {$(
-        #[derive(Clone, PartialEq, prost::Message)]
-        pub(super) struct $message {
-            $(#[prost $attributes] pub $field: $type,)*
-        }
-    )*};
-}
+use crate::protobuf::messages;
 
 messages! {
     Packet {

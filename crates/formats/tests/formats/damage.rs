@@ -3,6 +3,7 @@
 use flamewatch_formats::{ExportFormat, ExportOptions, export, import};
 
 use crate::{android, apple, languages, memory, probes};
+use crate::{callgrind, jfr, pprof, speedscope};
 use crate::{chrome, cpuprofile, firefox, folded, ftrace, perf_script, perfetto};
 
 pub fn samples() -> Vec<Vec<u8>> {
@@ -25,10 +26,15 @@ pub fn samples() -> Vec<Vec<u8>> {
         apple::XCTRACE,
         probes::BPFTRACE,
         probes::DTRACE,
+        speedscope::SAMPLED,
+        speedscope::EVENTED,
+        callgrind::VALGRIND,
     ];
     let binary = [
         perfetto::track_events(),
         perfetto::kernel_events(),
+        pprof::heap(),
+        jfr::recording(),
         android::simpleperf(),
         android::regular_trace(),
         android::streaming_trace(),

@@ -51,13 +51,8 @@ fn the_manual_lists_the_formats_of_the_table() {
 fn other_formats_are_named_and_never_read_as_folded() {
     let files: &[(&[u8], &str)] = &[
         (b"PERFILE2h\0\0\0", "perf script -i"),
-        (b"FLR\0\0\x02", "Java Flight Recorder"),
-        (b"\x48\x01\x0a\x04\x08\x01\x10\x02", "pprof"),
-        (b"\x0a\x04\x08\x01\x10\x02\x0a\x04\x08\x03\x10\x04", "pprof"),
         (b"PK\x03\x04", "zip"),
-        (br#"{"shared": {"frames": []}, "profiles": []}"#, "speedscope"),
         (br#"{"snapshot": {"meta": {}}, "nodes": [9, 1]}"#, "node --heap-prof"),
-        (b"events: Ir\nfn=main;x\n16 20\n17 30\n", "callgrind"),
         (b"\tFri Dec 25 2026 Time and Allocation Profiling Report  (Final)\n", "+RTS -pj"),
         (b"\x04\x08{\x0d:\x0cversionf\x081.2:\x0fgc_samplesi\0", "stackprof --json"),
         (b"bplist00\xd4\x01", "Deep Copy"),

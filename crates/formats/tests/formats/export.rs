@@ -4,7 +4,7 @@ use flamewatch_profile::{Builder, Frame, FunctionKind, Profile, TagsId};
 
 use crate::check::{timeline, weights_by_stack};
 use crate::damage::samples;
-use crate::{chrome, firefox, folded, ftrace, perf_script};
+use crate::{chrome, firefox, folded, ftrace, perf_script, pprof, speedscope};
 
 fn write(profile: &Profile, format: &str, options: &ExportOptions) -> Vec<u8> {
     let mut out = Vec::new();
@@ -28,7 +28,10 @@ fn every_metric_of_every_sample_file_keeps_its_weights() {
     for mut profile in samples().iter().map(|file| import(&file[..]).unwrap()) {
         for metric in profile.metrics.clone() {
             profile.meta.default_metric = profile.metric_named(&metric.name).unwrap();
-            for format in ["firefox", "chrome"] {
+            for format in ["firefox", "chrome", "speedscope", "pprof"] {
+                if weights_by_stack(&profile).is_empty() && !["firefox", "chrome"].contains(&format) {
+                    continue;
+                }
                 let mut copy = read_back(&profile, format);
                 if let Some(same) = copy.metric_named(&metric.name).filter(|_| format == "chrome") {
                     copy.meta.default_metric = same;
@@ -78,6 +81,27 @@ fn firefox_keeps_libraries_markers_counters_and_pauses() {
 }
 
 #[test]
+fn pprof_keeps_every_metric_with_tags_inline_frames_and_addresses() {
+    let profile = import(&pprof::heap()[..]).unwrap();
+    let plain = write(&profile, "pprof", &ExportOptions::default());
+    assert_eq!(plain[..2], [0x1f, 0x8b]);
+    let copy = import(&plain[..]).unwrap();
+    assert_eq!((&copy.metrics, timeline(&copy)), (&profile.metrics, timeline(&profile)));
+    assert_eq!(pprof::tags(&copy), pprof::tags(&profile));
+    let threads = read_back(&import(speedscope::SAMPLED.as_bytes()).unwrap(), "pprof");
+    assert!(pprof::tags(&threads).contains(&"thread=helper".into()));
+}
+
+#[test]
+fn speedscope_gets_events_only_where_slices_nest() {
+    let options = ExportOptions::default();
+    assert!(text(speedscope::EVENTED, "speedscope", &options).contains(r#""type":"evented""#));
+    let overlapping = r#"[{"ph": "X", "ts": 0, "dur": 5, "name": "a"}, {"ph": "X", "ts": 3, "dur": 4, "name": "b"}]"#;
+    let file = text(overlapping, "speedscope", &options);
+    assert!(file.contains(r#""samples":[[0],[1]],"weights":[5000,4000]"#), "{file}");
+}
+
+#[test]
 fn folded_merges_and_sorts_stacks() {
     expect![[r#"
         #<Class:Foo>;run (job.py:9);vfs_read_[k] 10
@@ -112,7 +136,7 @@ fn inline_frames_and_deep_stacks_are_written_out() {
     builder.thread(thread).samples.push(0, stack, &[(count, 2)], TagsId::NONE);
     let profile = builder.finish();
     let expected = format!("{} 2\n", vec!["a:b;mix"; 20_000].join(";"));
-    for copy in [read_back(&profile, "firefox"), read_back(&profile, "chrome"), profile] {
+    for copy in ["firefox", "chrome", "speedscope", "pprof"].map(|to| read_back(&profile, to)).into_iter().chain([profile]) {
         assert!(write(&copy, "folded", &ExportOptions::default()) == expected.as_bytes());
     }
 }
@@ -139,7 +163,7 @@ fn svg_has_true_weights_safe_names_and_colours() {
 #[test]
 fn stacks_with_no_weight_are_an_error() {
     let profile = import(&br#"[{"ph": "i", "ts": 0, "name": "only"}]"#[..]).unwrap();
-    for format in ["folded", "svg"].map(|name| ExportFormat::named(name).unwrap()) {
+    for format in ["folded", "svg", "speedscope", "pprof"].map(|name| ExportFormat::named(name).unwrap()) {
         let error =
             export(&profile, format, &ExportOptions::default(), &mut Vec::new()).unwrap_err();
         assert!(error.to_string().contains("no stack has any weight"), "{error}");
@@ -168,5 +192,5 @@ fn formats_are_found_by_file_name() {
         "a.gz",
     ];
     let found = names.map(|name| ExportFormat::for_file(name).map_or("", |format| format.name));
-    assert_eq!(found, ["firefox", "firefox", "chrome", "folded", "svg", "", ""]);
+    assert_eq!(found, ["firefox", "firefox", "chrome", "folded", "svg", "speedscope", ""]);
 }

@@ -2,6 +2,7 @@
 
 mod android;
 mod apple;
+mod callgrind;
 mod cases;
 mod check;
 mod chrome;
@@ -12,8 +13,11 @@ mod export;
 mod firefox;
 mod folded;
 mod ftrace;
+mod jfr;
 mod languages;
 mod memory;
 mod perf_script;
 mod perfetto;
+mod pprof;
 mod probes;
+mod speedscope;

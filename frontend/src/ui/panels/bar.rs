@@ -60,6 +60,7 @@ fn Omissions(has_folded: Signal<bool>) -> impl IntoView {
             () => has_per_cpu.then(|| "Per-CPU threads hidden".into()),
         }
     });
+    let estimate = Memo::new(move |_| explorer.summary.get()?.estimate.clone());
     let tag = move |(key, value): (String, String)| {
         let label = format!("{key}={value}");
         view! {
@@ -75,6 +76,7 @@ fn Omissions(has_folded: Signal<bool>) -> impl IntoView {
         });
     };
     view! {
+        {move || estimate.get().map(|how| view! { <span class="chip caution" role="note" title=how>"Estimated tree; self costs are exact"</span> })}
         {move || filter.get().tags.into_iter().map(tag).collect_view()}
         <Show when=move || !filter.read().threads.is_empty()>
             <button class="chip on" title="Count all threads again" on:click=move |_| view.write().filter.threads.clear()>

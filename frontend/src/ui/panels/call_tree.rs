@@ -137,7 +137,8 @@ pub fn CallTree() -> impl IntoView {
         tree.get().is_some_and(|t| t.rows.iter().any(|r| r.label.key.is_folded()))
     });
     let heading = move |name: &str| match explorer.metric.read().unit.as_str() {
-        "nanoseconds" | "bytes" | "" => name.to_owned(),
+        "bytes" | "" => name.to_owned(),
+        unit if unit.ends_with("nanoseconds") => name.to_owned(),
         unit => format!("{name} ({unit})"),
     };
     view! {

@@ -1,0 +1,125 @@
+use expect_test::expect;
+use flamewatch_formats::import;
+
+use crate::check::{check_bytes, outcome};
+use crate::pprof::tags;
+
+/// A type's id is its line number. `*` marks a key in a pool of constants, and `[` an array.
+const TYPES: &str = "metadata
+    constants
+    long
+    boolean
+    java.lang.String
+    Symbol string:java.lang.String
+    Class name:*Symbol
+    Method type:*Class name:*Symbol
+    Frame method:*Method lineNumber:long type:java.lang.String
+    Trace truncated:boolean frames:[Frame
+    Thread javaName:java.lang.String osThreadId:long javaThreadId:long
+    jdk.ExecutionSample startTime:long sampledThread:*Thread stackTrace:*Trace
+    jdk.ObjectAllocationSample startTime:long eventThread:*Thread stackTrace:*Trace objectClass:*Class weight:long
+    jdk.JavaMonitorEnter startTime:long duration:long eventThread:*Thread stackTrace:*Trace monitorClass:*Class
+    jdk.GCPhasePause startTime:long duration:long name:java.lang.String
+    jdk.InitialEnvironmentVariable startTime:long value:java.lang.String
+    shop.Order startTime:long duration:long eventThread:*Thread item:java.lang.String
+    shop.Endless inner:shop.Endless startTime:long";
+
+fn id(name: &str) -> usize {
+    TYPES.lines().position(|line| line.split_whitespace().next() == Some(name)).unwrap()
+}
+
+/// Each word is a number, `#TYPE` for its id, or else a string.
+fn encode(words: &str) -> Vec<u8> {
+    let mut out = Vec::new();
+    for word in words.split_whitespace() {
+        match word.strip_prefix('#').map(id).or(word.parse().ok()) {
+            Some(number) => prost::encoding::encode_varint(number as u64, &mut out),
+            None => out.extend(text(word)),
+        }
+    }
+    out
+}
+
+fn text(word: &str) -> Vec<u8> {
+    [&[3, word.len() as u8], word.as_bytes()].concat()
+}
+
+fn event(content: &[u8]) -> Vec<u8> {
+    let size = content.len() + 2;
+    [&[size as u8 | 0x80, (size >> 7) as u8], content].concat()
+}
+
+fn metadata() -> Vec<u8> {
+    let (mut strings, mut tree) = (Vec::new(), String::new());
+    let mut element = |words: &[&str], children: usize| {
+        let places = Vec::from_iter((strings.len()..).take(words.len()).map(|n| n.to_string()));
+        strings.extend(words.iter().map(|word| text(word)));
+        tree += &format!("{} {} {} {children} ", places[0], words.len() / 2, places[1..].join(" "));
+    };
+    element(&["root"], TYPES.lines().count());
+    for line in TYPES.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        element(&["class", "name", words[0], "id", &id(words[0]).to_string()], words.len() - 1);
+        for (name, of) in words[1..].iter().filter_map(|field| field.split_once(':')) {
+            let class = id(of.trim_start_matches(['*', '['])).to_string();
+            let kind: &[&str] = match &of[..1] {
+                "*" => &["constantPool", "true"],
+                "[" => &["dimension", "1"],
+                _ => &[],
+            };
+            element(&[&["field", "name", name, "class", &class], kind].concat(), 0);
+        }
+    }
+    event(&[encode(&format!("0 0 0 0 {}", strings.len())), strings.concat(), encode(&tree)].concat())
+}
+
+/// A tick is a microsecond, and tick 100 is `start`. The method with the key 2 is `leaf`.
+fn chunk(start: i64, leaf: &str, events: &[&str]) -> Vec<u8> {
+    let constants = format!(
+        "1 0 0 0 0 5
+         #Trace 2  1 0 2 2 9 Inlined 1 4 Interpreted  2 1 1 2 9 Interpreted
+         #Method 2  1 1 2  2 1 3
+         #Class 2  1 1  2 4
+         #Symbol 4  1 shop/Cart$Line  2 main  3 {leaf}  4 [[B
+         #Thread 1  1 wörker 77 1"
+    );
+    let events = events.iter().chain([&&*constants]).flat_map(|words| event(&encode(words))).collect();
+    let body = [events, metadata()].concat();
+    let numbers = [68 + body.len() as i64, 0, 0, start, 0, 100, 1_000_000];
+    [b"FLR\0\0\x02\0\x01".into(), numbers.map(i64::to_be_bytes).concat(), vec![0, 0, 0, 1], body].concat()
+}
+
+pub fn recording() -> Vec<u8> {
+    let first = [
+        "#jdk.ExecutionSample 110 1 1",
+        "#jdk.ObjectAllocationSample 105 1 1 2 4096",
+        "#jdk.JavaMonitorEnter 120 30 1 2 1",
+        "#jdk.GCPhasePause 160 20 Pause",
+        "#jdk.InitialEnvironmentVariable 100 SECRET",
+        "#shop.Order 100 90 1 tea",
+        "#shop.Endless 1 2 3",
+    ];
+    [chunk(5_000_000, "add", &first), chunk(6_000_000, "pay", &["#jdk.ExecutionSample 100 1 1"])].concat()
+}
+
+#[test]
+fn each_chunk_has_its_own_constants_and_clock() {
+    check_bytes(&recording(), expect![[]]);
+    let profile = import(&recording()[..]).unwrap();
+    assert_eq!(tags(&profile), ["class=byte[][]", "class=shop.Cart$Line"]);
+}
+
+#[test]
+fn with_no_execution_samples_the_default_is_bytes() {
+    let profile = import(&chunk(0, "add", &["#jdk.ObjectAllocationSample 105 1 1 2 64"])[..]).unwrap();
+    assert_eq!(profile[profile.meta.default_metric].unit, "bytes");
+}
+
+#[test]
+fn a_cut_off_recording_keeps_its_whole_chunks() {
+    let file = recording();
+    let kept = outcome(&file[..file.len() - 10]);
+    assert!(kept.contains("Line.add") && !kept.contains("Line.pay"), "{kept}");
+    assert!(kept.contains("warning cut_off"), "{kept}");
+    assert!(outcome(&file[..200]).starts_with("the file is cut off in chunk 1"));
+}
