@@ -7,11 +7,13 @@
 //!
 //! The paths of a graph can be exponentially many. If they exceed a budget, light paths are merged.
 
+use std::ops::Range;
+
 use flamewatch_profile::{Builder, Frame, StackId, TagsId};
 
 use super::graph::{Call, Costs, Graph, Node};
-use crate::error::Result;
 use crate::columns::Columns;
+use crate::error::Result;
 
 /// Rows that the estimate may take, beyond a few for each call and line in the file.
 const SPARE_ROWS: usize = 300_000;
@@ -192,6 +194,8 @@ struct Path {
     shares: Vec<f64>,
     /// Its largest share of the whole profile, in any event.
     weight: f64,
+    /// Its calls divide this range among them. So paths that part late have starts close together.
+    place: Range<u128>,
 }
 
 impl Plan {
@@ -204,17 +208,23 @@ impl Plan {
             let (node, mut paths) = (&graph.nodes[id], std::mem::take(&mut plan.paths[id]));
             if let Some(rest) = &flows.uncalled[id] {
                 let shares = rest.iter().zip(&flows.entering[id]).map(|(rest, all)| rest / all);
-                paths.push(Path { step: 0, shares: shares.collect(), weight: f64::INFINITY });
+                let place = part_of(&(0..u128::MAX), id, flows.order.len());
+                paths.push(Path {
+                    step: 0,
+                    shares: shares.collect(),
+                    weight: f64::INFINITY,
+                    place,
+                });
             }
-            paths.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-            budget = budget.checked_sub(paths.len() + plan.detailed(&paths) * node.own.len())?;
+            // Merging neighbours then leaves the top of the tree as it is.
+            paths.sort_by_key(|path| path.place.start);
 
             let calls = flows.forward_calls(id, node);
             let stride = paths.len().saturating_mul(calls.len()).div_ceil(MAX_PAIRS);
             let weights = paths.iter().map(|path| path.weight.min(1.0));
             let fewer = (stride > 1).then(|| merge(&paths, weights, 0.0, stride, &mut random));
             let handed_on = fewer.as_ref().unwrap_or(&paths);
-            for call in calls {
+            for (index, call) in calls.iter().enumerate() {
                 let of_whole = |event| (flow(call, event) / flows.whole[event].max(1.0)).min(1.0);
                 let of_whole: Vec<f64> = (0..flows.events).map(of_whole).collect();
                 let weigh = |path: &Path| {
@@ -228,12 +238,15 @@ impl Plan {
                     budget = budget.checked_sub(1)?;
                     plan.steps.push(Step { from: path.step, caller: id, line: call.line });
                     path.step = plan.steps.len();
+                    path.place = part_of(&path.place, index, calls.len());
                     for (event, share) in path.shares.iter_mut().enumerate() {
                         *share *= flow(call, event) / flows.entering[call.callee][event];
                     }
                     plan.paths[call.callee].push(path);
                 }
             }
+            paths.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+            budget = budget.checked_sub(paths.len() + plan.detailed(&paths) * node.own.len())?;
             plan.paths[id] = paths;
         }
         Some(plan)
@@ -243,6 +256,11 @@ impl Plan {
     fn detailed(&self, paths: &[Path]) -> usize {
         paths.partition_point(|path| path.weight >= self.threshold).max(1).min(paths.len())
     }
+}
+
+fn part_of(range: &Range<u128>, index: usize, parts: usize) -> Range<u128> {
+    let width = (range.end - range.start) / parts as u128;
+    range.start + width * index as u128..range.start + width * (index as u128 + 1)
 }
 
 /// Merges runs of paths until each has the weight `least` and `stride` members. One member stands
@@ -260,7 +278,9 @@ fn merge(
             Some(run) => {
                 run.shares.iter_mut().zip(&path.shares).for_each(|(sum, share)| *sum += share);
                 run.weight += weight;
-                run.step = if random.next() * run.weight < weight { path.step } else { run.step };
+                if random.next() * run.weight < weight {
+                    (run.step, run.place) = (path.step, path.place.clone());
+                }
                 members += 1;
             }
             None => {

@@ -8,10 +8,10 @@ mod lines;
 use flamewatch_profile::{Builder, Metric, Profile, Warning};
 
 use self::lines::Reader;
+use crate::columns::Columns;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
 use crate::input::Text;
-use crate::columns::Columns;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let has = |prefix| head.lines().any(|line| line.starts_with(prefix));

@@ -14,10 +14,10 @@ use prost::Message;
 
 use self::schema::{Fault, Label, Sample, Value, ValueType, field, next_field};
 use self::stacks::Stacks;
+use crate::columns::Columns;
 use crate::decimal::Decimal;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
-use crate::columns::Columns;
 
 const MAX_BYTES: u64 = 1 << 30;
 

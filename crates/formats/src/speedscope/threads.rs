@@ -184,8 +184,12 @@ impl Rows<'_> {
         if let Some(&(_, stack)) = open.last() {
             let end = self.scaled(self.part.end)?.max(now);
             self.weigh(Some(stack), now, end)?;
-            let meta = self.builder.meta();
-            meta.end = meta.end.max(meta.timed.then_some(end));
+            for _ in open.iter().filter(|_| self.timed) {
+                self.builder.end_slice(self.thread, Lane::User, end, StringId::EMPTY);
+            }
+            self.builder.warn("unfinished_slices", open.len() as u64, || {
+                "Frames that were never closed end with their profile.".into()
+            });
         }
         Ok(())
     }

@@ -29,7 +29,8 @@ fn every_metric_of_every_sample_file_keeps_its_weights() {
         for metric in profile.metrics.clone() {
             profile.meta.default_metric = profile.metric_named(&metric.name).unwrap();
             for format in ["firefox", "chrome", "speedscope", "pprof"] {
-                if weights_by_stack(&profile).is_empty() && !["firefox", "chrome"].contains(&format) {
+                if weights_by_stack(&profile).is_empty() && !["firefox", "chrome"].contains(&format)
+                {
                     continue;
                 }
                 let mut copy = read_back(&profile, format);
@@ -136,7 +137,11 @@ fn inline_frames_and_deep_stacks_are_written_out() {
     builder.thread(thread).samples.push(0, stack, &[(count, 2)], TagsId::NONE);
     let profile = builder.finish();
     let expected = format!("{} 2\n", vec!["a:b;mix"; 20_000].join(";"));
-    for copy in ["firefox", "chrome", "speedscope", "pprof"].map(|to| read_back(&profile, to)).into_iter().chain([profile]) {
+    for copy in ["firefox", "chrome", "speedscope", "pprof"]
+        .map(|to| read_back(&profile, to))
+        .into_iter()
+        .chain([profile])
+    {
         assert!(write(&copy, "folded", &ExportOptions::default()) == expected.as_bytes());
     }
 }
@@ -163,7 +168,9 @@ fn svg_has_true_weights_safe_names_and_colours() {
 #[test]
 fn stacks_with_no_weight_are_an_error() {
     let profile = import(&br#"[{"ph": "i", "ts": 0, "name": "only"}]"#[..]).unwrap();
-    for format in ["folded", "svg", "speedscope", "pprof"].map(|name| ExportFormat::named(name).unwrap()) {
+    for format in
+        ["folded", "svg", "speedscope", "pprof"].map(|name| ExportFormat::named(name).unwrap())
+    {
         let error =
             export(&profile, format, &ExportOptions::default(), &mut Vec::new()).unwrap_err();
         assert!(error.to_string().contains("no stack has any weight"), "{error}");

@@ -70,7 +70,9 @@ fn metadata() -> Vec<u8> {
             element(&[&["field", "name", name, "class", &class], kind].concat(), 0);
         }
     }
-    event(&[encode(&format!("0 0 0 0 {}", strings.len())), strings.concat(), encode(&tree)].concat())
+    event(
+        &[encode(&format!("0 0 0 0 {}", strings.len())), strings.concat(), encode(&tree)].concat(),
+    )
 }
 
 /// A tick is a microsecond, and tick 100 is `start`. The method with the key 2 is `leaf`.
@@ -83,10 +85,12 @@ fn chunk(start: i64, leaf: &str, events: &[&str]) -> Vec<u8> {
          #Symbol 4  1 shop/Cart$Line  2 main  3 {leaf}  4 [[B
          #Thread 1  1 wörker 77 1"
     );
-    let events = events.iter().chain([&&*constants]).flat_map(|words| event(&encode(words))).collect();
+    let events =
+        events.iter().chain([&&*constants]).flat_map(|words| event(&encode(words))).collect();
     let body = [events, metadata()].concat();
     let numbers = [68 + body.len() as i64, 0, 0, start, 0, 100, 1_000_000];
-    [b"FLR\0\0\x02\0\x01".into(), numbers.map(i64::to_be_bytes).concat(), vec![0, 0, 0, 1], body].concat()
+    [b"FLR\0\0\x02\0\x01".into(), numbers.map(i64::to_be_bytes).concat(), vec![0, 0, 0, 1], body]
+        .concat()
 }
 
 pub fn recording() -> Vec<u8> {
@@ -99,19 +103,38 @@ pub fn recording() -> Vec<u8> {
         "#shop.Order 100 90 1 tea",
         "#shop.Endless 1 2 3",
     ];
-    [chunk(5_000_000, "add", &first), chunk(6_000_000, "pay", &["#jdk.ExecutionSample 100 1 1"])].concat()
+    [chunk(5_000_000, "add", &first), chunk(6_000_000, "pay", &["#jdk.ExecutionSample 100 1 1"])]
+        .concat()
 }
 
 #[test]
 fn each_chunk_has_its_own_constants_and_clock() {
-    check_bytes(&recording(), expect![[]]);
+    check_bytes(
+        &recording(),
+        expect![[r#"
+        jfr: samples (samples), alloc_space (bytes), sampled_objects (objects), lock_wait (nanoseconds), contentions (contentions), slices (nanoseconds)
+        by samples, from Some(5000000)
+        thread -/- "Garbage collection" in "java"
+          User 60..80 Pause #GC / CC
+        thread -/77 "wörker" in "java"
+          5 [4096.0, 1.0] shop.Cart$Line.main {shop/Cart.java:0, line 4, Java} > shop.Cart$Line.add {shop/Cart.java:0, line 9, Java, inlined}
+          10 [1.0] shop.Cart$Line.main {shop/Cart.java:0, line 4, Java} > shop.Cart$Line.add {shop/Cart.java:0, line 9, Java, inlined}
+          50 [30000.0, 1.0] [truncated] {Label} > shop.Cart$Line.add {shop/Cart.java:0, line 9, Java}
+          1000 [1.0] shop.Cart$Line.main {shop/Cart.java:0, line 4, Java} > shop.Cart$Line.pay {shop/Cart.java:0, line 9, Java, inlined}
+          User 20..50 Waiting for a lock #Locks {"class":"shop.Cart$Line"}
+          Async 0..90 shop.Order {"item":"tea"}
+        warning truncated_stacks 1
+        warning skipped_events 1
+    "#]],
+    );
     let profile = import(&recording()[..]).unwrap();
     assert_eq!(tags(&profile), ["class=byte[][]", "class=shop.Cart$Line"]);
 }
 
 #[test]
 fn with_no_execution_samples_the_default_is_bytes() {
-    let profile = import(&chunk(0, "add", &["#jdk.ObjectAllocationSample 105 1 1 2 64"])[..]).unwrap();
+    let profile =
+        import(&chunk(0, "add", &["#jdk.ObjectAllocationSample 105 1 1 2 64"])[..]).unwrap();
     assert_eq!(profile[profile.meta.default_metric].unit, "bytes");
 }
 

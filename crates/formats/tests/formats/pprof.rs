@@ -69,18 +69,35 @@ fn with_number(field: u32, value: i64) -> Profile {
 
 /// Of each sample that has any.
 pub fn tags(profile: &Profile) -> Vec<String> {
-    let text = |tag: &flamewatch_profile::Tag| format!("{}={}", &profile[tag.key], &profile[tag.value]);
+    let text =
+        |tag: &flamewatch_profile::Tag| format!("{}={}", &profile[tag.key], &profile[tag.value]);
     let sets = profile.threads.iter().flat_map(|thread| {
         (0..thread.samples.len()).map(|row| &profile[thread.samples.tags().get(row)])
     });
     let sets = sets.filter(|set| !set.is_empty());
-    sets.map(|set| Vec::from_iter(std::collections::BTreeSet::from_iter(set.iter().map(text))).join(" "))
-        .collect()
+    sets.map(|set| {
+        Vec::from_iter(std::collections::BTreeSet::from_iter(set.iter().map(text))).join(" ")
+    })
+    .collect()
 }
 
 #[test]
 fn types_labels_inlined_lines_and_bare_addresses() {
-    let expected = check_bytes(&heap(), expect![[]]);
+    let expected = check_bytes(
+        &heap(),
+        expect![[r#"
+        pprof: inuse_objects (objects), inuse_space (bytes), samples (samples), inuse_space (negative) (bytes)
+        by inuse_space, from None
+        Product: /bin/app
+        thread -/- "All stacks" in ""
+          0 [3.0, 2048.0, 1.0] main {app, app.go:5, line 7} > geo::fill {app, line 20} > grow {app, app.go:30, line 31, inlined}
+          0 [1.0, 1.0, 4096.0] main {app, app.go:5, line 7} > 0x1030 {app, unnamed}
+          0 [5.0, 1.0] [unknown] {unnamed}
+        warning negative_values 1
+        warning missing_nodes 1
+        warning skipped_rows 1
+    "#]],
+    );
     let profile = import(&heap()[..]).unwrap();
     assert_eq!(tags(&profile), ["bytes=512 worker=io", "wait=12 ms"]);
     assert_eq!(profile.libraries[0].build_id, "ab12");
