@@ -246,7 +246,7 @@ impl Plan {
                 }
             }
             paths.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-            budget = budget.checked_sub(paths.len() + plan.detailed(&paths) * node.own.len())?;
+            budget = budget.checked_sub(plan.detailed(&paths) * node.own.len())?;
             plan.paths[id] = paths;
         }
         Some(plan)

@@ -1,7 +1,7 @@
 //! A pprof profile's locations as frames.
 
 use flamewatch_profile::{
-    Builder, Frame, FrameId, Function, FunctionId, FunctionKind, Library, LibraryId, StackId,
+    Builder, Frame, FrameId, FunctionId, FunctionKind, Library, LibraryId, StackId,
 };
 use hashbrown::HashMap;
 use regex::Regex;
