@@ -18,7 +18,7 @@ use crate::error::Result;
 /// Rows that the estimate may take, beyond a few for each call and line in the file.
 const SPARE_ROWS: usize = 300_000;
 /// Shares of the whole below which paths are merged. The first that keeps the budget is used.
-const THRESHOLDS: [f64; 6] = [0.0, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3];
+const THRESHOLDS: [f64; 8] = [0.0, 1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3];
 /// The most pairs of a path and a call that one function is worth.
 const MAX_PAIRS: usize = 1 << 20;
 

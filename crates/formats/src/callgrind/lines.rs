@@ -189,7 +189,7 @@ impl Reader {
                 call.count = call.count.saturating_add(count);
                 &mut call.costs
             }
-            None if self.costs.is_empty() => return Some(()),
+            None if self.costs.iter().all(|&cost| cost == 0) => return Some(()),
             None => self.graph.own_costs(node, line),
         };
         self.columns.iter().zip(&self.costs).for_each(|(&event, &cost)| sums.add(event, cost));
