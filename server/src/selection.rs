@@ -9,7 +9,7 @@ pub const DEFAULT_TOP: usize = 20;
 
 type RangeMs = (Option<f64>, Option<f64>);
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Selection")]
 pub struct SelectionOptions {
     /// Only threads whose name holds this text; may be repeated
@@ -41,6 +41,10 @@ impl SelectionOptions {
             _ => return Err("there is no such parameter".into()),
         }
         Ok(())
+    }
+
+    pub fn metric(&self) -> Option<&str> {
+        self.metric.as_deref()
     }
 
     pub fn apply(self, profile: &Profile) -> Result<Profile, Failure> {

@@ -11,6 +11,8 @@ pub type ProfileId = u32;
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Command {
     Start(Start),
+    /// Repeats the last start that launched a program.
+    Again,
     Stop,
     Pause,
     Resume,
@@ -68,6 +70,8 @@ pub struct Status {
     pub profile: Option<ProfileId>,
     /// The program that the last start launched.
     pub launched: Option<Launched>,
+    /// The recording that the last start repeated, if it did.
+    pub previous: Option<ProfileId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

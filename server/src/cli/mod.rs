@@ -4,6 +4,7 @@ mod convert;
 #[cfg(target_os = "linux")]
 mod ctl;
 mod dashboard;
+mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
 #[cfg(target_os = "linux")]
@@ -38,6 +39,8 @@ enum Command {
     Report(report::Report),
     /// Write a profile in another format, or merge several
     Convert(convert::Convert),
+    /// Say what got slower or faster, and fail a CI job if it is too much
+    Diff(diff::Diff),
     /// Drive the recorder of a running dashboard
     #[cfg(target_os = "linux")]
     Ctl(ctl::Ctl),
@@ -58,6 +61,7 @@ pub fn run() -> Result<ExitCode, Failure> {
         None => view.run()?,
         Some(Command::Report(report)) => report.run()?,
         Some(Command::Convert(convert)) => convert.run()?,
+        Some(Command::Diff(diff)) => return diff.run(),
         #[cfg(target_os = "linux")]
         Some(Command::Record(record)) => return record.run(),
         #[cfg(target_os = "linux")]

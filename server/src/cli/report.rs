@@ -130,11 +130,11 @@ fn tables(figures: &Figures, top: usize, out: &mut dyn Write) -> io::Result<()> 
     })
 }
 
-fn counted(count: f64, noun: &str) -> String {
+pub fn counted(count: f64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1.0 { "" } else { "s" })
 }
 
-fn amount(value: f64, unit: &str) -> String {
+pub fn amount(value: f64, unit: &str) -> String {
     // Xdebug counts in a unit such as `10 nanoseconds`.
     if let Some(Ok(length)) = unit.strip_suffix(" nanoseconds").map(str::parse::<f64>) {
         return amount(value * length, Metric::NANOSECONDS);

@@ -22,6 +22,7 @@ pub fn routes() -> Router<App> {
         .route("/api/processes", get(processes))
         .route("/api/recorder", get(async |app: State<App>| Json(app.recorder.status())))
         .route("/api/recorder/start", post(|app, JsonBody(start)| obey(app, Command::Start(start))))
+        .route("/api/recorder/again", plain(Command::Again))
         .route("/api/recorder/stop", plain(Command::Stop))
         .route("/api/recorder/pause", plain(Command::Pause))
         .route("/api/recorder/resume", plain(Command::Resume))

@@ -7,6 +7,7 @@
 //!
 //! A launched program has a life of its own: it outlasts a stop, and ends when flamewatch does.
 
+mod again;
 mod kept;
 mod launched;
 mod machine;
@@ -55,6 +56,8 @@ struct State {
     active: Option<Arc<Run>>,
     last: Option<Summary>,
     launched: Option<Arc<Launched>>,
+    /// The last start, if it launched a program.
+    repeatable: Option<again::Repeatable>,
     /// Launched earlier, and perhaps still running.
     children: Vec<Child>,
     /// What the machine allowed when last asked.
@@ -101,9 +104,10 @@ impl Recorder {
         match command {
             Command::Start(start) => {
                 self.check_idle()?;
-                self.begin(Request::from_client(start, self.default_settings())?)?;
+                self.begin(Request::from_client(start, self.default_settings())?, None)?;
                 return Ok(self.status());
             }
+            Command::Again => return self.again(),
             Command::Stop => {
                 self.active()?.stop();
                 return Ok(self.status());
@@ -126,7 +130,7 @@ impl Recorder {
     pub fn start(self: &Arc<Self>, request: Request) -> Result<Arc<Run>, Failure> {
         let _turn = self.turn.lock();
         self.check_idle()?;
-        self.begin(request)
+        self.begin(request, None)
     }
 
     pub fn default_settings(&self) -> Settings {
@@ -200,7 +204,12 @@ impl Recorder {
         Err(Failure::Conflict(cause.into()))
     }
 
-    fn begin(self: &Arc<Self>, request: Request) -> Result<Arc<Run>, Failure> {
+    fn begin(
+        self: &Arc<Self>,
+        request: Request,
+        repeated: Option<again::Repeatable>,
+    ) -> Result<Arc<Run>, Failure> {
+        let asked = request.clone();
         let Request { name, target, settings, keeping } = request;
         let command = match &target {
             Target::Launch(launch) => launch.command.clone(),
@@ -218,6 +227,7 @@ impl Recorder {
             let mut state = self.state.lock();
             self.feed.transcript.send_modify(|transcript| transcript.clear());
             state.active = Some(run.clone());
+            state.repeatable = again::Repeatable::of(asked, profile, repeated);
             state.launched = run.child.clone().map(|child| Launched::follow(self, child, &command));
             state.children.retain(|child| child.exit_status().is_none());
             state.children.extend(run.child.clone());
@@ -280,6 +290,7 @@ impl Recorder {
                 .filter(|&id| self.profiles.get(id).is_ok()),
             settings: summary.map(|summary| summary.settings),
             launched: state.launched.as_ref().map(|launched| launched.describe()),
+            previous: state.repeatable.as_ref().and_then(|last| last.previous),
         }
     }
 

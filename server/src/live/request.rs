@@ -10,6 +10,7 @@ use flamewatch_recorder::{Launch, Settings, Stdio, Target, User};
 use crate::failure::Failure;
 use crate::{demo, files, sudo};
 
+#[derive(Clone)]
 pub struct Request {
     /// What to call the profile.
     pub name: String,

@@ -1,6 +1,7 @@
 //! `flamewatch record`: its options. [`session`] runs it, and [`file`] keeps its output.
 
 mod file;
+mod runs;
 mod session;
 
 use std::ffi::OsString;
@@ -62,6 +63,8 @@ pub struct Record {
     /// The command to launch
     #[arg(value_name = "CMD", trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    runs: runs::Runs,
 }
 
 /// The settings that `ctl start` takes too.
@@ -135,6 +138,13 @@ impl Record {
             true => Target::Attach(self.pids),
             false => Target::Launch(Launch { preload: self.preload, ..launch(self.command) }),
         };
+        if let (Some(_), Some(folder)) = (self.runs.count, &self.output) {
+            return self.runs.record(folder, |runtime, path| {
+                let app = App::new(self.dashboard.folders.clone());
+                let request = Request::new(target.clone(), settings.clone());
+                session::run(runtime, &app, request, Some(path), None)
+            });
+        }
         let request = Request::new(target, settings);
         let output = self.output.or_else(|| self.no_ui.then(|| file::unused_name(&request.name)));
         let dashboard = (!self.no_ui).then_some(&self.dashboard);

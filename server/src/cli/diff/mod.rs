@@ -1,0 +1,126 @@
+//! `flamewatch diff`.
+
+mod json;
+mod markdown;
+mod table;
+mod wording;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use flamewatch_engine::DiffOptions;
+use flamewatch_profile::Profile;
+
+use crate::code::Folders;
+use crate::failure::Failure;
+use crate::files;
+use crate::selection::{DEFAULT_TOP, SelectionOptions};
+use crate::terminal::{self, note};
+use wording::Outcome;
+
+const GATE_TRIPPED: u8 = 3;
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// A profile in any format, or a folder with one for each run; - is standard input
+    before: PathBuf,
+    /// The same, after the change
+    after: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Print Markdown, for a pull request or a job's summary
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Compare each function's share of its run, instead of its weight
+    #[arg(long)]
+    normalize: bool,
+    /// The counts in the files are not samples, but weights such as bytes or microseconds
+    #[arg(long)]
+    weights: bool,
+    /// Exit with 3 if a function or the total grows beyond noise, by more than this share of the total before
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+    /// How many functions to list; 0 lists all [default: 20, and all in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    selection: SelectionOptions,
+    #[command(flatten)]
+    folders: Folders,
+}
+
+impl Diff {
+    pub fn run(self) -> Result<ExitCode, Failure> {
+        if [&self.before, &self.after].into_iter().all(|path| files::is_standard_stream(path)) {
+            return Err(Failure::Usage("Only one side can be standard input. Name a file.".into()));
+        }
+        let (before, after) = (self.runs(&self.before)?, self.runs(&self.after)?);
+        let options = DiffOptions {
+            metric: self.selection.metric().map(String::from),
+            normalize: self.normalize,
+            are_weights: self.weights,
+        };
+        let sides = [&self.before, &self.after].map(|path| path.display().to_string());
+        let diff = flamewatch_engine::diff(&before, &after, &options).map_err(|refusal| {
+            Failure::Input(format!("Cannot compare {} with {}. {refusal}", sides[0], sides[1]))
+        })?;
+        let top = match self.top.unwrap_or(if self.json { 0 } else { DEFAULT_TOP }) {
+            0 => usize::MAX,
+            top => top,
+        };
+        let outcome = Outcome { diff, sides, top, gate: self.fail_above };
+        let printed = match () {
+            () if self.json => terminal::print_json(&json::document(&outcome)),
+            () if self.markdown => terminal::print(|out| markdown::write(&outcome, out)),
+            () => terminal::print(|out| table::write(&outcome, out)),
+        };
+        // Whether anyone read the output must not decide the gate.
+        let Some(alarm) = outcome.alarm(str::to_owned) else {
+            return printed.map(|()| ExitCode::SUCCESS);
+        };
+        note(alarm);
+        Ok(ExitCode::from(GATE_TRIPPED))
+    }
+
+    fn runs(&self, side: &Path) -> Result<Vec<Profile>, Failure> {
+        let load = |path: &PathBuf| {
+            let profile = files::load(path, &self.folders)?;
+            let named = |failure| Failure::Input(format!("{}: {failure}", path.display()));
+            // A recording that failed must not pass a gate as the fastest run ever.
+            if profile.stacks.len() <= 1 && profile.threads.iter().all(|t| t.samples.is_empty()) {
+                let cause = "It has no samples or slices to compare. Record a longer run.";
+                return Err(named(Failure::Input(cause.into())));
+            }
+            self.selection.clone().apply(&profile).map_err(named)
+        };
+        run_files(side)?.iter().map(load).collect()
+    }
+}
+
+/// In the order of their names. Hidden files are not runs.
+fn run_files(side: &Path) -> Result<Vec<PathBuf>, Failure> {
+    if !side.is_dir() {
+        return Ok(vec![side.into()]);
+    }
+    let paths =
+        side.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> =
+        paths.map_err(|error| Failure::io(format!("read {}", side.display()), &error))?;
+    paths.retain(|path| !files::short_name(path).starts_with('.') && !path.is_dir());
+    paths.sort();
+    if paths.is_empty() {
+        return Err(Failure::Input(format!(
+            "The folder {0} holds no profile. Fill it with `flamewatch record --runs 5 -o {0} -- CMD`.",
+            side.display()
+        )));
+    }
+    Ok(paths)
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+    percent
+        .filter(|p| (0.0..f64::INFINITY).contains(p))
+        .ok_or("write 0 or more, such as 2.5".into())
+}

@@ -1,0 +1,152 @@
+//! What the table and the Markdown both say.
+
+use flamewatch_engine::{Diff, FunctionDiff};
+use flamewatch_profile::Metric;
+use flamewatch_protocol::{Change, NoiseTest};
+
+use crate::cli::report::{amount, counted};
+
+pub struct Outcome {
+    pub diff: Diff,
+    /// The paths before and after.
+    pub sides: [String; 2],
+    /// How many functions to list.
+    pub top: usize,
+    /// The percentage of `--fail-above`.
+    pub gate: Option<f64>,
+}
+
+/// The cells of one change.
+pub struct Cells {
+    pub before: String,
+    pub after: String,
+    pub change: String,
+    pub relative: String,
+    pub verdict: &'static str,
+}
+
+impl Outcome {
+    /// Those that stand out come first, so that larger noise does not push them off the list.
+    pub fn listed(&self) -> Vec<&FunctionDiff> {
+        let mut listed: Vec<_> = self.diff.functions.iter().collect();
+        listed.sort_by_key(|function| !function.own.stands_out());
+        listed.truncate(self.top);
+        listed
+    }
+
+    pub fn unlisted(&self) -> Option<String> {
+        let count = self.diff.functions.len().checked_sub(self.top).filter(|&count| count > 0)?;
+        Some(format!("and {}; --top 0 lists all", counted(count as f64, "more function")))
+    }
+
+    /// Both sides' paths, each as `quote` writes it, and their numbers of runs.
+    pub fn title(&self, quote: impl Fn(&str) -> String) -> String {
+        let side = |side: usize| {
+            format!(
+                "{} ({})",
+                quote(&self.sides[side]),
+                counted(self.diff.runs[side] as f64, "run")
+            )
+        };
+        format!("{} → {}", side(0), side(1))
+    }
+
+    /// What the figures are, and how noise is told.
+    pub fn method(&self, quote: impl Fn(&str) -> String) -> [String; 2] {
+        let metric = quote(&self.diff.metric);
+        let figures = if self.is_normalized() { "Share of" } else { "Self" };
+        let (runs, test) = match self.diff.test {
+            NoiseTest::Welch => (
+                ", as mean ± standard deviation",
+                "Noise is judged by Welch's test across the runs.",
+            ),
+            NoiseTest::SampleCounts => (
+                "",
+                "Noise is judged from sample counts alone. Runs differ by more than that: \
+                 record several, with --runs.",
+            ),
+            NoiseTest::None => (
+                "",
+                "Noise is not judged, since these weights are not sample counts. \
+                 Folders of several runs would allow it.",
+            ),
+        };
+        [format!("{figures} {metric} by function{runs}."), test.into()]
+    }
+
+    pub fn cells(&self, change: &Change) -> Cells {
+        let side = |mean: f64, side: usize| match self.diff.runs[side] {
+            1 => self.amount(mean),
+            _ => format!("{} ± {}", self.amount(mean), self.amount(change.spread[side])),
+        };
+        let sign = if change.amount() > 0.0 { "+" } else { "" };
+        let relative = match (change.before, change.after) {
+            (before, after) if before == after => String::new(),
+            (0.0, _) => "new".into(),
+            (_, 0.0) => "gone".into(),
+            (before, _) => format!("{:+.1}%", 100.0 * change.amount() / before),
+        };
+        let is_time = [Metric::SAMPLES, Metric::NANOSECONDS].contains(&self.diff.unit.as_str())
+            && self.diff.test != NoiseTest::None;
+        let verdict = match (change.amount() > 0.0, is_time) {
+            _ if change.amount() == 0.0 => "same",
+            _ if !change.stands_out() => "noise",
+            (true, true) => "slower",
+            (false, true) => "faster",
+            (true, false) => "more",
+            (false, false) => "less",
+        };
+        Cells {
+            before: side(change.before, 0),
+            after: side(change.after, 1),
+            change: format!("{sign}{}", self.amount(change.amount())),
+            relative,
+            verdict,
+        }
+    }
+
+    /// Why the gate tripped, if it did.
+    pub fn alarm(&self, quote: impl Fn(&str) -> String) -> Option<String> {
+        const NAMED: usize = 3;
+        let (diff, percent) = (&self.diff, self.gate?);
+        let grown = |name: String, change: &Change| match diff.total.before {
+            0.0 => format!("{name} is new"),
+            total => format!("{name} grew by {:.1}%", 100.0 * change.amount() / total),
+        };
+        let mut functions = diff.functions.iter().filter(|f| diff.exceeds(&f.own, percent));
+        let mut culprits: Vec<String> =
+            functions.by_ref().take(NAMED).map(|f| grown(quote(&f.name), &f.own)).collect();
+        if let more @ 1.. = functions.count() {
+            culprits.push(format!("{} grew", counted(more as f64, "more function")));
+        }
+        if diff.exceeds(&diff.total, percent) {
+            culprits.push(grown("the total".into(), &diff.total));
+        }
+        let culprits = Some(culprits.join(", ")).filter(|culprits| !culprits.is_empty())?;
+        Some(format!("Failed: {culprits}. The limit is {percent}% of the total before."))
+    }
+
+    /// For a gate that was asked for and did not trip.
+    pub fn all_clear(&self) -> Option<String> {
+        let percent = self.gate.filter(|&percent| !self.diff.trips_gate(percent))?;
+        let tested = if self.diff.test == NoiseTest::None { "" } else { " beyond noise and" };
+        Some(format!("Passed: nothing grew{tested} by more than {percent}% of the total before."))
+    }
+
+    pub fn is_normalized(&self) -> bool {
+        self.diff.unit == "percent"
+    }
+
+    fn amount(&self, value: f64) -> String {
+        if self.is_normalized() {
+            return format!("{value:.2}%");
+        }
+        let scale = match value.abs() {
+            100.0.. => 1.0,
+            1.0.. => 10.0,
+            _ => 1000.0,
+        };
+        // Adding zero turns -0 into 0.
+        amount((value * scale).round() / scale + 0.0, &self.diff.unit)
+    }
+}
