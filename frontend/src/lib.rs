@@ -6,6 +6,7 @@
 pub mod arguments;
 pub mod axis;
 pub mod color;
+pub mod comparison;
 pub mod flame_boxes;
 pub mod format;
 pub mod heat_grid;

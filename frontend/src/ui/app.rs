@@ -8,6 +8,7 @@ use leptos::prelude::*;
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 
+use super::compare::RunsDialog;
 use super::dialogs::{HelpDialog, MergeDialog};
 use super::explorer::ProfileScreen;
 use super::header::Header;
@@ -37,6 +38,7 @@ pub struct Page {
 pub enum Dialog {
     Help,
     Merge,
+    Runs,
 }
 
 impl Page {
@@ -130,6 +132,7 @@ pub fn App() -> impl IntoView {
             {move || page.dialog.get().map(|dialog| match dialog {
                 Dialog::Help => view! { <HelpDialog /> }.into_any(),
                 Dialog::Merge => view! { <MergeDialog /> }.into_any(),
+                Dialog::Runs => view! { <RunsDialog /> }.into_any(),
             })}
         </Show>
     }

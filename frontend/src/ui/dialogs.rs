@@ -11,7 +11,7 @@ use super::widgets::IconButton;
 use crate::keys::{self, Place};
 
 #[component]
-fn Modal(title: &'static str, children: Children) -> impl IntoView {
+pub fn Modal(title: &'static str, children: Children) -> impl IntoView {
     let page = expect_context::<Page>();
     let dialog = NodeRef::<html::Dialog>::new();
     Effect::new(move || _ = dialog.get().map(|dialog| dialog.show_modal()));

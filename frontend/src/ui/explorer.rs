@@ -29,6 +29,8 @@ pub struct Explorer {
     pub shape: Memo<Shape>,
     pub summary: Feed<Summary>,
     pub totals: Feed<Totals>,
+    /// `None` unless a comparison is asked for.
+    pub verdict: Memo<Option<Verdict>>,
     pub palette: Memo<Palette>,
     /// The metric in use.
     pub metric: Memo<MetricInfo>,
@@ -74,6 +76,7 @@ impl Explorer {
                 view.read().shape
             }
         });
+        let verdict = super::compare::follow_verdict(profile, filter);
         let explorer = Self {
             profile,
             view,
@@ -81,6 +84,7 @@ impl Explorer {
             shape,
             summary,
             totals: Feed::new(profile, move || Some(Query::Totals { filter: filter.get() })),
+            verdict,
             palette: Memo::new(move |_| Palette {
                 categories: summary
                     .get()
@@ -92,7 +96,9 @@ impl Explorer {
                 let metrics =
                     summary.get().map(|summary| summary.metrics.clone()).unwrap_or_default();
                 let chosen = metrics.iter().find(|metric| metric.name == filter.read().metric);
-                chosen.or(metrics.first()).cloned().unwrap_or_default()
+                let verdict = verdict.read();
+                let compared = verdict.iter().map(|it| &it.metric).find(|it| metrics.contains(it));
+                chosen.or(compared).or(metrics.first()).cloned().unwrap_or_default()
             }),
             is_live: Memo::new(move |_| {
                 link.profiles.read().iter().any(|open| open.id == profile && open.live)
@@ -170,6 +176,11 @@ impl Explorer {
         Feed::new(self.profile, move || {
             Some(Query::Node { filter: self.filter.get(), shape: self.shape.get(), path: path()? })
         })
+    }
+
+    /// The panels show changes.
+    pub fn is_comparing(self) -> bool {
+        self.verdict.read().as_ref().is_some_and(|verdict| verdict.refusal.is_none())
     }
 
     pub fn origin(self) -> i64 {

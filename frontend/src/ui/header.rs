@@ -5,6 +5,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use super::app::{Dialog, Page};
+use super::compare::{CompareMenu, RecordAgain};
 use super::link::Link;
 use super::uploads::Uploads;
 use super::widgets::{Icon, IconButton, Menu};
@@ -33,6 +34,8 @@ pub fn Header() -> impl IntoView {
             </Show>
             <span class="spacer"></span>
             <Show when=move || link.status.read().active><RecordingControls /></Show>
+            <RecordAgain />
+            <Show when=move || shown.read().is_some()><CompareMenu /></Show>
             <Show when=move || { link.profiles.read().len() > 1 }>
                 <button class="quiet" on:click=move |_| page.dialog.set(Some(Dialog::Merge))><Icon name="merge" />"Merge"</button>
             </Show>

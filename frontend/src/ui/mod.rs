@@ -3,6 +3,7 @@
 mod app;
 mod browser;
 mod canvas;
+mod compare;
 mod dialogs;
 mod explorer;
 mod footer;

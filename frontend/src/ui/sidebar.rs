@@ -1,8 +1,9 @@
 //! Details of the selected node, slice or marker. Tooltips show the same.
 
-use flamewatch_protocol::{CategoryShare, EventRow, FlowArrow, NodeDetails, NodeLabel};
+use flamewatch_protocol::{CategoryShare, Changes, EventRow, FlowArrow, NodeDetails, NodeLabel};
 use leptos::prelude::*;
 
+use super::compare::ChangeFigures;
 use super::explorer::Explorer;
 use super::profile_info::ProfileInfo;
 use super::widgets::{Facts, Icon};
@@ -20,7 +21,7 @@ pub fn Sidebar() -> impl IntoView {
             return Some(view! { <p class="muted">"The selected function is not in this part of the profile."</p> }.into_any());
         };
         let card = view! {
-            <NodeCard label inlined=details.inlined total=details.total own=details.own all=details.all />
+            <NodeCard label inlined=details.inlined total=details.total own=details.own all=details.all changes=details.changes />
             <CategoryBars details=&details with_subcategories=true />
         };
         Some(card.into_any())
@@ -45,7 +46,14 @@ pub fn Sidebar() -> impl IntoView {
 }
 
 #[component]
-pub fn NodeCard(label: NodeLabel, inlined: bool, total: f64, own: f64, all: f64) -> impl IntoView {
+pub fn NodeCard(
+    label: NodeLabel,
+    inlined: bool,
+    total: f64,
+    own: f64,
+    all: f64,
+    changes: Option<Changes>,
+) -> impl IntoView {
     let metric = expect_context::<Explorer>().metric;
     let figure = move |name: &'static str, weight: f64| {
         let amount = move || format::amount_with_unit(weight, &metric.read().unit);
@@ -57,7 +65,10 @@ pub fn NodeCard(label: NodeLabel, inlined: bool, total: f64, own: f64, all: f64)
     view! {
         <h2>{label.name}{inlined.then(|| view! { <span class="badge">"inlined"</span> })}</h2>
         {places.map(|place| view! { <p class="place">{place}</p> }).collect_view()}
-        <div class="weights">{figure("Total", total)}{figure("Self", own)}</div>
+        {match changes {
+            Some(changes) => view! { <ChangeFigures changes /> }.into_any(),
+            None => view! { <div class="weights">{figure("Total", total)}{figure("Self", own)}</div> }.into_any(),
+        }}
     }
 }
 

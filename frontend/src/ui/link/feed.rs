@@ -45,8 +45,13 @@ impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
             answer: RwSignal::new(None),
         };
         let generation = Memo::new(move |_| {
-            let generation =
-                link.profiles.read().iter().find(|open| open.id == profile)?.generation;
+            let profiles = link.profiles.read();
+            let of = |id| Some(profiles.iter().find(|open| open.id == id)?.generation + 1);
+            // A comparison is also out of date when another of its profiles grows or is closed.
+            let query = feed.query.read();
+            let compared = query.iter().filter_map(|query| query.filter()?.compare.as_ref());
+            let others: u64 = compared.flat_map(|it| it.profiles()).filter_map(of).sum();
+            let generation = of(profile)? + others;
             (link.state.get() == LinkState::Online).then_some(generation)
         });
         let in_flight = RwSignal::new(None::<Flight>);

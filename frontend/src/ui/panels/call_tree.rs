@@ -8,6 +8,7 @@ use super::NoStacks;
 use super::bar::PanelBar;
 use crate::keys::{Action, Place};
 use crate::ui::browser::{self, px};
+use crate::ui::compare::{change_cells, change_headings};
 use crate::ui::explorer::Explorer;
 use crate::ui::link::Feed;
 use crate::ui::widgets::{Icon, VirtualRows, VirtualScroll, weight_cells};
@@ -123,7 +124,7 @@ pub fn CallTree() -> impl IntoView {
         let shift = depths().max()?.saturating_sub(DEEPEST_INDENT).min(depths().min()?);
         let rows = (tree.first_row..).zip(tree.rows.iter().cloned());
         Some(
-            rows.map(|(index, row)| tree_row(state, selected, index, row, shift, tree.total))
+            rows.map(|(index, row)| tree_row(state, selected, index, row, shift, &tree))
                 .collect_view(),
         )
     };
@@ -136,7 +137,9 @@ pub fn CallTree() -> impl IntoView {
     let has_folded = Memo::new(move |_| {
         tree.get().is_some_and(|t| t.rows.iter().any(|r| r.label.key.is_folded()))
     });
+    let is_compared = Memo::new(move |_| tree.get().is_some_and(|tree| !tree.changes.is_empty()));
     let heading = move |name: &str| match explorer.metric.read().unit.as_str() {
+        _ if is_compared.get() => format!("{name} change"),
         "bytes" | "" => name.to_owned(),
         unit if unit.ends_with("nanoseconds") => name.to_owned(),
         unit => format!("{name} ({unit})"),
@@ -144,11 +147,12 @@ pub fn CallTree() -> impl IntoView {
     view! {
         <section class="panel" data-painted=move || (!tree.is_busy()).then_some("call-tree") aria-busy=move || tree.is_busy().to_string()>
             <PanelBar has_folded />
-            <div class="table call-tree" role="treegrid" aria-label="Call tree" tabindex="0" on:keydown=on_key
+            <div class="table call-tree" class:compared=is_compared role="treegrid" aria-label="Call tree" tabindex="0" on:keydown=on_key
                 aria-rowcount=move || scroll.row_count.get() + 1
                 aria-activedescendant=move || selected.get().map(|row| format!("call-{row}"))
             >
                 <div class="row heading" role="row">
+                    {move || is_compared.get().then(|| change_headings("Total"))}
                     <span class="number wide" role="columnheader">{move || heading("Total")}</span>
                     <span class="number wide" role="columnheader">{move || heading("Self")}</span>
                     <span role="columnheader">"Function"</span>
@@ -167,9 +171,10 @@ fn tree_row(
     index: u32,
     row: TreeRow,
     shift: u32,
-    all: f64,
-) -> impl IntoView {
-    let explorer = state.explorer;
+    tree: &Tree,
+) -> impl IntoView + use<> {
+    let (explorer, all) = (state.explorer, tree.total);
+    let changes = tree.changes.get((index - tree.first_row) as usize).copied();
     let TreeRow { label, depth, total, own, category, inlined, matches, open } = row;
     let path = move || path_of(&*state.tree.get()?, index);
     let flip = move |everything: bool| {
@@ -185,6 +190,8 @@ fn tree_row(
         }
     };
     let indent = f64::from((depth - shift).min(2 * DEEPEST_INDENT)) * INDENT;
+    let taken =
+        if changes.is_some() { 476.0 } else { 344.0 } + indent + if inlined { 56.0 } else { 0.0 };
     let unit = explorer.metric.read().unit.clone();
     let place = if label.library.is_empty() {
         label.source.rsplit('/').next().unwrap_or_default().into()
@@ -197,12 +204,14 @@ fn tree_row(
             aria-selected=move || (selected.get() == Some(index)).to_string()
             on:mousedown=on_press
         >
-            {weight_cells(total, all, &unit)}
-            {weight_cells(own, all, &unit)}
+            {match changes {
+                Some(changes) => change_cells(explorer, changes.total, changes.own).into_any(),
+                None => (weight_cells(total, all, &unit), weight_cells(own, all, &unit)).into_any(),
+            }}
             <span class="name" role="gridcell" style:padding-left=px(indent)>
                 <span class="twisty" class:open=open == Some(true)>{open.map(|_| view! { <Icon name="right" /> })}</span>
                 <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
-                <span class="clip" class:match=matches title=label.name.clone()>{state.scroll.fit(&label.name, 0.84, 344.0 + indent + if inlined { 56.0 } else { 0.0 })}</span>
+                <span class="clip" class:match=matches title=label.name.clone()>{state.scroll.fit(&label.name, 0.84, taken)}</span>
                 {inlined.then(|| view! { <span class="badge">"inlined"</span> })}
             </span>
             <span class="clip muted" role="gridcell" title=label.source>{place}</span>

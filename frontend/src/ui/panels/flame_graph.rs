@@ -6,6 +6,7 @@ use leptos::prelude::*;
 use super::NoStacks;
 use super::bar::PanelBar;
 use super::flame_view::{self, FlameArea, FlameView};
+use crate::ui::compare::FlameLegend;
 use crate::ui::explorer::Explorer;
 use crate::ui::sidebar::CategoryBars;
 use crate::ui::widgets::{Icon, Menu};
@@ -112,9 +113,11 @@ fn LooksMenu() -> impl IntoView {
             {choice("Heaviest first, not by name", |explorer| explorer.view.read().heaviest_first, |view, on| view.heaviest_first = on)}
             {choice("Root at the bottom", |explorer| explorer.view.read().root_at_bottom, |view, on| view.root_at_bottom = on)}
         </Menu>
-        <select aria-label="Colour" on:change:target=move |event| view.write().color_by_library = Some(event.target().selected_index() == 1)>
-            <option prop:selected=move || !flame_view::colors_by_library(explorer)>"Colour: category"</option>
-            <option prop:selected=move || flame_view::colors_by_library(explorer)>"Colour: library"</option>
-        </select>
+        <Show when=move || !explorer.is_comparing() fallback=FlameLegend>
+            <select aria-label="Colour" on:change:target=move |event| view.write().color_by_library = Some(event.target().selected_index() == 1)>
+                <option prop:selected=move || !flame_view::colors_by_library(explorer)>"Colour: category"</option>
+                <option prop:selected=move || flame_view::colors_by_library(explorer)>"Colour: library"</option>
+            </select>
+        </Show>
     }
 }

@@ -4,6 +4,7 @@ use flamewatch_protocol::{Flame, FlameBox, NodeLabel};
 
 use crate::color;
 use crate::ui::canvas::{Canvas, NAMED_WIDTH, Palette, Rect};
+use crate::ui::compare::paint_change;
 
 pub const ROW: f64 = 20.0;
 
@@ -43,10 +44,15 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
             !flame_box.matches && (flame.matched.is_some() || index < flame.zoomed as usize);
         let Some(label) = flame_box.label.map(|label| &flame.labels[label as usize]) else {
             canvas.context.set_global_alpha(0.45);
-            canvas.fill(rect, &palette.paint(palette.rgb(flame_box.category), "", is_faded).0);
+            let fill = palette.paint(palette.rgb(flame_box.category), "", is_faded).0;
+            canvas.fill(rect, if flame.changes.is_empty() { &fill } else { &neutral.0 });
             canvas.context.set_global_alpha(1.0);
             continue;
         };
+        if let Some(changes) = flame.changes.get(index) {
+            paint_change(canvas, rect, &label.name, changes, palette.dark, is_faded);
+            continue;
+        }
         let base = match scene.by_library {
             true => color::hue_of(origin(label), palette.dark),
             false => palette.rgb(flame_box.category),

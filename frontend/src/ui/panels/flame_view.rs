@@ -103,8 +103,9 @@ impl FlameArea {
     pub fn card(self) -> Option<AnyView> {
         let flame = self.flame.get()?;
         let (hovered, all) = (*flame.boxes.get(self.hovered.get()?)?, flame.boxes[0].total);
+        let changes = flame.changes.get(self.hovered.get()?).copied();
         Some(match hovered.label.map(|label| flame.labels[label as usize].clone()) {
-            Some(label) => view! { <NodeCard label inlined=hovered.inlined total=hovered.total own=hovered.own all /> }.into_any(),
+            Some(label) => view! { <NodeCard label inlined=hovered.inlined total=hovered.total own=hovered.own all changes /> }.into_any(),
             None => view! { <p>"Functions too narrow to draw: "{format::percent(hovered.total, all)}" together"</p> }.into_any(),
         })
     }

@@ -9,6 +9,7 @@ use super::bar::PanelBar;
 use super::flame_view::{Chosen, FlameArea, FlameView};
 use crate::keys::Place;
 use crate::ui::browser;
+use crate::ui::compare::{change_cells, change_headings};
 use crate::ui::explorer::Explorer;
 use crate::ui::link::Feed;
 use crate::ui::widgets::{Empty, SortHeading, VirtualRows, VirtualScroll, weight_cells};
@@ -65,15 +66,18 @@ pub fn FunctionTable() -> impl IntoView {
         let (table, unit) = (table.get()?, explorer.metric.get().unit);
         let rows = (table.first_row..).zip(&table.rows).map(|(index, row)| {
             let (FunctionRow { label, category, own, total }, chosen) = (row.clone(), row.clone());
+            let changes = table.changes.get((index - table.first_row) as usize).copied();
             view! {
                 <div class="row" class:odd=!index.is_multiple_of(2) role="row" id=format!("function-{index}") aria-rowindex=index + 2
                     aria-selected=move || (selected.get() == Some(index)).to_string() on:mousedown=move |_| choose(chosen.clone())
                 >
-                    {weight_cells(own, table.total, &unit)}
-                    {weight_cells(total, table.total, &unit)}
+                    {match changes {
+                        Some(changes) => change_cells(explorer, changes.own, changes.total).into_any(),
+                        None => (weight_cells(own, table.total, &unit), weight_cells(total, table.total, &unit)).into_any(),
+                    }}
                     <span class="name" role="gridcell">
                         <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
-                        <span class="clip" title=label.name.clone()>{scroll.fit(&label.name, 0.82, 316.0)}</span>
+                        <span class="clip" title=label.name.clone()>{scroll.fit(&label.name, 0.82, if changes.is_some() { 420.0 } else { 316.0 })}</span>
                     </span>
                     <span class="clip muted" role="gridcell" title=label.source>{label.library}</span>
                 </div>
@@ -87,6 +91,8 @@ pub fn FunctionTable() -> impl IntoView {
     let has_folded = Memo::new(move |_| {
         table.get().is_some_and(|table| table.rows.iter().any(|row| row.label.key.is_folded()))
     });
+    let is_compared =
+        Memo::new(move |_| table.get().is_some_and(|table| !table.changes.is_empty()));
     let is_by_function = move || group.get() == Grouping::Function;
     view! {
         <section class="panel" data-painted=move || (!table.is_busy()).then_some("functions") aria-busy=move || table.is_busy().to_string()>
@@ -96,13 +102,14 @@ pub fn FunctionTable() -> impl IntoView {
                 </select>
             </PanelBar>
             <div class="beside">
-                <div class="table functions" role="grid" aria-label="Functions" tabindex="0" on:keydown=move |event| _ = on_key(event)
+                <div class="table functions" class:compared=is_compared role="grid" aria-label="Functions" tabindex="0" on:keydown=move |event| _ = on_key(event)
                     aria-rowcount=move || scroll.row_count.get() + 1
                     aria-activedescendant=move || selected.get().map(|row| format!("function-{row}"))
                 >
                     <div class="row heading" role="row">
-                        {heading("Self", "number wide", FunctionColumn::Own)}
-                        {heading("Total", "number wide", FunctionColumn::Total)}
+                        {move || is_compared.get().then(|| change_headings("Self"))}
+                        {move || heading(if is_compared.get() { "Self change" } else { "Self" }, "number wide", FunctionColumn::Own)}
+                        {move || heading(if is_compared.get() { "Total change" } else { "Total" }, "number wide", FunctionColumn::Total)}
                         {move || heading(GROUPINGS[group.get() as usize].1, "", FunctionColumn::Name)}
                         <Show when=is_by_function><span role="columnheader">"Library"</span></Show>
                     </div>

@@ -17,6 +17,7 @@ use leptos::ev;
 use leptos::prelude::*;
 
 use super::browser;
+use super::compare::ComparisonBar;
 use super::explorer::Explorer;
 use super::sidebar::Sidebar;
 use super::widgets::{Empty, IconButton};
@@ -65,6 +66,7 @@ pub fn Panels() -> impl IntoView {
             <IconButton icon="sidebar" label="Details sidebar" attr:aria-pressed=move || has_sidebar.get().to_string()
                 attr:disabled=move || !has_room() on:click=move |_| has_sidebar.set(!has_sidebar.get()) />
         </div>
+        <ComparisonBar />
         <div class="panels">
             <div id="panel" role="tabpanel" aria-label=move || panel.get().label()>
                 {move || match panel.get() {
@@ -147,7 +149,7 @@ fn ShapeOptions() -> impl IntoView {
             <input type="checkbox" prop:checked=move || shape.get().inverted on:change=move |_| view.write().reshape(|shape| shape.inverted ^= true) />
             "Invert"
         </label>
-        <Show when=move || { choices.read().len() > 1 }>
+        <Show when=move || { choices.read().len() > 1 && explorer.filter.read().compare.is_none() }>
             <select aria-label="Roots" on:change:target=move |event| {
                 let roots = choices.read()[event.target().selected_index() as usize].0;
                 view.write().reshape(|shape| shape.roots = roots);

@@ -99,7 +99,7 @@ impl Diff {
 }
 
 /// In the order of their names. Hidden files are not runs.
-fn run_files(side: &Path) -> Result<Vec<PathBuf>, Failure> {
+pub(super) fn run_files(side: &Path) -> Result<Vec<PathBuf>, Failure> {
     if !side.is_dir() {
         return Ok(vec![side.into()]);
     }
