@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import comparing
 import inputs
 import labels
 import opening
@@ -26,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "lost-samples": recording.lost_samples,
     "ring": recording.ring,
     "labels": labels.push_and_pop,
+    "gate": comparing.gate,
 }
 
 

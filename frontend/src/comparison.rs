@@ -103,13 +103,14 @@ impl View {
         // Two ranges are seldom equally long.
         let normalize = part.range.is_some() || part.threads.is_empty();
         let before = Vec::from_iter(self.profile);
-        self.compare(Comparison { before, part: Some(part), normalize, more_after: Vec::new() });
+        self.compare(Comparison { before, part: Some(part), normalize, ..Comparison::default() });
     }
 
     /// The same comparison the other way round. Transforms name one profile's functions, so they
     /// stay only within one.
     pub fn swapped(&self) -> Option<Self> {
-        let Comparison { before, more_after, part, normalize } = self.filter.compare.clone()?;
+        let Comparison { before, more_after, part, normalize, are_weights } =
+            self.filter.compare.clone()?;
         let (&first, others) = before.split_first()?;
         let mut view = match self.profile == Some(first) {
             true => Self { ranges: Vec::new(), ..self.clone() },
@@ -124,6 +125,7 @@ impl View {
             more_after: others.into(),
             part: part.map(|_| self.selected_part()),
             normalize,
+            are_weights,
         });
         Some(view)
     }

@@ -19,6 +19,8 @@ pub struct Comparison {
     pub part: Option<ComparedPart>,
     /// Compare shares of each run's weight, in percent.
     pub normalize: bool,
+    /// Whatever the unit says, the weights are not sample counts.
+    pub are_weights: bool,
 }
 
 impl Comparison {

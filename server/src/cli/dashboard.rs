@@ -47,10 +47,18 @@ impl View {
                 false,
             );
         }
+        self.dashboard.serve(&app, "")
+    }
+}
+
+impl DashboardOptions {
+    /// Until a signal says to quit. `view` is empty, or the fragment of the address to open.
+    pub fn serve(&self, app: &App, view: &str) -> Result<(), Failure> {
         with_runtime(|runtime| {
             let (sender, signals) = mpsc::channel();
             signals::listen(runtime, move |signal| _ = sender.send(signal))?;
-            let dashboard = Dashboard::start(runtime, &app, &self.dashboard)?;
+            let dashboard =
+                Dashboard { view: view.into(), ..Dashboard::start(runtime, app, self)? };
             terminal::print(|out| writeln!(out, "{}", dashboard.link()))?;
             note("The dashboard is at the link above. Press Ctrl+C to quit.");
             dashboard.show()?;
@@ -74,6 +82,7 @@ pub fn with_runtime<T>(work: impl FnOnce(&Runtime) -> Result<T, Failure>) -> Res
 pub struct Dashboard {
     server: Server,
     opens_browser: bool,
+    view: String,
     #[cfg(target_os = "linux")]
     registration: std::io::Result<Registration>,
 }
@@ -94,12 +103,13 @@ impl Dashboard {
                 token: server.token().into(),
             }),
             opens_browser: !options.no_open,
+            view: String::new(),
             server,
         })
     }
 
     pub fn link(&self) -> String {
-        self.server.link()
+        self.server.link() + &self.view
     }
 
     /// Comes after the link, which must be the first line.
@@ -112,7 +122,7 @@ impl Dashboard {
             note("This is an SSH session. On your own machine, run this and open the link there:");
             note(format_args!("  {tunnel}"));
         } else if self.opens_browser {
-            browser::open(self.server.single_use_link()?);
+            browser::open(self.server.single_use_link()? + &self.view);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flamewatch_protocol::control::{ProfileId, Status};
 use flamewatch_recorder::Target;
 
-use super::{Recorder, Request};
+use super::{Keeping, Recorder, Request};
 use crate::failure::Failure;
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Recorder {
             return Err(refuse("The program is still running. End it, and then record again."));
         }
         let name = format!("{} ({})", last.request.name, last.count + 1);
-        self.begin(Request { name, ..last.request.clone() }, Some(last))?;
+        self.begin(Request { name, keeping: Keeping::Always, ..last.request.clone() }, Some(last))?;
         Ok(self.status())
     }
 }

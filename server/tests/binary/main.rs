@@ -6,6 +6,7 @@ mod annotating;
 mod commands;
 mod control;
 mod dashboard;
+mod diff;
 mod faults;
 mod heap_tools;
 mod profile_routes;

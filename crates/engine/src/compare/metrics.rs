@@ -79,7 +79,7 @@ fn namesake<'a>(profile: &'a Profile, wanted: &Metric) -> Option<&'a Metric> {
 }
 
 fn is_time(metric: &Metric) -> bool {
-    [Metric::SAMPLES, Metric::NANOSECONDS].contains(&unit(metric))
+    unit(metric) == Metric::SAMPLES || metric.unit.ends_with(Metric::NANOSECONDS)
 }
 
 /// A share of the samples is a share of the time.

@@ -176,8 +176,8 @@ impl Cache {
         };
         let places = (first_before..profiles.len()).chain(0..first_before);
         let runs = &places.map(run).collect::<Result<Vec<_>, String>>()?;
-        let (runs_before, normalize) = (self.runs_before, comparison.normalize);
-        Weighing { runs, runs_before, filter, normalize, are_weights: false }
+        let Comparison { normalize, are_weights, .. } = *comparison;
+        Weighing { runs, runs_before: self.runs_before, filter, normalize, are_weights }
             .weigh(&self.joint, &self.classifier)
     }
 }

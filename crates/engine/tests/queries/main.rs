@@ -1,7 +1,9 @@
 mod calls;
 mod code;
+mod comparing;
 mod drawn;
 mod following;
+mod noise;
 mod panels;
 mod selection;
 mod timeline;

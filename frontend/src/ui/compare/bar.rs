@@ -76,6 +76,11 @@ fn Sides() -> impl IntoView {
         page.show(swapped.profile);
         view.set(swapped);
     };
+    let may_be_weights = move || {
+        explorer.limits().is_none()
+            && !explorer.is_live.get()
+            && explorer.metric.read().unit == "samples"
+    };
     let has_selection = move || {
         let is_narrowed = |part: &ComparedPart| *part != ComparedPart::default();
         is_narrowed(&selected.read()) || comparison.read().part.as_ref().is_some_and(is_narrowed)
@@ -91,6 +96,12 @@ fn Sides() -> impl IntoView {
                     <input type="checkbox" prop:checked=move || comparison.read().part.is_none()
                         on:change=move |_| _ = change(&|it| it.part = it.part.is_none().then(Default::default)) />
                     "Same selection"
+                </label>
+            </Show>
+            <Show when=may_be_weights>
+                <label title="A folded file does not say what it counts. Turn this off for bytes, microseconds and the like, whose noise cannot be told from the counts.">
+                    <input type="checkbox" prop:checked=move || !comparison.read().are_weights on:change=move |_| _ = change(&|it| it.are_weights ^= true) />
+                    "Counts are samples"
                 </label>
             </Show>
             <label title="Compare shares of each side's total, for sides of unlike length">

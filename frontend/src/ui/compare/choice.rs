@@ -63,7 +63,6 @@ pub fn RunsDialog() -> impl IntoView {
     let (page, link) = (expect_context::<Page>(), expect_context::<Link>());
     let (view, profiles) = (page.view.get_untracked(), link.profiles.get_untracked());
     let present = view.filter.compare.clone();
-    let normalize = present.as_ref().is_some_and(|present| present.normalize);
     let half = profiles.len() / 2;
     let first_side = |place: usize, id: ProfileId| match &present {
         None if place < half => Side::Before,
@@ -105,8 +104,9 @@ pub fn RunsDialog() -> impl IntoView {
         let shown = page.view.read().profile.filter(|shown| more_after.contains(shown));
         let shown = shown.or(more_after.last().copied());
         more_after.retain(|&id| Some(id) != shown);
+        let present = page.view.read().filter.compare.clone().unwrap_or_default();
         page.show(shown);
-        page.view.write().compare(Comparison { before, more_after, part: None, normalize });
+        page.view.write().compare(Comparison { before, more_after, part: None, ..present });
         page.dialog.set(None);
     };
     view! {

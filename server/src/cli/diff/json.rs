@@ -54,12 +54,13 @@ pub fn document(outcome: &Outcome) -> Document<'_> {
             after_deviation,
         }
     };
-    let functions = diff.functions.iter().take(outcome.top).map(|function| Function {
-        name: &function.name,
-        library: Some(function.library.as_str()).filter(|library| !library.is_empty()),
-        source: Some(function.source.as_str()).filter(|source| !source.is_empty()),
-        figures: figures(&function.own),
-    });
+    let functions =
+        diff.functions.iter().take(outcome.top.unwrap_or(usize::MAX)).map(|function| Function {
+            name: &function.name,
+            library: Some(function.library.as_str()).filter(|library| !library.is_empty()),
+            source: Some(function.source.as_str()).filter(|source| !source.is_empty()),
+            figures: figures(&function.own),
+        });
     Document {
         metric: &diff.metric,
         unit: &diff.unit,

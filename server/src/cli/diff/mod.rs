@@ -1,5 +1,6 @@
 //! `flamewatch diff`.
 
+mod dashboard;
 mod json;
 mod markdown;
 mod table;
@@ -11,10 +12,10 @@ use std::process::ExitCode;
 use flamewatch_engine::DiffOptions;
 use flamewatch_profile::Profile;
 
-use crate::code::Folders;
+use super::dashboard::DashboardOptions;
 use crate::failure::Failure;
 use crate::files;
-use crate::selection::{DEFAULT_TOP, SelectionOptions};
+use crate::selection::SelectionOptions;
 use crate::terminal::{self, note};
 use wording::Outcome;
 
@@ -32,6 +33,9 @@ pub struct Diff {
     /// Print Markdown, for a pull request or a job's summary
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    /// Open the comparison in the dashboard
+    #[arg(long, conflicts_with_all = ["json", "markdown", "fail_above", "top"])]
+    ui: bool,
     /// Compare each function's share of its run, instead of its weight
     #[arg(long)]
     normalize: bool,
@@ -41,13 +45,13 @@ pub struct Diff {
     /// Exit with 3 if a function or the total grows beyond noise, by more than this share of the total before
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
-    /// How many functions to list; 0 lists all [default: 20, and all in JSON]
+    /// How many functions to list; 0 lists all [default: all in JSON, else up to 20 that matter]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     #[command(flatten)]
-    selection: SelectionOptions,
+    dashboard: DashboardOptions,
     #[command(flatten)]
-    folders: Folders,
+    selection: SelectionOptions,
 }
 
 impl Diff {
@@ -55,7 +59,8 @@ impl Diff {
         if [&self.before, &self.after].into_iter().all(|path| files::is_standard_stream(path)) {
             return Err(Failure::Usage("Only one side can be standard input. Name a file.".into()));
         }
-        let (before, after) = (self.runs(&self.before)?, self.runs(&self.after)?);
+        let paths = [run_files(&self.before)?, run_files(&self.after)?];
+        let (before, after) = (self.runs(&paths[0])?, self.runs(&paths[1])?);
         let options = DiffOptions {
             metric: self.selection.metric().map(String::from),
             normalize: self.normalize,
@@ -65,10 +70,12 @@ impl Diff {
         let diff = flamewatch_engine::diff(&before, &after, &options).map_err(|refusal| {
             Failure::Input(format!("Cannot compare {} with {}. {refusal}", sides[0], sides[1]))
         })?;
-        let top = match self.top.unwrap_or(if self.json { 0 } else { DEFAULT_TOP }) {
-            0 => usize::MAX,
-            top => top,
-        };
+        if self.ui {
+            let paths = paths.concat();
+            let runs = dashboard::Runs { paths, before, after };
+            return dashboard::open(runs, &options, &self.dashboard).map(|()| ExitCode::SUCCESS);
+        }
+        let top = self.top.map(|top| if top == 0 { usize::MAX } else { top });
         let outcome = Outcome { diff, sides, top, gate: self.fail_above };
         let printed = match () {
             () if self.json => terminal::print_json(&json::document(&outcome)),
@@ -83,9 +90,9 @@ impl Diff {
         Ok(ExitCode::from(GATE_TRIPPED))
     }
 
-    fn runs(&self, side: &Path) -> Result<Vec<Profile>, Failure> {
+    fn runs(&self, paths: &[PathBuf]) -> Result<Vec<Profile>, Failure> {
         let load = |path: &PathBuf| {
-            let profile = files::load(path, &self.folders)?;
+            let profile = files::load(path, &self.dashboard.folders)?;
             let named = |failure| Failure::Input(format!("{}: {failure}", path.display()));
             // A recording that failed must not pass a gate as the fastest run ever.
             if profile.stacks.len() <= 1 && profile.threads.iter().all(|t| t.samples.is_empty()) {
@@ -94,7 +101,7 @@ impl Diff {
             }
             self.selection.clone().apply(&profile).map_err(named)
         };
-        run_files(side)?.iter().map(load).collect()
+        paths.iter().map(load).collect()
     }
 }
 

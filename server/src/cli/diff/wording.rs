@@ -5,13 +5,17 @@ use flamewatch_profile::Metric;
 use flamewatch_protocol::{Change, NoiseTest};
 
 use crate::cli::report::{amount, counted};
+use crate::selection::DEFAULT_TOP;
+
+/// Noise in a function with less than this share of the weight is not worth a row.
+const SLIGHT: f64 = 0.005;
 
 pub struct Outcome {
     pub diff: Diff,
     /// The paths before and after.
     pub sides: [String; 2],
-    /// How many functions to list.
-    pub top: usize,
+    /// How many functions to list, if the user said.
+    pub top: Option<usize>,
     /// The percentage of `--fail-above`.
     pub gate: Option<f64>,
 }
@@ -30,12 +34,16 @@ impl Outcome {
     pub fn listed(&self) -> Vec<&FunctionDiff> {
         let mut listed: Vec<_> = self.diff.functions.iter().collect();
         listed.sort_by_key(|function| !function.own.stands_out());
-        listed.truncate(self.top);
+        let weight = |change: &Change| change.before + change.after;
+        let least = if self.top.is_some() { 0.0 } else { SLIGHT * weight(&self.diff.total) };
+        listed.retain(|function| function.own.stands_out() || weight(&function.own) >= least);
+        listed.truncate(self.top.unwrap_or(DEFAULT_TOP));
         listed
     }
 
     pub fn unlisted(&self) -> Option<String> {
-        let count = self.diff.functions.len().checked_sub(self.top).filter(|&count| count > 0)?;
+        let count =
+            Some(self.diff.functions.len() - self.listed().len()).filter(|&count| count > 0)?;
         Some(format!("and {}; --top 0 lists all", counted(count as f64, "more function")))
     }
 
@@ -123,7 +131,7 @@ impl Outcome {
             culprits.push(grown("the total".into(), &diff.total));
         }
         let culprits = Some(culprits.join(", ")).filter(|culprits| !culprits.is_empty())?;
-        Some(format!("Failed: {culprits}. The limit is {percent}% of the total before."))
+        Some(format!("Failed: against the total before, {culprits}. The limit is {percent}%."))
     }
 
     /// For a gate that was asked for and did not trip.
@@ -144,7 +152,8 @@ impl Outcome {
         let scale = match value.abs() {
             100.0.. => 1.0,
             1.0.. => 10.0,
-            _ => 1000.0,
+            0.1.. => 100.0,
+            _ => 1e4,
         };
         // Adding zero turns -0 into 0.
         amount((value * scale).round() / scale + 0.0, &self.diff.unit)

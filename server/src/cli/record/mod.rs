@@ -140,7 +140,7 @@ impl Record {
         };
         if let (Some(_), Some(folder)) = (self.runs.count, &self.output) {
             return self.runs.record(folder, |runtime, path| {
-                let app = App::new(self.dashboard.folders.clone());
+                let app = App::new(self.dashboard.folders.clone())?;
                 let request = Request::new(target.clone(), settings.clone());
                 session::run(runtime, &app, request, Some(path), None)
             });
