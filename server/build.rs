@@ -1,4 +1,5 @@
-//! Compiles the dashboard to WebAssembly and gathers its files in `OUT_DIR/web`, which the binary embeds.
+//! Compiles the dashboard to WebAssembly and gathers the files that the binary embeds: those of the
+//! served page in `OUT_DIR/web`, and those of a shared page in `OUT_DIR/shared`.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -16,6 +17,7 @@ const FALLBACK_RUST: &str = "1.96.0";
 const INSTALL_TIME_LIMIT: Duration = Duration::from_secs(300);
 const SOURCES: [&str; 6] =
     ["Cargo.lock", "Cargo.toml", "assets", "crates/profile", "crates/protocol", "frontend"];
+const WORKER_SOURCES: [&str; 3] = ["crates/engine/src", "crates/store/src", "crates/worker"];
 const PAGE_WITHOUT_DASHBOARD: &str = "<!doctype html><title>flamewatch</title>\
     <p>This flamewatch was built with FLAMEWATCH_UI=none. Build it without that to get the dashboard.";
 
@@ -27,48 +29,83 @@ fn main() {
 
 fn gather_page() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo sets OUT_DIR")?);
-    let web = out.join("web");
-    if web.exists() {
-        fs::remove_dir_all(&web)?;
+    let (web, shared) = (out.join("web"), out.join("shared"));
+    for folder in [&web, &shared] {
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
+        fs::create_dir_all(folder)?;
     }
-    fs::create_dir_all(&web)?;
-    match setting("FLAMEWATCH_UI") {
+    let can_share = match setting("FLAMEWATCH_UI") {
         Some(ui) if ui == "none" => {
             return Ok(fs::write(web.join("index.html"), PAGE_WITHOUT_DASHBOARD)?);
         }
-        Some(ui) => bail!("FLAMEWATCH_UI is {ui:?}. Set it to \"none\", or leave it unset."),
-        None => {}
-    }
+        Some(ui) if ui == "served" => false,
+        Some(ui) => bail!("FLAMEWATCH_UI is {ui:?}. Set it to none or served, or leave it unset."),
+        None => true,
+    };
 
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").context("cargo sets it")?);
     let workspace = package.parent().context("the package lies in a workspace")?;
-    for source in SOURCES {
+    for source in SOURCES.iter().chain(WORKER_SOURCES.iter().filter(|_| can_share)) {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out, so debug and release builds share this folder.
-    let shared = out.ancestors().nth(4).unwrap_or(&out).join("dashboard");
-    let target_dir =
-        setting("FLAMEWATCH_WASM_TARGET_DIR").map_or(shared, |dir| workspace.join(dir));
-    Bindgen::new()
-        .input_path(compile_frontend(workspace, &target_dir)?)
+    let usual = out.ancestors().nth(4).unwrap_or(&out).join("dashboard");
+    let target_dir = setting("FLAMEWATCH_WASM_TARGET_DIR").map_or(usual, |dir| workspace.join(dir));
+    bindings("frontend", workspace, &target_dir)?
         .out_name("flamewatch")
         .web(true)?
-        .typescript(false)
-        .omit_default_module_path(false)
-        .remove_name_section(true)
-        .remove_producers_section(true)
         .generate(&web)?;
     for file in fs::read_dir(workspace.join("assets/web")).context("cannot list assets/web")? {
         let file = file?;
         fs::copy(file.path(), web.join(file.file_name()))?;
     }
+    if can_share {
+        // A page from a disk may start only a classic worker, not a module.
+        let mut worker = bindings("worker", workspace, &target_dir)?;
+        worker.out_name("engine").no_modules(true)?.generate(&shared)?;
+        gather_shared_page(&workspace.join("assets/shared"), &web, &shared)?;
+    }
     Ok(())
 }
 
-fn compile_frontend(workspace: &Path, target_dir: &Path) -> Result<PathBuf> {
+/// Joins the styles in the order in which the served page links them, and each script to its bindings.
+fn gather_shared_page(scripts: &Path, web: &Path, shared: &Path) -> Result<()> {
+    let page = fs::read_to_string(web.join("index.html"))?;
+    let links = page.split(r#"rel="stylesheet" href="/"#).skip(1);
+    let styles = links.filter_map(|link| Some(web.join(link.split_once('"')?.0)));
+    let joined = [
+        ("style.css", styles.collect()),
+        ("start.js", vec![web.join("flamewatch.js"), scripts.join("start.js")]),
+        ("worker.js", vec![shared.join("engine.js"), scripts.join("worker.js")]),
+    ];
+    for (name, parts) in joined {
+        let parts = parts.iter().map(fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
+        // The policy names them by their hashes, which a browser takes after it has dropped each CR.
+        fs::write(shared.join(name), parts.join("\n").replace("\r\n", "\n"))?;
+    }
+    fs::copy(web.join("flamewatch_bg.wasm"), shared.join("dashboard.wasm"))?;
+    fs::copy(web.join("icon.svg"), shared.join("icon.svg"))?;
+    Ok(fs::remove_file(shared.join("engine.js"))?)
+}
+
+fn bindings(package: &str, workspace: &Path, target_dir: &Path) -> Result<Bindgen> {
+    let mut bindgen = Bindgen::new();
+    bindgen
+        .input_path(compile(package, workspace, target_dir)?)
+        .typescript(false)
+        .omit_default_module_path(false)
+        .remove_name_section(true)
+        .remove_producers_section(true);
+    Ok(bindgen)
+}
+
+/// Each package is built alone, so that neither gets the other's features of a dependency.
+fn compile(package: &str, workspace: &Path, target_dir: &Path) -> Result<PathBuf> {
     let toolchain = find_toolchain()?;
     let status = Command::new(&toolchain.cargo)
-        .args(["build", "--package", "flamewatch-frontend", "--profile", "wasm"])
+        .args(["build", "--package", &format!("flamewatch-{package}"), "--profile", "wasm"])
         .args(["--target", TARGET, "--target-dir"])
         .arg(target_dir)
         .args(is_offline().then_some("--offline"))
@@ -87,7 +124,7 @@ fn compile_frontend(workspace: &Path, target_dir: &Path) -> Result<PathBuf> {
         eprintln!("The dashboard did not compile. FLAMEWATCH_UI=none builds without it.");
         std::process::exit(1);
     }
-    Ok(target_dir.join(TARGET).join("wasm/flamewatch_frontend.wasm"))
+    Ok(target_dir.join(TARGET).join(format!("wasm/flamewatch_{package}.wasm")))
 }
 
 struct Toolchain {

@@ -85,7 +85,8 @@ export const test = base.extend<Fixtures>({
       });
       context.on("weberror", (error) => faults.push(error.error().message));
       context.on("request", (request) => {
-        if (new URL(request.url()).hostname !== "127.0.0.1") faults.push(request.url());
+        const { protocol, hostname } = new URL(request.url());
+        if (hostname !== "127.0.0.1" && !["file:", "blob:"].includes(protocol)) faults.push(request.url());
       });
       await use(faults);
       expect(faults).toEqual([]);

@@ -1,7 +1,7 @@
 //! Profiles from and to files. `-` is standard input or output.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
 use flamewatch_formats::{ExportFormat, ExportOptions, ImportError, export};
@@ -10,6 +10,7 @@ use flamewatch_profile::Profile;
 use crate::code::Folders;
 use crate::failure::Failure;
 use crate::output_file::OutputFile;
+use crate::save::HTML;
 use crate::terminal;
 
 pub const NATIVE_FORMAT: &str = "flamewatch";
@@ -51,14 +52,24 @@ pub fn import(name: &str, input: impl Read + Send, folders: &Folders) -> Result<
     folders.name_frames(profile)
 }
 
+pub fn formats() -> impl Iterator<Item = &'static ExportFormat> {
+    [&HTML].into_iter().chain(ExportFormat::ALL)
+}
+
+pub fn format_of_file(name: &str) -> Option<&'static ExportFormat> {
+    let lower = name.to_ascii_lowercase();
+    let is_page = HTML.extensions.iter().any(|end| lower.trim_end_matches(".gz").ends_with(end));
+    if is_page { Some(&HTML) } else { ExportFormat::for_file(name) }
+}
+
 pub fn format_named(name: &str) -> Result<&'static ExportFormat, Failure> {
-    ExportFormat::named(name).ok_or_else(|| {
+    formats().find(|format| format.name == name).ok_or_else(|| {
         Failure::Usage(format!("There is no format {name:?}. Choose from {}.", format_names()))
     })
 }
 
 pub fn format_names() -> String {
-    ExportFormat::ALL.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
+    formats().map(|format| format.name).collect::<Vec<_>>().join(", ")
 }
 
 /// Where a profile goes, and in what form.
@@ -76,7 +87,7 @@ impl<'a> Destination<'a> {
 
     /// In the format that its extension names, else in flamewatch's own.
     pub fn for_recording(path: &'a Path) -> Result<Self, Failure> {
-        let format = ExportFormat::for_file(&path.to_string_lossy());
+        let format = format_of_file(&path.to_string_lossy());
         Ok(Self::new(path, format.map_or_else(|| format_named(NATIVE_FORMAT), Ok)?))
     }
 
@@ -85,11 +96,18 @@ impl<'a> Destination<'a> {
     }
 
     pub fn save(&self, profile: &Profile) -> Result<(), Failure> {
+        self.write(|out| export(profile, self.format, &self.options, out))
+    }
+
+    pub fn write(
+        &self,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Failure> {
         if is_standard_stream(self.path) {
-            return self.print(profile);
+            return Self::print(fill);
         }
         let output = self.create()?;
-        let written = export(profile, self.format, &self.options, &mut output.file());
+        let written = fill(&mut output.file());
         written.and_then(|()| output.commit()).map(drop).map_err(|error| self.failure(&error))
     }
 
@@ -97,13 +115,13 @@ impl<'a> Destination<'a> {
         Failure::io(format!("write {}", self.path.display()), error)
     }
 
-    fn print(&self, profile: &Profile) -> Result<(), Failure> {
+    fn print(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
         terminal::print(|out| {
             if !io::stdout().is_terminal() {
-                return export(profile, self.format, &self.options, out);
+                return fill(out);
             }
             let mut bytes = Vec::new();
-            export(profile, self.format, &self.options, &mut bytes)?;
+            fill(&mut bytes)?;
             let text = String::from_utf8(bytes)
                 .map_err(|_| io::Error::other("it is a terminal, and this format is not text"))?;
             text.lines().try_for_each(|line| writeln!(out, "{}", terminal::printable(line)))

@@ -20,6 +20,7 @@ mod profiles;
 mod recent;
 #[cfg(target_os = "linux")]
 mod registry;
+mod save;
 mod selection;
 #[cfg(target_os = "linux")]
 mod sudo;

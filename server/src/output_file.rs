@@ -1,38 +1,45 @@
 //! A file that replaces the one at its path only when told to, so a failure loses nothing.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 
 const DRAFT_PREFIX: &str = ".flamewatch-";
 
 pub struct OutputFile {
     file: File,
-    /// The draft and its destination. `None` once committed, and for a pipe or a device.
-    pending: Option<(TempPath, PathBuf)>,
+    /// `None` for a pipe or a device, which is written to directly.
+    destination: Option<PathBuf>,
+    /// `None` while the file has no name at all, so that even being killed leaves nothing behind.
+    draft: Option<TempPath>,
 }
 
 impl OutputFile {
     /// Only its owner can read the file: a profile shows commands, paths and names.
     pub fn create(path: &Path) -> io::Result<Self> {
         if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-            return Ok(Self { file: File::options().write(true).open(path)?, pending: None });
+            let file = File::options().write(true).open(path)?;
+            return Ok(Self { file, destination: None, draft: None });
         }
         // Through a symbolic link, not over it.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let mut options = File::options();
-        options.write(true).create_new(true);
+        options.write(true);
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let draft = tempfile::Builder::new()
-            .prefix(DRAFT_PREFIX)
-            .make_in(path.parent().unwrap_or(&path), |draft| options.open(draft))?;
-        let (file, draft) = draft.into_parts();
+        let (file, draft) = match nameless::create(folder_of(&path), options.clone()) {
+            Some(file) => (file, None),
+            None => {
+                let draft = draft_beside(&path, |draft| options.create_new(true).open(draft))?;
+                let (file, draft) = draft.into_parts();
+                (file, Some(draft))
+            }
+        };
         #[cfg(target_os = "linux")]
         crate::sudo::hand_over(&file);
-        Ok(Self { file, pending: Some((draft, path)) })
+        Ok(Self { file, destination: Some(path), draft })
     }
 
     pub fn is_draft(path: &Path) -> bool {
@@ -45,9 +52,67 @@ impl OutputFile {
 
     /// Gives the file its name. It can still be written to afterwards.
     pub fn commit(self) -> io::Result<File> {
-        if let Some((draft, path)) = self.pending {
-            draft.persist(path)?;
+        let Some(path) = self.destination else { return Ok(self.file) };
+        // Some file systems report a full disk only now, and the old file must outlive that.
+        if path.exists() {
+            self.file.sync_data()?;
         }
+        let draft = match self.draft {
+            Some(draft) => draft,
+            None => {
+                draft_beside(&path, |draft| nameless::name(&self.file, draft))?.into_temp_path()
+            }
+        };
+        draft.persist(path)?;
         Ok(self.file)
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn draft_beside<T>(
+    path: &Path,
+    make: impl FnMut(&Path) -> io::Result<T>,
+) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder_of(path), make)
+}
+
+#[cfg(target_os = "linux")]
+mod nameless {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    use nix::fcntl::{AT_FDCWD, AtFlags};
+
+    use super::*;
+
+    /// `None` where the file system cannot, or where there is no `/proc` to name the file through.
+    pub fn create(folder: &Path, mut options: OpenOptions) -> Option<File> {
+        let file = options.custom_flags(nix::libc::O_TMPFILE).open(folder).ok()?;
+        handle(&file).exists().then_some(file)
+    }
+
+    pub fn name(file: &File, path: &Path) -> io::Result<()> {
+        let follow = AtFlags::AT_SYMLINK_FOLLOW;
+        Ok(nix::unistd::linkat(AT_FDCWD, handle(file).as_path(), AT_FDCWD, path, follow)?)
+    }
+
+    fn handle(file: &File) -> PathBuf {
+        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod nameless {
+    use super::*;
+
+    pub fn create(_: &Path, _: OpenOptions) -> Option<File> {
+        None
+    }
+
+    pub fn name(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }

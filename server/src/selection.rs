@@ -9,7 +9,7 @@ pub const DEFAULT_TOP: usize = 20;
 
 type RangeMs = (Option<f64>, Option<f64>);
 
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Selection")]
 pub struct SelectionOptions {
     /// Only threads whose name holds this text; may be repeated
@@ -27,6 +27,15 @@ pub struct SelectionOptions {
     /// Only stacks with a frame that matches
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
+    /// Not the threads whose name holds this text; may be repeated
+    #[arg(long = "hide-thread", value_name = "TEXT")]
+    hidden_threads: Vec<String>,
+    /// Not the stacks of this category, such as Idle or Kernel; may be repeated
+    #[arg(long = "hide-category", value_name = "NAME")]
+    hidden_categories: Vec<String>,
+    /// Change the stacks, as in focus=main, merge=memcpy, drop=poll or hide-inlined; may be repeated
+    #[arg(long = "transform", value_name = "KIND[=NAME]")]
+    transforms: Vec<String>,
 }
 
 impl SelectionOptions {
@@ -38,6 +47,9 @@ impl SelectionOptions {
             "metric" => self.metric = Some(value),
             "tag" => self.tags.push(parse_tag(&value)?),
             "search" => self.search = Some(value),
+            "hide-thread" => self.hidden_threads.push(value),
+            "hide-category" => self.hidden_categories.push(value),
+            "transform" => self.transforms.push(value),
             _ => return Err("there is no such parameter".into()),
         }
         Ok(())
@@ -47,9 +59,22 @@ impl SelectionOptions {
         self.metric.as_deref()
     }
 
+    /// `None` if no option was given.
+    pub fn part_of(&self, profile: &Profile) -> Result<Option<Profile>, Failure> {
+        (*self != Self::default()).then(|| self.clone().apply(profile)).transpose()
+    }
+
     pub fn apply(self, profile: &Profile) -> Result<Profile, Failure> {
-        let Self { threads, range, metric, tags, search } = self;
-        let selection = Selection { threads, range_ms: range, metric, tags, search };
+        let selection = Selection {
+            threads: self.threads,
+            range_ms: self.range,
+            metric: self.metric,
+            tags: self.tags,
+            search: self.search,
+            hidden_threads: self.hidden_threads,
+            hidden_categories: self.hidden_categories,
+            transforms: self.transforms,
+        };
         flamewatch_engine::select(profile, &selection)
             .map_err(|e| Failure::Input(format!("Cannot select: {e}.")))
     }

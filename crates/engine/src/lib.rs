@@ -5,6 +5,7 @@ mod cancellation;
 mod compare;
 mod recent;
 mod report;
+pub mod saving;
 mod scope;
 mod search;
 mod select;

@@ -1,7 +1,11 @@
 //! Narrows a profile as the command line's options ask.
 
-use flamewatch_profile::{Part, Profile, Thread, ThreadId, Time};
+use flamewatch_profile::{
+    CategoryId, Frame, FrameId, FunctionId, Part, Profile, Thread, ThreadId, Time,
+};
+use flamewatch_protocol::{Filter, NodeKey, Transform};
 
+use crate::saving::on_screen;
 use crate::scope::sets_with;
 use crate::search::Search;
 
@@ -16,7 +20,40 @@ pub struct Selection {
     pub tags: Vec<(String, String)>,
     /// Keeps the stacks that hold a matching function.
     pub search: Option<String>,
+    /// Like `threads`, for those to leave out.
+    pub hidden_threads: Vec<String>,
+    /// By label, in any letter case.
+    pub hidden_categories: Vec<String>,
+    /// Each is `KIND` or `KIND=NAME`, with a kind of `TRANSFORMS`.
+    pub transforms: Vec<String>,
 }
+
+/// What a transform needs to be told.
+#[derive(Clone, Copy)]
+enum Recipe {
+    Plain(fn() -> Transform),
+    Function(fn(NodeKey) -> Transform),
+    Library,
+    Category,
+    Slices,
+}
+
+const TRANSFORMS: [(&str, Recipe); 14] = [
+    ("focus", Recipe::Function(Transform::FocusFunction)),
+    ("focus-callers", Recipe::Function(Transform::FocusCallers)),
+    ("focus-self", Recipe::Function(Transform::FocusSelf)),
+    ("focus-category", Recipe::Category),
+    ("merge", Recipe::Function(Transform::MergeFunction)),
+    ("collapse", Recipe::Function(Transform::CollapseFunction)),
+    ("collapse-library", Recipe::Library),
+    ("collapse-recursion", Recipe::Function(Transform::CollapseRecursion)),
+    ("collapse-direct-recursion", Recipe::Function(Transform::CollapseDirectRecursion)),
+    ("drop", Recipe::Function(Transform::Drop)),
+    ("within", Recipe::Slices),
+    ("hide-native", Recipe::Plain(|| Transform::HideNative)),
+    ("hide-script", Recipe::Plain(|| Transform::HideScript)),
+    ("hide-inlined", Recipe::Plain(|| Transform::HideInlined)),
+];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectionError {
@@ -30,6 +67,10 @@ pub enum SelectionError {
     Untimed,
     #[error("the range ends before it starts; write it as FROM..TO")]
     Backwards,
+    #[error("there is no {kind} {name:?}; choose from: {known}")]
+    Unknown { kind: &'static str, name: String, known: String },
+    #[error("no function or slice is named {0:?}; give a whole name, as `report` prints it")]
+    Function(String),
     #[error("{0}")]
     Search(String),
 }
@@ -42,26 +83,115 @@ pub fn select(profile: &Profile, selection: &Selection) -> Result<Profile, Selec
         let known = some_of(profile.metrics.iter().map(|metric| metric.name.clone()));
         return Err(SelectionError::Metric { name: name.clone(), known });
     }
+    // The dashboard searches what its transforms leave.
+    let is_reshaped = !selection.transforms.is_empty() || !selection.hidden_categories.is_empty();
+    let search = selection.search.as_deref().map(|text| stacks(profile, text)).transpose()?;
     let part = Part {
-        threads: threads(profile, &selection.threads)?,
+        threads: shown_threads(profile, selection)?,
         range: selection.range_ms.map(|range| time_range(profile, range)).transpose()?,
-        stacks: selection
-            .search
-            .as_deref()
-            .map(|text| stacks(profile, text))
-            .transpose()?
-            .flatten(),
+        stacks: search.flatten().filter(|_| !is_reshaped),
         tag_sets: tag_sets(profile, &selection.tags)?,
         shift: 0,
     };
-    let is_whole = part.threads.is_none()
+    let mut selected = profile.clone();
+    let chosen = selection.metric.as_ref().and_then(|name| profile.metric_named(name));
+    selected.meta.default_metric = chosen.unwrap_or(profile.meta.default_metric);
+    if is_reshaped {
+        let filter = reshaping(&mut selected, selection, &part)?;
+        selected = on_screen(&selected, &filter);
+    } else if part.threads.is_none()
         && part.range.is_none()
         && part.stacks.is_none()
-        && part.tag_sets.is_none();
-    let mut selected = if is_whole { profile.clone() } else { profile.extract(&part) };
-    let chosen = selection.metric.as_ref().and_then(|name| selected.metric_named(name));
-    selected.meta.default_metric = chosen.unwrap_or(profile.meta.default_metric);
-    Ok(selected)
+        && part.tag_sets.is_none()
+    {
+        return Ok(selected);
+    }
+    let mut extracted = selected.extract(&part);
+    extracted.meta.default_metric = selected.meta.default_metric;
+    Ok(extracted)
+}
+
+/// Functions that share a transform's name become one in `profile`, so that it acts on them all.
+fn reshaping(
+    profile: &mut Profile,
+    selection: &Selection,
+    part: &Part,
+) -> Result<Filter, SelectionError> {
+    let mut hidden_categories = Vec::new();
+    for label in &selection.hidden_categories {
+        // A file may define a category with a built-in one's label.
+        let known = &profile.categories;
+        let label = known.label(CategoryId(category(profile, label)?));
+        let all = 0..known.count() as u16;
+        hidden_categories.extend(all.filter(|&id| known.label(CategoryId(id)) == label));
+    }
+    let transforms = selection.transforms.iter().map(|text| transform(profile, text));
+    Ok(Filter {
+        range: part.range.clone(),
+        hidden_categories,
+        search: selection.search.clone().unwrap_or_default(),
+        transforms: transforms.collect::<Result<_, _>>()?,
+        show_idle: true,
+        unfolded: true,
+        ..Filter::default()
+    })
+}
+
+fn transform(profile: &mut Profile, text: &str) -> Result<Transform, SelectionError> {
+    let (kind, name) = text.split_once('=').unwrap_or((text, ""));
+    let kinds = TRANSFORMS.iter().map(|(kind, _)| kind.to_string());
+    let Some(&(_, recipe)) = TRANSFORMS.iter().find(|(known, _)| *known == kind) else {
+        let known = kinds.collect::<Vec<_>>().join(", ");
+        return Err(SelectionError::Unknown { kind: "transform", name: kind.into(), known });
+    };
+    Ok(match recipe {
+        Recipe::Plain(make) => make(),
+        Recipe::Function(make) => make(NodeKey::Function(unite(profile, name)?.0)),
+        Recipe::Slices => unite(profile, name).map(|_| Transform::WithinSlices(name.into()))?,
+        Recipe::Category => Transform::FocusCategory(category(profile, name)?),
+        Recipe::Library => {
+            let names = profile.libraries.iter().map(|library| library.name.clone());
+            Transform::CollapseLibrary(position("library", name, names.collect())? as u32)
+        }
+    })
+}
+
+fn unite(profile: &mut Profile, name: &str) -> Result<FunctionId, SelectionError> {
+    let ids = (0..profile.frames.len()).filter(|&id| profile.frame_name(FrameId::new(id)) == name);
+    let ids: Vec<usize> = ids.collect();
+    let first = ids.first().ok_or_else(|| SelectionError::Function(name.into()))?;
+    let function = profile.frames[*first].function;
+    for id in ids {
+        profile.frames.set(id, Frame { function, ..profile.frames[id] });
+    }
+    Ok(function)
+}
+
+/// A file's own category comes before the built-in one of the same label.
+fn category(profile: &Profile, label: &str) -> Result<u16, SelectionError> {
+    let ids = (0..profile.categories.count() as u16).map(CategoryId);
+    let labels = ids.map(|id| profile.categories.label(id).into()).collect();
+    position("category", label, labels).map(|id| id as u16)
+}
+
+/// Of the last name that is this one in any letter case.
+fn position(kind: &'static str, name: &str, names: Vec<String>) -> Result<usize, SelectionError> {
+    let found = names.iter().rposition(|known| known.eq_ignore_ascii_case(name));
+    let known = || some_of(names.into_iter());
+    found.ok_or_else(|| SelectionError::Unknown { kind, name: name.into(), known: known() })
+}
+
+fn shown_threads(
+    profile: &Profile,
+    selection: &Selection,
+) -> Result<Option<Vec<ThreadId>>, SelectionError> {
+    let shown = threads(profile, &selection.threads)?;
+    let Some(hidden) = threads(profile, &selection.hidden_threads)? else { return Ok(shown) };
+    let hidden: hashbrown::HashSet<ThreadId> = hidden.into_iter().collect();
+    let mut shown = shown.unwrap_or_else(|| profile.listed_threads());
+    // Per-CPU threads repeat the hidden ones' samples.
+    shown.retain(|&id| !hidden.contains(&id) && !profile[id].per_cpu);
+    Ok(Some(shown))
 }
 
 fn threads(profile: &Profile, texts: &[String]) -> Result<Option<Vec<ThreadId>>, SelectionError> {

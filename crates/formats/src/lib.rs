@@ -42,6 +42,6 @@ mod trace;
 mod v8;
 
 pub use error::ImportError;
-pub use export::{ExportFormat, ExportOptions, export};
+pub use export::{Content, ExportFormat, ExportOptions, export};
 pub use import::import;
 pub use table::ImportFormat;

@@ -8,6 +8,7 @@ mod code;
 mod compare;
 pub mod control;
 mod query;
+pub mod save;
 
 pub use answer::*;
 pub use code::*;

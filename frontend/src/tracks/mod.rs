@@ -1,6 +1,7 @@
 //! Which tracks the timeline has, and how tall each is.
 
 mod arrange;
+mod hidden;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use flamewatch_protocol::{Lane, TrackRef};
 use serde::{Deserialize, Serialize};
 
 pub use arrange::{arrange, busiest_thread, is_trace};
+pub use hidden::hidden_threads;
 
 const HEADER: f64 = 20.0;
 const GRAPH: f64 = 28.0;

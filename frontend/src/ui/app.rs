@@ -13,6 +13,7 @@ use super::dialogs::{HelpDialog, MergeDialog};
 use super::explorer::ProfileScreen;
 use super::header::Header;
 use super::link::{Link, LinkState};
+use super::save::Saving;
 use super::start::StartPage;
 use super::uploads::{DropTarget, UploadList, Uploads};
 use super::widgets::{Icon, IconButton};
@@ -89,6 +90,7 @@ pub fn App() -> impl IntoView {
     provide_context(page);
     provide_context(link);
     provide_context(uploads);
+    provide_context(Saving::default());
     history::follow(page.view);
     follow_profiles(page, link);
     Effect::new(move || _ = page.dark.get());
@@ -128,7 +130,7 @@ pub fn App() -> impl IntoView {
             // Keyed, so that each profile gets a screen of its own.
             <For each=move || [shown.get()] key=|profile| *profile children=move |_| untrack(screen) />
             <div class="notices"><UploadList /> <Errors /></div>
-            <DropTarget />
+            <Show when=move || !link.is_shared()><DropTarget /></Show>
             {move || page.dialog.get().map(|dialog| match dialog {
                 Dialog::Help => view! { <HelpDialog /> }.into_any(),
                 Dialog::Merge => view! { <MergeDialog /> }.into_any(),

@@ -6,18 +6,23 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
-use web_sys::{Element, KeyboardEvent, ResizeObserver};
+use web_sys::{Blob, Element, HtmlAnchorElement, KeyboardEvent, ResizeObserver, Storage, Url};
 
+use super::link::shared;
 use crate::keys::{self, Action, Place};
 
+/// A shared page has none: all files on a disk would share it, and each starts as it was saved.
+fn storage() -> Option<Storage> {
+    shared::contents().is_none().then(|| window().local_storage().ok())??
+}
+
 pub fn load<T: DeserializeOwned>(key: &str) -> Option<T> {
-    serde_json::from_str(&window().local_storage().ok()??.get_item(key).ok()??).ok()
+    serde_json::from_str(&storage()?.get_item(key).ok()??).ok()
 }
 
 /// With storage switched off, choices last only as long as the page.
 pub fn store(key: &str, value: &impl Serialize) {
-    if let (Ok(Some(storage)), Ok(json)) = (window().local_storage(), serde_json::to_string(value))
-    {
+    if let (Some(storage), Ok(json)) = (storage(), serde_json::to_string(value)) {
         _ = storage.set_item(key, &json);
     }
 }
@@ -84,7 +89,12 @@ pub fn key_action(place: Place, event: &KeyboardEvent) -> Option<Action> {
     let action = keys::action(place, &event.key(), event.ctrl_key() || event.meta_key())?;
     let is_typing = is_within(event, "input:not([type=checkbox]), select")
         && !matches!(action, Action::Clear | Action::Open);
-    if event.alt_key() || event.default_prevented() || is_typing || is_within(event, "dialog") {
+    if event.alt_key()
+        || event.default_prevented()
+        || !shared::offers(action)
+        || is_typing
+        || is_within(event, "dialog")
+    {
         return None;
     }
     Some(action)
@@ -109,6 +119,26 @@ pub fn scroll_into_view(scroller: &Element, span: std::ops::Range<f64>) {
 
 pub fn copy(text: &str) {
     _ = window().navigator().clipboard().write_text(text);
+}
+
+/// Hands a file to the browser's downloads.
+pub fn save_file(name: &str, file: &Blob) {
+    let anchor = document().create_element("a").map(JsCast::unchecked_into::<HtmlAnchorElement>);
+    if let (Ok(anchor), Ok(address)) = (anchor, Url::create_object_url_with_blob(file)) {
+        anchor.set_href(&address);
+        anchor.set_download(name);
+        anchor.click();
+        // Some browsers read the address only after the click has returned.
+        set_timeout(
+            move || _ = Url::revoke_object_url(&address),
+            std::time::Duration::from_secs(60),
+        );
+    }
+}
+
+/// The address of the page's icon, which in a shared page is the icon itself.
+pub fn icon() -> Option<String> {
+    document().query_selector("link[rel=icon]").ok()??.get_attribute("href")
 }
 
 pub fn px(pixels: f64) -> String {

@@ -6,7 +6,7 @@ use leptos::task::spawn_local;
 use leptos::{ev, html};
 
 use super::app::Page;
-use super::link::Link;
+use super::link::{Link, shared};
 use super::widgets::IconButton;
 use crate::keys::{self, Place};
 
@@ -46,6 +46,7 @@ pub fn HelpDialog() -> impl IntoView {
     let bound = |place: Place| {
         let bindings = keys::BINDINGS.iter().filter(|binding| binding.place == place);
         bindings
+            .filter(|binding| shared::offers(binding.keys[0].1))
             .map(|binding| {
                 (binding.keys.iter().map(|(key, _)| keys::caption(key)).collect(), binding.help)
             })

@@ -1,14 +1,16 @@
 //! The top bar: open profiles, the recording's controls, and saving.
 
-use flamewatch_protocol::control::{Command, Export, OpenProfile, ProfileId};
+use flamewatch_protocol::control::{Command, OpenProfile};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use super::app::{Dialog, Page};
+use super::browser;
 use super::compare::{CompareMenu, RecordAgain};
 use super::link::Link;
+use super::save::SaveMenu;
 use super::uploads::Uploads;
-use super::widgets::{Icon, IconButton, Menu};
+use super::widgets::{Icon, IconButton};
 
 #[component]
 pub fn Header() -> impl IntoView {
@@ -23,23 +25,25 @@ pub fn Header() -> impl IntoView {
     Effect::new(move || document().set_title(&title.read()));
     view! {
         <header>
-            <span class="brand"><img src="/icon.svg" alt="" />"flamewatch"</span>
+            <span class="brand"><img src=browser::icon() alt="" />"flamewatch"</span>
             <nav aria-label="Profiles">
                 <For each=move || link.profiles.get() key=|open| open.id let:open>
                     <ProfileTab open />
                 </For>
             </nav>
-            <Show when=move || shown.read().is_some()>
+            <Show when=move || shown.read().is_some() && !link.is_shared()>
                 <IconButton icon="plus" label="New recording" on:click=move |_| page.show(None) />
             </Show>
             <span class="spacer"></span>
             <Show when=move || link.status.read().active><RecordingControls /></Show>
             <RecordAgain />
             <Show when=move || shown.read().is_some()><CompareMenu /></Show>
-            <Show when=move || { link.profiles.read().len() > 1 }>
+            <Show when=move || { link.profiles.read().len() > 1 && !link.is_shared() }>
                 <button class="quiet" on:click=move |_| page.dialog.set(Some(Dialog::Merge))><Icon name="merge" />"Merge"</button>
             </Show>
-            <button class="quiet" on:click=move |_| uploads.choose_files()><Icon name="folder" />"Open"</button>
+            <Show when=move || !link.is_shared()>
+                <button class="quiet" on:click=move |_| uploads.choose_files()><Icon name="folder" />"Open"</button>
+            </Show>
             {move || shown.get().map(|profile| view! { <SaveMenu profile /> })}
             <IconButton icon="theme" label="Switch theme" on:click=move |_| page.chosen_dark.set(Some(!page.dark.get())) />
             <IconButton icon="help" label="Keys and gestures" on:click=move |_| page.dialog.set(Some(Dialog::Help)) />
@@ -69,6 +73,7 @@ fn ProfileTab(open: OpenProfile) -> impl IntoView {
             </button>
             {move || match is_live.get() {
                 true => view! { <span class="live-dot" class:paused=move || link.status.read().paused></span> }.into_any(),
+                false if link.is_shared() => ().into_any(),
                 false => view! { <IconButton icon="close" label=close_label.clone() on:click=close /> }.into_any(),
             }}
         </div>
@@ -93,19 +98,5 @@ fn RecordingControls() -> impl IntoView {
             <button class="primary" on:click=move |_| link.send(&Command::Stop)><Icon name="stop" />"Stop"</button>
             <button title="Mark this moment in the timeline" on:click=add_marker><Icon name="flag" />"Marker"</button>
         </div>
-    }
-}
-
-#[component]
-fn SaveMenu(profile: ProfileId) -> impl IntoView {
-    let link = expect_context::<Link>();
-    let item = move |Export { name, label, note }| {
-        let address = link.with_token(&format!("/api/profiles/{profile}/export?to={name}"));
-        view! { <a class="menu-item" href=address download><span>{label}</span><small>{note}</small></a> }
-    };
-    view! {
-        <Menu icon="save" label="Save" class="right">
-            {move || link.capabilities.get().exports.into_iter().map(item).collect_view()}
-        </Menu>
     }
 }

@@ -7,13 +7,20 @@ use wasm_bindgen::JsValue;
 use web_sys::UrlSearchParams;
 
 use super::browser;
+use super::link::shared;
 use crate::view::View;
 
 /// Browsers refuse a flood of history changes, such as a drag would make.
 const SETTLE: Duration = Duration::from_millis(250);
 
-/// `None` if the address names no view.
+/// The address's view, else the one that a shared page was saved at.
 pub fn view_in_address() -> Option<View> {
+    let Some(saved) = shared::contents() else { return view_in_hash() };
+    let is_held = |view: &View| saved.profiles.iter().any(|open| Some(open.id) == view.profile);
+    Some(view_in_hash().filter(is_held).unwrap_or_else(|| saved.view.clone()))
+}
+
+fn view_in_hash() -> Option<View> {
     let hash = location().hash().ok()?;
     let parameters = UrlSearchParams::new_with_str(hash.strip_prefix('#')?).ok()?;
     let fields = js_sys::try_iter(&parameters).ok()??.filter_map(|entry| {
@@ -32,7 +39,8 @@ pub fn follow(view: RwSignal<View>) {
             return;
         };
         now.to_fields().iter().for_each(|(name, json)| parameters.append(name, json));
-        let address = format!("/#{}", String::from(parameters.to_string()));
+        let path = location().pathname().unwrap_or_default();
+        let address = format!("{path}#{}", String::from(parameters.to_string()));
         let address = Some(address.trim_end_matches('#'));
         if now.is_a_step_from(&before) {
             _ = history.push_state_with_url(&JsValue::NULL, "", address);

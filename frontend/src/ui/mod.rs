@@ -13,6 +13,7 @@ mod link;
 mod output;
 mod panels;
 mod profile_info;
+mod save;
 mod sidebar;
 mod source;
 mod start;

@@ -1,15 +1,21 @@
 //! `flamewatch convert`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use flamewatch_formats::ExportFormat;
+use flamewatch_engine::DiffOptions;
+use flamewatch_formats::{Content, ExportFormat};
+use flamewatch_profile::Profile;
+use flamewatch_protocol::Comparison;
 
+use super::diff::run_files;
 use super::report::note_warnings;
-use crate::code::Folders;
+use crate::code::{Code, Folders, Trust};
 use crate::failure::Failure;
 use crate::files::{self, Destination};
+use crate::save::{Export, HTML, Input, Save, describe_losses};
 use crate::selection::{self, SelectionOptions, parse_milliseconds};
+use crate::terminal::note;
 
 #[derive(clap::Args)]
 pub struct Convert {
@@ -31,6 +37,18 @@ pub struct Convert {
     /// Start each stack with its thread's name, in folded stacks and SVG
     #[arg(long)]
     by_thread: bool,
+    /// Leave out private text: home paths, command lines, URLs, and the arguments of markers
+    #[arg(long)]
+    redact: bool,
+    /// Put the source of the hot functions into a page, from the folders of --source-dir
+    #[arg(long)]
+    with_source: bool,
+    /// Make the page a comparison with this profile; it and IN may each be a folder of runs
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["offset", "align_starts"])]
+    before: Option<PathBuf>,
+    /// With --before, compare each function's share of its run instead of its weight
+    #[arg(long, requires = "before")]
+    normalize: bool,
     #[command(flatten)]
     selection: SelectionOptions,
     #[command(flatten)]
@@ -41,34 +59,112 @@ fn formats() -> PossibleValuesParser {
     let value = |format: &ExportFormat| {
         PossibleValue::new(format.name).help(format!("{} ({})", format.label, format.extensions[0]))
     };
-    PossibleValuesParser::new(ExportFormat::ALL.iter().map(value))
+    PossibleValuesParser::new(files::formats().map(value))
 }
 
 impl Convert {
     pub fn run(self) -> Result<(), Failure> {
-        let mut destination = Destination::new(&self.output, self.format()?);
-        destination.options.by_thread = self.by_thread;
+        let destination = Destination::new(&self.output, self.format()?);
+        let mut save = Save {
+            to: destination.format.name.into(),
+            redact: self.redact,
+            source: self.with_source,
+            ..Save::default()
+        };
+        let inputs = match &self.before {
+            Some(before) => self.compared(before, &mut save)?,
+            None => {
+                let names: Vec<_> =
+                    self.inputs.iter().map(|path| files::short_name(path)).collect();
+                vec![self.input(1, names.join(" + "), self.merged()?)?]
+            }
+        };
+        let whole = inputs[0].whole.clone();
+        let mut export = Export::new(save, inputs, &Code::new(self.folders.clone()))?;
+        (export.options.by_thread, export.options.gzip) =
+            (self.by_thread, destination.options.gzip);
+        destination.write(|out| export.write(out))?;
+        note_warnings(&whole);
+        self.note_what_is_missing(&export);
+        Ok(())
+    }
+
+    /// The runs after and then those before, which `save` gets a view of.
+    fn compared(&self, before: &Path, save: &mut Save) -> Result<Vec<Input>, Failure> {
+        if save.to != HTML.name {
+            return Err(Failure::Usage("Only a page can hold a comparison. Save as html.".into()));
+        }
+        let mut paths = run_files(before)?;
+        let runs_before = paths.len();
+        for side in &self.inputs {
+            paths.extend(run_files(side)?);
+        }
+        let load = |(id, path): (u32, &PathBuf)| {
+            // The runs of two folders have the same names.
+            let name = match (paths.len(), id as usize <= runs_before) {
+                (2, _) if paths[0].file_name() != paths[1].file_name() => files::short_name(path),
+                (_, true) => format!("Before {id}"),
+                (_, false) => format!("After {}", id as usize - runs_before),
+            };
+            self.input(id, name, files::load(path, &self.folders)?)
+        };
+        let mut before: Vec<Input> = (1..).zip(&paths).map(load).collect::<Result<_, _>>()?;
+        let after = before.split_off(runs_before);
+        let [old, new] = [&before, &after].map(|runs| {
+            Vec::from_iter(
+                runs.iter().map(|run| run.selected.as_ref().unwrap_or(&run.whole).clone()),
+            )
+        });
+        let options = DiffOptions { normalize: self.normalize, ..DiffOptions::default() };
+        flamewatch_engine::diff(&old, &new, &options)
+            .map_err(|refusal| Failure::Input(format!("Cannot compare. {refusal}")))?;
+        let ids = |runs: &[Input]| runs.iter().map(|run| run.id).collect();
+        save.view.filter.compare = Some(Comparison {
+            before: ids(&before),
+            more_after: ids(&after[1..]),
+            normalize: self.normalize,
+            ..Comparison::default()
+        });
+        Ok(after.into_iter().chain(before).collect())
+    }
+
+    fn input(&self, id: u32, name: String, whole: Profile) -> Result<Input, Failure> {
+        let selected = self.selection.part_of(&whole)?;
+        Ok(Input { id, name, whole: whole.into(), selected, trust: Trust::new(false).into() })
+    }
+
+    fn note_what_is_missing(&self, export: &Export) {
+        let mut losses = export.format.losses(export.profile());
+        losses.retain(|lost| !self.by_thread || lost != Content::Threads.label());
+        if !losses.is_empty() {
+            note(format!("note: {}: {}", export.format.label, describe_losses(&losses)));
+        }
+        for path in &export.withheld_files {
+            note(format!("note: {path} was not read. Give its folder with --source-dir."));
+        }
+        if self.with_source && export.withheld_files.is_empty() && export.sources().files.is_empty()
+        {
+            note("note: no source file of a hot function was found.");
+        }
+    }
+
+    fn merged(&self) -> Result<Profile, Failure> {
         let mut inputs = self
             .inputs
             .iter()
             .map(|path| files::load(path, &self.folders))
             .collect::<Result<Vec<_>, _>>()?;
-        let whole = if inputs.len() == 1 && self.offset.is_empty() && !self.align_starts {
-            inputs.remove(0)
-        } else {
-            selection::merge(&inputs.iter().collect::<Vec<_>>(), &self.offset, self.align_starts)?
-        };
-        drop(inputs);
-        destination.save(&self.selection.apply(&whole)?)?;
-        note_warnings(&whole);
-        Ok(())
+        if inputs.len() == 1 && self.offset.is_empty() && !self.align_starts {
+            return Ok(inputs.remove(0));
+        }
+        selection::merge(&inputs.iter().collect::<Vec<_>>(), &self.offset, self.align_starts)
     }
 
     fn format(&self) -> Result<&'static ExportFormat, Failure> {
         let name = self.output.to_string_lossy();
         match &self.to {
             Some(format) => files::format_named(format),
-            None => ExportFormat::for_file(&name).ok_or_else(|| {
+            None => files::format_of_file(&name).ok_or_else(|| {
                 let names = files::format_names();
                 Failure::Usage(format!("{name:?} names no format. Add --to with one of {names}."))
             }),

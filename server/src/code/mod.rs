@@ -16,6 +16,8 @@ use std::time::SystemTime;
 use flamewatch_profile::{Function, FunctionId, Profile};
 use parking_lot::Mutex;
 
+pub use source_paths::user_home;
+
 use crate::failure::Failure;
 
 #[derive(Clone, Default, clap::Args)]

@@ -113,7 +113,7 @@ fn tool_home(variable: &str, folder: &str) -> Option<PathBuf> {
     env::var_os(variable).map(PathBuf::from).or_else(|| Some(user_home()?.join(folder)))
 }
 
-fn user_home() -> Option<PathBuf> {
+pub fn user_home() -> Option<PathBuf> {
     #[cfg(target_os = "linux")]
     if let Some(user) = crate::sudo::invoker() {
         let home = user.environment().into_iter().find(|(name, _)| name == "HOME");

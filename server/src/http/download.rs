@@ -5,28 +5,26 @@ use std::io::{self, Write};
 use axum::body::{Body, Bytes};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use flamewatch_formats::{ExportFormat, ExportOptions, export};
-use flamewatch_profile::Profile;
+use flamewatch_formats::ExportFormat;
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 
 use super::exchange::blocking;
 use crate::failure::Failure;
-use crate::files::plain_name;
+use crate::files::{format_of_file, plain_name};
 
 /// An error before the first byte is a refusal. A later one breaks the connection, so that the
 /// client does not take part of a file for the whole.
 pub async fn download(
     name: &str,
-    profile: Profile,
     format: &'static ExportFormat,
-    options: ExportOptions,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
 ) -> Result<Response, Failure> {
     let (sender, mut chunks) = mpsc::channel(4);
     let mut out = Chunks(sender.clone());
     tokio::spawn(async move {
         let write = move || {
-            export(&profile, format, &options, &mut out)
+            fill(&mut out)
                 .map_err(|error| Failure::Input(format!("Cannot export the profile: {error}.")))
         };
         if let Err(failure) = blocking(write).await {
@@ -46,7 +44,7 @@ fn file_name(name: &str, format: &ExportFormat) -> String {
     for _ in 0..2 {
         let is_extension = |end: &str| {
             ["gz", "zst", "txt", "cpuprofile"].contains(&end)
-                || ExportFormat::for_file(&format!(".{end}")).is_some()
+                || format_of_file(&format!(".{end}")).is_some()
         };
         stem = stem.rsplit_once('.').filter(|(_, end)| is_extension(end)).map_or(stem, |cut| cut.0);
     }

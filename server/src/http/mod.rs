@@ -3,6 +3,7 @@
 mod code;
 mod download;
 mod exchange;
+mod export;
 mod guard;
 mod page;
 mod profiles;
@@ -80,6 +81,7 @@ fn router(app: App, keys: Arc<Keys>) -> Router {
     Router::new()
         .route("/ws", get(socket::upgrade))
         .merge(code::routes())
+        .merge(export::routes())
         .merge(profiles::routes())
         .merge(recent::routes())
         .merge(recorder::routes())

@@ -5,22 +5,20 @@ use std::io;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::Response;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use flamewatch_engine::Report;
-use flamewatch_formats::ExportOptions;
 use flamewatch_protocol::control::{Merge, OpenProfile, Opened};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::download::download;
 use super::exchange::{Id, JsonBody, Parameters, blocking};
+use super::export::Options;
 use crate::app::App;
 use crate::failure::Failure;
 use crate::files;
-use crate::selection::{self, DEFAULT_TOP, SelectionOptions};
+use crate::selection::{self, DEFAULT_TOP};
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -28,7 +26,6 @@ pub fn routes() -> Router<App> {
         .route("/api/profiles/merge", post(merge))
         .route("/api/profiles/{id}", delete(close))
         .route("/api/profiles/{id}/report", get(report))
-        .route("/api/profiles/{id}/export", get(export))
 }
 
 async fn list(State(app): State<App>) -> Json<Vec<OpenProfile>> {
@@ -88,50 +85,4 @@ async fn report(
         (app.profiles.get(id)?.profile, Options::parse(parameters)?);
     let top = top.unwrap_or(DEFAULT_TOP);
     blocking(move || Ok(Json(flamewatch_engine::report(&selection.apply(&profile)?, top)))).await
-}
-
-async fn export(
-    State(app): State<App>,
-    Id(id): Id,
-    Parameters(parameters): Parameters<Vec<(String, String)>>,
-) -> Result<Response, Failure> {
-    let open = app.profiles.get(id)?;
-    let Options { selection, to, by_thread, .. } = Options::parse(parameters)?;
-    let format = files::format_named(to.as_deref().unwrap_or(files::NATIVE_FORMAT))?;
-    let profile = blocking(move || selection.apply(&open.profile)).await?;
-    let name = open.listing.name;
-    let options = ExportOptions { by_thread, title: name.clone(), ..ExportOptions::default() };
-    download(&name, profile, format, options).await
-}
-
-/// The options of `report` and `convert`, as parameters.
-#[derive(Default)]
-struct Options {
-    selection: SelectionOptions,
-    top: Option<usize>,
-    to: Option<String>,
-    by_thread: bool,
-}
-
-impl Options {
-    fn parse(parameters: Vec<(String, String)>) -> Result<Self, Failure> {
-        let mut options = Self::default();
-        for (name, value) in parameters {
-            let wrong =
-                |cause| Failure::Usage(format!("The parameter {name:?} is wrong: {cause}."));
-            options.set(&name, value).map_err(wrong)?;
-        }
-        Ok(options)
-    }
-
-    fn set(&mut self, name: &str, value: String) -> Result<(), String> {
-        match name {
-            "token" => {}
-            "top" => self.top = Some(value.parse().map_err(|_| "it must be a count")?),
-            "to" => self.to = Some(value),
-            "by-thread" | "by_thread" => self.by_thread = !matches!(&*value, "false" | "0"),
-            _ => self.selection.set(name, value)?,
-        }
-        Ok(())
-    }
 }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use flamewatch_formats::{ExportFormat, ExportOptions, ImportFormat};
+use flamewatch_formats::{ExportFormat, ExportOptions, ImportFormat, export};
 use flamewatch_protocol::control::{Capabilities, Command, Export, RunningProcess, Status};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ use super::download::download;
 use super::exchange::{JsonBody, Parameters, blocking};
 use crate::app::App;
 use crate::failure::Failure;
+use crate::save::describe_losses;
 use crate::selection::parse_milliseconds;
 use crate::{files, live};
 
@@ -49,13 +50,12 @@ async fn capabilities(State(app): State<App>) -> Result<Json<Capabilities>, Fail
     let export = |format: &ExportFormat| Export {
         name: format.name.into(),
         label: format.label.into(),
-        note: match format.leaves_out {
-            "" => "Holds everything.".into(),
-            parts => format!("Leaves out {parts}."),
-        },
+        note: describe_losses(&Vec::from_iter(
+            format.leaves_out.iter().map(|it| it.label().into()),
+        )),
     };
     let imports = ImportFormat::readable().map(|format| format.label.into()).collect();
-    let exports = ExportFormat::ALL.iter().map(export).collect();
+    let exports = files::formats().map(export).collect();
     blocking(move || Ok(Json(Capabilities { imports, exports, ..app.recorder.capabilities() })))
         .await
 }
@@ -76,7 +76,8 @@ async fn profile(
     let since = since.as_deref().map(parse_milliseconds).transpose();
     let since = since.map_err(|cause| Failure::Usage(format!("\"since\" is wrong: {cause}.")))?;
     let profile = blocking(move || app.recorder.profile_since(since)).await?;
-    download("recording", profile, files::format_named("firefox")?, ExportOptions::default()).await
+    let (format, options) = (files::format_named("firefox")?, ExportOptions::default());
+    download("recording", format, move |out| export(&profile, format, &options, out)).await
 }
 
 async fn libraries(State(app): State<App>) -> Result<Json<Vec<serde_json::Value>>, Failure> {

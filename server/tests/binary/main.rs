@@ -14,6 +14,7 @@ mod recent;
 mod record;
 mod safety;
 mod sandbox;
+mod saving;
 mod socket;
 mod source;
 mod sudo;

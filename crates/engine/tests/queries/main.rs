@@ -5,6 +5,7 @@ mod drawn;
 mod following;
 mod noise;
 mod panels;
+mod saving;
 mod selection;
 mod timeline;
 mod transforms;

@@ -4,6 +4,7 @@ mod chrome;
 mod firefox;
 mod folded;
 mod frame_tree;
+mod losses;
 mod name_tree;
 mod pprof;
 mod speedscope;
@@ -14,6 +15,9 @@ use std::io::{self, BufWriter, Write};
 
 use flamewatch_profile::Profile;
 
+use Content::*;
+pub use losses::Content;
+
 /// A format that [`export`] writes.
 #[derive(Debug)]
 pub struct ExportFormat {
@@ -23,9 +27,9 @@ pub struct ExportFormat {
     pub extensions: &'static [&'static str],
     pub media_type: &'static str,
     pub label: &'static str,
-    /// What it cannot hold, to follow "Leaves out". Empty if it holds everything.
-    pub leaves_out: &'static str,
-    write: fn(&Profile, &ExportOptions, &mut dyn Write) -> io::Result<()>,
+    /// What it has no place for. [`Self::losses`] says which of these a profile has.
+    pub leaves_out: &'static [Content],
+    pub write: fn(&Profile, &ExportOptions, &mut dyn Write) -> io::Result<()>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,7 +49,7 @@ impl ExportFormat {
             extensions: &[".flamewatch"],
             media_type: "application/octet-stream",
             label: "flamewatch profile",
-            leaves_out: "",
+            leaves_out: &[],
             write: |profile, _, out| flamewatch_store::write(profile, out),
         },
         Self {
@@ -53,7 +57,7 @@ impl ExportFormat {
             extensions: &[".json"],
             media_type: "application/json",
             label: "Firefox Profiler",
-            leaves_out: "scheduler states, flow arrows, tags and all but one metric",
+            leaves_out: &[OtherMetrics, Tags, States, Flows],
             write: firefox::write,
         },
         Self {
@@ -61,7 +65,7 @@ impl ExportFormat {
             extensions: &[".trace.json", ".chrome.json"],
             media_type: "application/json",
             label: "Chrome trace",
-            leaves_out: "addresses, lines within functions, tags and all but one metric",
+            leaves_out: &[OtherMetrics, Tags, Lines, Addresses],
             write: chrome::write,
         },
         Self {
@@ -69,7 +73,18 @@ impl ExportFormat {
             extensions: &[".speedscope.json"],
             media_type: "application/json",
             label: "speedscope",
-            leaves_out: "gaps between samples, categories, markers, counters, tags and all but one metric",
+            leaves_out: &[
+                Gaps,
+                OtherMetrics,
+                Tags,
+                Categories,
+                Lines,
+                Addresses,
+                Markers,
+                Counters,
+                States,
+                Flows,
+            ],
             write: speedscope::write,
         },
         Self {
@@ -77,7 +92,7 @@ impl ExportFormat {
             extensions: &[".pb.gz", ".pprof", ".pb"],
             media_type: "application/gzip",
             label: "pprof",
-            leaves_out: "time, categories, markers and counters",
+            leaves_out: &[Time, Categories, Slices, Markers, Counters, States, Flows],
             write: pprof::write,
         },
         Self {
@@ -85,7 +100,20 @@ impl ExportFormat {
             extensions: &[".folded", ".collapsed"],
             media_type: "text/plain; charset=utf-8",
             label: "Folded stacks",
-            leaves_out: "time, categories, files and lines, markers, counters and all but one metric",
+            leaves_out: &[
+                Time,
+                Threads,
+                OtherMetrics,
+                Tags,
+                Categories,
+                Libraries,
+                Files,
+                Slices,
+                Markers,
+                Counters,
+                States,
+                Flows,
+            ],
             write: folded::write,
         },
         Self {
@@ -93,7 +121,19 @@ impl ExportFormat {
             extensions: &[".svg"],
             media_type: "image/svg+xml",
             label: "SVG flame graph",
-            leaves_out: "time, files and lines, markers, counters and all but one metric",
+            leaves_out: &[
+                Time,
+                Threads,
+                OtherMetrics,
+                Tags,
+                Libraries,
+                Files,
+                Slices,
+                Markers,
+                Counters,
+                States,
+                Flows,
+            ],
             write: svg::write,
         },
     ];

@@ -33,7 +33,7 @@ pub fn CompareMenu() -> impl IntoView {
         <Menu icon="compare" label="Compare" class="right compare-menu">
             <p class="menu-title muted">"What is on screen is “after”"</p>
             {move || others.get().into_iter().map(item).collect_view()}
-            <Show when=move || others.read().is_empty()>
+            <Show when=move || others.read().is_empty() && !link.is_shared()>
                 <p class="menu-title muted">"Open or record another profile to compare with it."</p>
             </Show>
             <hr />

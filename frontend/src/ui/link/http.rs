@@ -7,11 +7,11 @@ use leptos::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde::de::IgnoredAny;
-use wasm_bindgen::JsValue;
+use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{UrlSearchParams, XmlHttpRequest};
+use web_sys::{Blob, UrlSearchParams, XmlHttpRequest};
 
-use super::Link;
+use super::{Link, shared};
 use crate::ui::browser;
 
 const TOKEN_KEY: &str = "flamewatch.token";
@@ -77,7 +77,10 @@ impl Link {
     }
 
     pub async fn get<T: DeserializeOwned>(self, path: &str) -> Result<T, Failure> {
-        finish(&self.request("GET", path)?, XmlHttpRequest::send).await
+        match shared::contents() {
+            Some(contents) => shared::get(contents, path),
+            None => finish(&self.request("GET", path)?, XmlHttpRequest::send).await,
+        }
     }
 
     pub async fn post<T: DeserializeOwned>(
@@ -91,6 +94,25 @@ impl Link {
             request.send_with_opt_str(Some(&json))
         })
         .await
+    }
+
+    /// The name and the bytes of a file, once all of it has come.
+    pub async fn download(
+        self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<(String, Blob), Failure> {
+        let (request, json) = (self.request("POST", path)?, serde_json::to_string(body).ok());
+        _ = js_sys::Reflect::set(&request, &"responseType".into(), &"blob".into());
+        let status = complete(&request, |request| request.send_with_opt_str(json.as_deref())).await;
+        let file = request.response().ok().and_then(|file| file.dyn_into::<Blob>().ok());
+        let file = file.ok_or(Failure::Unreachable)?;
+        if status != 200 {
+            let text = JsFuture::from(file.text()).await.ok().and_then(|text| text.as_string());
+            return Err(refusal(status, text.unwrap_or_default()));
+        }
+        let disposition = request.get_response_header("Content-Disposition").ok().flatten();
+        Ok((disposition.unwrap_or_default().split('"').nth(1).unwrap_or("profile").into(), file))
     }
 
     pub async fn delete(self, path: &str) -> Result<(), Failure> {
@@ -115,19 +137,33 @@ pub async fn finish<T: DeserializeOwned>(
     request: &XmlHttpRequest,
     send: impl FnOnce(&XmlHttpRequest) -> Result<(), JsValue>,
 ) -> Result<T, Failure> {
-    let ended = js_sys::Promise::new(&mut |resolve, _| request.set_onloadend(Some(&resolve)));
-    send(request).map_err(|_| Failure::Unreachable)?;
-    _ = JsFuture::from(ended).await;
+    let status = complete(request, send).await;
     let body = request.response_text().ok().flatten().filter(|body| !body.is_empty());
     let body = body.unwrap_or_else(|| "null".into());
-    match request.status().unwrap_or(0) {
-        0 => Err(Failure::Unreachable),
-        401 => Err(Failure::Unauthorised),
+    match status {
         200..300 => {
             serde_json::from_str(&body).map_err(|error| Failure::Refused(error.to_string()))
         }
-        _ => Err(Failure::Refused(
-            serde_json::from_str(&body).map_or(body, |Refusal { error }| error),
-        )),
+        _ => Err(refusal(status, body)),
+    }
+}
+
+/// The status, which is 0 if no whole answer came.
+async fn complete(
+    request: &XmlHttpRequest,
+    send: impl FnOnce(&XmlHttpRequest) -> Result<(), JsValue>,
+) -> u16 {
+    let ended = js_sys::Promise::new(&mut |resolve, _| request.set_onloadend(Some(&resolve)));
+    if send(request).is_ok() {
+        _ = JsFuture::from(ended).await;
+    }
+    request.status().unwrap_or(0)
+}
+
+fn refusal(status: u16, body: String) -> Failure {
+    match status {
+        0 => Failure::Unreachable,
+        401 => Failure::Unauthorised,
+        _ => Failure::Refused(serde_json::from_str(&body).map_or(body, |Refusal { error }| error)),
     }
 }

@@ -2,6 +2,7 @@
 
 mod feed;
 pub mod http;
+pub mod shared;
 mod socket;
 
 use std::collections::HashMap;
@@ -53,10 +54,12 @@ impl Link {
             waiting: StoredValue::default(),
             last_request: StoredValue::default(),
         };
-        spawn_local(async move {
-            link.take_token_from_address().await;
-            link.connect().await;
-        });
+        if link.connect_to_worker().is_none() {
+            spawn_local(async move {
+                link.take_token_from_address().await;
+                link.connect().await;
+            });
+        }
         link
     }
 

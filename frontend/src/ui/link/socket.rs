@@ -53,7 +53,8 @@ impl Link {
     }
 
     fn send_frame(self, frame: &FromPage) -> Option<()> {
-        self.open_socket()?.send_with_u8_array(&flamewatch_protocol::encode(frame)).ok()
+        let frame = flamewatch_protocol::encode(frame);
+        super::shared::send(&frame).or_else(|| self.open_socket()?.send_with_u8_array(&frame).ok())
     }
 
     /// A socket cannot say why it was refused, so a plain request tries the token first.
@@ -84,7 +85,7 @@ impl Link {
         self.socket.get_value().filter(|socket| socket.ready_state() == WebSocket::OPEN)
     }
 
-    fn receive(self, event: &MessageEvent) {
+    pub(super) fn receive(self, event: &MessageEvent) {
         let Some(text) = event.data().as_string() else {
             let frame = js_sys::Uint8Array::new(&event.data()).to_vec();
             if let Ok(Reply { id, answer }) = flamewatch_protocol::decode(&frame)

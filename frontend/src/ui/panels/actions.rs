@@ -8,6 +8,7 @@ use crate::keys::{self, Action, Place};
 use crate::transforms::Target;
 use crate::ui::browser::{self, px};
 use crate::ui::explorer::Explorer;
+use crate::ui::link::shared;
 
 /// Where the keys work. In the timeline only the menu does, since `d` pans there.
 const PANEL_BODIES: &str = ".flame, .table:not(.listing)";
@@ -16,7 +17,7 @@ const MENU_HEIGHT: f64 = 330.0;
 
 fn applies(target: &Target, action: Action) -> bool {
     match action {
-        Action::Source => target.function().is_some(),
+        Action::Source => target.function().is_some_and(shared::offers_source),
         Action::Transform(operation) => target.transform(operation).is_some(),
         _ => true,
     }

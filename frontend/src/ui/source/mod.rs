@@ -10,7 +10,7 @@ use leptos::prelude::*;
 
 use super::browser;
 use super::explorer::Explorer;
-use super::link::Feed;
+use super::link::{Feed, shared};
 use super::widgets::{IconButton, Splitter};
 use crate::format;
 use assembly::AssemblySide;
@@ -140,7 +140,7 @@ fn FunctionPane(pane: Pane, height: RwSignal<f64>) -> impl IntoView {
             <div class="code-sides">
                 <Show when=move || !is_unknown.get() fallback=|| note("This profile has no such function. Choose one above.".into())>
                     <SourceSide pane />
-                    <AssemblySide pane />
+                    <Show when=|| shared::contents().is_none()><AssemblySide pane /></Show>
                 </Show>
             </div>
         </section>

@@ -20,6 +20,7 @@ use super::widgets::Icon;
 use crate::axis::{self, Axis};
 use crate::format;
 use crate::tracks::{self, Layout, Preference, Preferences};
+use crate::ui::save;
 use crate::view::Panel;
 
 /// The width of the labels. The style sheet has the same figure, as `--labels`.
@@ -49,7 +50,7 @@ struct TimelineState {
 
 impl TimelineState {
     fn new(explorer: Explorer, size: RwSignal<(f64, f64)>, scroller: NodeRef<html::Div>) -> Self {
-        let preferences = browser::remembered("flamewatch.tracks", Preferences::new());
+        let preferences = browser::remembered("flamewatch.tracks", save::first_preferences());
         let (scrolled, show_idle, viewport) =
             (RwSignal::new(0.0), RwSignal::new(false), RwSignal::new(None::<Range<i64>>));
         // Threads that only wait matter once the view is about waiting.
@@ -65,6 +66,7 @@ impl TimelineState {
                 .map(|summary| tracks::arrange(&summary, &preferences.read(), wants_idle.get()))
                 .unwrap_or_default()
         });
+        save::follow_tracks(explorer.summary, layout, preferences);
         let zoomed_to = Memo::new(move |_| explorer.view.read().ranges.last().cloned());
         let limits = Memo::new(move |_| {
             zoomed_to.get().unwrap_or_else(|| {

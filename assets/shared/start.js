@@ -1,0 +1,50 @@
+// Runs after the dashboard's bindings, which define `initSync`.
+
+/** The bytes of a part of this file. Each of its lines is base64 of its own. */
+function unpack(part) {
+  const decode = (line) => {
+    const text = atob(line);
+    const bytes = new Uint8Array(text.length);
+    for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+    return bytes;
+  };
+  const packed = new Blob(part.textContent.split("\n").map(decode));
+  return new Response(packed.stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
+}
+
+function fail(cause) {
+  const notice = document.createElement("p");
+  notice.className = "banner";
+  notice.role = "alert";
+  notice.textContent = `This page cannot show its profile: ${cause}`;
+  document.body.replaceChildren(notice);
+}
+
+async function startPage() {
+  const part = (name) => unpack(document.getElementById(name));
+  const profileParts = [...document.querySelectorAll("[data-profile]")];
+  const [dashboard, engine, script, contents, ...files] = await Promise.all([
+    part("dashboard").then(WebAssembly.compile),
+    part("engine").then(WebAssembly.compile),
+    part("worker"),
+    part("contents"),
+    ...profileParts.map(async (part) => [Number(part.dataset.profile), await unpack(part)]),
+  ]);
+  const saved = new Map(files.map(([id, file]) => [id, new Blob([file])]));
+  const worker = new Worker(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
+  worker.onerror = ({ message }) => fail(`its engine stopped (${message}). It may be out of memory.`);
+  worker.postMessage(
+    { engine, files },
+    files.map(([, file]) => file),
+  );
+  globalThis.flamewatchShared = {
+    contents: new TextDecoder().decode(contents),
+    ask: (frame) => worker.postMessage(frame.slice()),
+    listen: (listener) => worker.addEventListener("message", listener),
+    file: (id) => saved.get(id),
+  };
+  document.body.replaceChildren();
+  initSync({ module: dashboard });
+}
+
+startPage().catch((error) => fail(`the file is damaged or cut off, or the browser is too old (${error}).`));

@@ -1,0 +1,199 @@
+//! Saving: which part of which profiles, without what, and in which format.
+
+mod page;
+mod sources;
+mod view;
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use flamewatch_engine::saving::{Censor, narrowed, on_screen, purged};
+use flamewatch_formats::{ExportFormat, ExportOptions, export};
+use flamewatch_profile::{Part, Profile, ThreadId};
+use flamewatch_protocol::Roots;
+use flamewatch_protocol::control::{OpenProfile, ProfileId};
+use flamewatch_protocol::save::{Shared, Sources};
+use serde_json::Value;
+
+pub use page::HTML;
+pub use view::View;
+
+use crate::code::{Code, Trust};
+use crate::failure::Failure;
+use crate::files;
+
+pub type Save = flamewatch_protocol::save::Save<View, Value>;
+
+pub const ONLY_WHOLE_COMPARISONS: &str =
+    "A page of a comparison needs the whole profiles. It still opens at the current view.";
+
+/// A profile to save.
+pub struct Input {
+    pub id: ProfileId,
+    pub name: String,
+    pub whole: Arc<Profile>,
+    /// What the selection options left of it, if there were any.
+    pub selected: Option<Profile>,
+    pub trust: Arc<Trust>,
+}
+
+/// All that goes into the file.
+pub struct Export {
+    pub format: &'static ExportFormat,
+    pub options: ExportOptions,
+    /// The first is the one that was asked for. Only a page has more: those that it is compared with.
+    profiles: Vec<Profile>,
+    shared: Shared<View, Value>,
+    /// Hot source files that may not be read without consent.
+    pub withheld_files: Vec<String>,
+}
+
+impl Export {
+    /// `inputs` are the profile to save, and then those that the view compares it with.
+    pub fn new(mut save: Save, mut inputs: Vec<Input>, code: &Code) -> Result<Self, Failure> {
+        let format = files::format_named(&save.to)?;
+        let is_page = format.name == HTML.name;
+        if save.source && !is_page {
+            return Err(Failure::Usage("Only a page can hold source. Save as html.".into()));
+        }
+        if !is_page {
+            save.view.filter.compare = None;
+            inputs.truncate(1);
+        }
+        if save.only_view && save.view.filter.compare.is_some() {
+            return Err(Failure::Usage(ONLY_WHOLE_COMPARISONS.into()));
+        }
+        let mut saver = Saver::new(&save, &inputs);
+        let (mut profiles, mut shared) = (Vec::new(), Shared::default());
+        let mut withheld_files = Vec::new();
+        for input in &inputs {
+            let part = saver.part(input);
+            if save.source && profiles.is_empty() {
+                let whole = part.as_ref().unwrap_or(&input.whole);
+                (shared.sources, withheld_files) =
+                    sources::of_hot_functions(whole, &input.trust, code)?;
+            }
+            let (name, profile) = saver.purge(input, part, is_page);
+            if is_page {
+                let statuses = code.folders.library_statuses(&profile, &input.trust)?;
+                shared.libraries.insert(input.id, statuses);
+            }
+            shared.profiles.push(OpenProfile { id: input.id, name, ..OpenProfile::default() });
+            profiles.push(profile);
+        }
+        if let Some(censor) = &mut saver.censor {
+            sources::censor(&mut shared.sources, censor);
+        }
+        if is_page {
+            shared.view = save.view.adapted(&save, &inputs[0], &profiles[0]);
+            shared.view.source.take_if(|id| !shared.sources.of_function.contains_key(id));
+            shared.tracks = view::own_tracks(&save.tracks, &profiles[0]);
+        }
+        let options = ExportOptions {
+            by_thread: save.only_view && save.view.roots == Roots::Threads,
+            title: shared.profiles[0].name.clone(),
+            ..ExportOptions::default()
+        };
+        Ok(Self { format, options, profiles, shared, withheld_files })
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.profiles[0]
+    }
+
+    pub fn name(&self) -> &str {
+        &self.shared.profiles[0].name
+    }
+
+    pub fn sources(&self) -> &Sources {
+        &self.shared.sources
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.format.name != HTML.name {
+            return export(self.profile(), self.format, &self.options, out);
+        }
+        if !self.options.gzip {
+            return page::write(&self.shared, &self.profiles, out);
+        }
+        let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
+        page::write(&self.shared, &self.profiles, &mut encoder)?;
+        encoder.finish().map(drop)
+    }
+}
+
+struct Saver<'a> {
+    save: &'a Save,
+    inputs: &'a [Input],
+    censor: Option<Censor>,
+    /// By the names of process and thread, which is how the dashboard hides tracks in every profile.
+    hidden: HashSet<(&'a str, String)>,
+}
+
+impl<'a> Saver<'a> {
+    fn new(save: &'a Save, inputs: &'a [Input]) -> Self {
+        let shown = &inputs[0];
+        let home = crate::code::user_home();
+        let censor = save.redact.then(|| Censor::new(home.as_ref().and_then(|home| home.to_str())));
+        let known =
+            save.without_threads.iter().filter(|&&id| (id as usize) < shown.whole.threads.len());
+        let hidden = known.map(|&id| track_of(&shown.whole, ThreadId(id))).collect();
+        Self { save, inputs, censor, hidden }
+    }
+
+    /// `None` if it is the whole.
+    fn part(&self, input: &Input) -> Option<Profile> {
+        let (save, whole) = (self.save, &*input.whole);
+        let is_shown = input.id == self.inputs[0].id;
+        let mut part = input.selected.clone();
+        if save.only_view && is_shown {
+            part = Some(on_screen(whole, &save.view.effective_filter()));
+        }
+        let ranges =
+            if save.only_range { save.view.ranges_of(input, self.inputs) } else { Vec::new() };
+        if self.hidden.is_empty() && ranges.is_empty() {
+            return part;
+        }
+        let ids: HashSet<u32> = save.without_threads.iter().copied().collect();
+        let hides = |id: ThreadId| match is_shown {
+            true => ids.contains(&id.0),
+            false => self.hidden.contains(&track_of(whole, id)),
+        };
+        // Per-CPU threads repeat the others' samples.
+        let keeps = |id: ThreadId| self.hidden.is_empty() || !(hides(id) || whole[id].per_cpu);
+        Some(narrowed(part.as_ref().unwrap_or(whole), keeps, &ranges))
+    }
+
+    /// The name and the profile, as they are saved.
+    fn purge(&mut self, input: &Input, part: Option<Profile>, is_page: bool) -> (String, Profile) {
+        if part.is_none() && self.censor.is_none() {
+            return (input.name.clone(), Profile::clone(&input.whole));
+        }
+        let part = part.as_ref().unwrap_or(&input.whole);
+        let (mut profile, absent) = purged(&input.whole, part, self.censor.as_mut());
+        let name = match &mut self.censor {
+            _ if absent.is_named_in(&input.name) => "profile".into(),
+            Some(censor) => censor.program(&input.name, ""),
+            None => input.name.clone(),
+        };
+        // Only a page's view needs the emptied rows, for the ids of the others.
+        if !is_page {
+            let meta = profile.meta.clone();
+            profile = Profile { meta, ..profile.extract(&Part::default()) };
+        }
+        (name, profile)
+    }
+}
+
+pub fn describe_losses(losses: &[String]) -> String {
+    match losses {
+        [] => "Holds everything.".into(),
+        [only] => format!("Cannot hold {only}."),
+        [first @ .., last] => format!("Cannot hold {} or {last}.", first.join(", ")),
+    }
+}
+
+fn track_of(profile: &Profile, id: ThreadId) -> (&str, String) {
+    (&profile[profile[id].process].name, profile[id].label())
+}
