@@ -30,7 +30,9 @@ function hue(page: Page, share: number, row: number): Promise<string> {
     .evaluate(
       (canvas: HTMLCanvasElement, [share, row]) => {
         const [x, y] = [share * canvas.width, (row * 20 + 1) * devicePixelRatio];
-        const [red, , blue] = canvas.getContext("2d")?.getImageData(x, y, 1, 1).data ?? [];
+        const copy = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+        copy?.drawImage(canvas, -Math.round(x), -Math.round(y));
+        const [red, , blue] = copy?.getImageData(0, 0, 1, 1).data ?? [];
         return Math.abs(red - blue) < 15 ? "grey" : red > blue ? "red" : "blue";
       },
       [share, row],

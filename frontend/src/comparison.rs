@@ -10,6 +10,7 @@ use crate::view::{Panel, View};
 /// In the light and the dark theme.
 const GROWN: [Rgb; 2] = [[222, 38, 52], [255, 92, 92]];
 const SHRUNK: [Rgb; 2] = [[0, 96, 223], [64, 156, 255]];
+const BACKGROUND: [Rgb; 2] = [[255, 255, 255], [40, 41, 48]];
 const UNCHANGED: [Rgb; 2] = [[228, 228, 234], [58, 59, 68]];
 
 /// A CSS class: `grown`, `shrunk` or `noise`.
@@ -26,6 +27,7 @@ pub fn amount(value: f64, unit: &str) -> String {
     match unit {
         "percent" => format::percent(value, 100.0),
         _ if value >= 100.0 => format::amount(value.round(), unit),
+        _ if value >= 1.0 => format::amount((value * 10.0).round() / 10.0, unit),
         _ => format::amount(value, unit),
     }
 }
@@ -35,6 +37,7 @@ pub fn difference(change: &Change, unit: &str) -> String {
     let size = change.amount().abs();
     match unit {
         _ if size == 0.0 => String::new(),
+        "percent" if size < 0.095 => format!("{}{size:.2} pt", sign(change)),
         "percent" => format!("{}{size:.1} pt", sign(change)),
         _ => format!("{}{}", sign(change), amount(size, unit)),
     }
@@ -47,6 +50,7 @@ pub fn relative(change: &Change) -> String {
         (0.0, _) => "new".into(),
         (_, 0.0) => "gone".into(),
         (before, after) if after >= 10.0 * before => format!("×{:.0}", after / before),
+        (before, after) if after >= 2.0 * before => format!("×{:.1}", after / before),
         (before, _) => format!("{}{:.1}%", sign(change), 100.0 * change.amount().abs() / before),
     }
 }
@@ -73,7 +77,9 @@ pub fn look(changes: &Changes, dark: bool) -> Look {
     };
     let hue = if change.amount() > 0.0 { GROWN[theme] } else { SHRUNK[theme] };
     let share = change.amount().abs() / (total.before + total.after);
-    let fill = color::mix(UNCHANGED[theme], hue, 0.12 + 0.48 * share.sqrt() as f32);
+    // The function that changed is stronger than the callers that only pass its change on.
+    let least = if own.stands_out() { 0.32 } else { 0.16 };
+    let fill = color::mix(BACKGROUND[theme], hue, least + 0.3 * share.sqrt() as f32);
     Look { fill, strip: Some((hue, share)), note: format!("{prefix}{}", relative(change)) }
 }
 

@@ -7,11 +7,15 @@ use leptos::prelude::*;
 use super::name_of;
 use crate::comparison::{amount, difference, relative, trend};
 use crate::ui::app::Page;
+use crate::ui::browser::px;
 use crate::ui::explorer::Explorer;
 use crate::ui::link::{Feed, Link};
 use crate::ui::widgets::{Icon, IconButton};
 use crate::view::Panel;
-use crate::{axis, format};
+use crate::{axis, format, names};
+
+/// In characters.
+const NAME_IN_A_CHIP: f64 = 22.0;
 
 #[component]
 pub fn ComparisonBar() -> impl IntoView {
@@ -20,6 +24,24 @@ pub fn ComparisonBar() -> impl IntoView {
         <Show when=move || explorer.filter.read().compare.is_some() fallback=Offer>
             <section class="comparison" aria-label="Comparison"><Sides /><Outcome /></section>
         </Show>
+    }
+}
+
+/// Marks the range that is pinned as "before" on the timeline's ruler.
+#[component]
+pub fn PinnedRange(#[prop(into)] axis: Signal<axis::Axis>) -> impl IntoView {
+    let explorer = expect_context::<Explorer>();
+    let pinned = Memo::new(move |_| {
+        let comparison = explorer.filter.read().compare.clone()?;
+        comparison.part?.range.filter(|_| comparison.before.first() == Some(&explorer.profile))
+    });
+    move || {
+        let (range, axis) = (pinned.get()?, axis.read());
+        let [left, right] =
+            [range.start, range.end].map(|time| axis.x(time).clamp(-1.0, axis.width + 1.0));
+        Some(
+            view! { <div class="pinned-range" style:left=px(left) style:width=px(right - left)><span>"Before"</span></div> },
+        )
     }
 }
 
@@ -221,7 +243,7 @@ fn Findings(verdict: Memo<Verdict>) -> impl IntoView {
         };
         view! {
             <button class=move || format!("chip {}", trend(&change())) title=format!("Self weight of {name}. Click to see its callers.") on:click=show>
-                <span class="clip">{name.clone()}</span>
+                <span class="clip">{names::shorten(&name, NAME_IN_A_CHIP, |text| text.chars().count() as f64)}</span>
                 <b>{move || difference(&change(), &verdict.read().unit)}</b>
                 <span>{move || relative(&change())}</span>
             </button>

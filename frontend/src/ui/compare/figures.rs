@@ -79,7 +79,7 @@ pub fn paint_change(
     dark: bool,
     is_faded: bool,
 ) {
-    const STRIP: f64 = 3.0;
+    const STRIP: f64 = 2.0;
     let Look { fill, strip, note } = look(changes, dark);
     canvas.context.set_global_alpha(if is_faded { 0.3 } else { 1.0 });
     canvas.fill(rect, &color::css(fill));

@@ -4,7 +4,7 @@ mod bar;
 mod choice;
 mod figures;
 
-pub use bar::ComparisonBar;
+pub use bar::{ComparisonBar, PinnedRange};
 pub use choice::{CompareMenu, RecordAgain, RunsDialog};
 pub use figures::{ChangeFigures, FlameLegend, change_cells, change_headings, paint_change};
 

@@ -14,6 +14,7 @@ use leptos::prelude::*;
 
 use super::browser::{self, px};
 use super::canvas::Canvas;
+use super::compare::PinnedRange;
 use super::explorer::{Explorer, Reveal};
 use super::link::Feed;
 use super::widgets::Icon;
@@ -243,6 +244,7 @@ pub fn Timeline() -> impl IntoView {
                                 on:dblclick=move |_| gestures::select_range_of_slice(state)
                             ></canvas>
                             <Selection state />
+                            <PinnedRange axis />
                         </div>
                     </div>
                     <labels::TrackLabels state height=Signal::derive(move || size.get().1) />
