@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
-use flamewatch_formats::{ExportFormat, ExportOptions, ImportError, export};
+pub use flamewatch_formats::is_experiment;
+use flamewatch_formats::{ExportFormat, ExportOptions, ImportError, Imported, Input, export};
 use flamewatch_profile::Profile;
 
 use crate::code::Folders;
@@ -35,21 +36,74 @@ pub fn plain_name(name: &str) -> String {
     if name.is_empty() { "profile" } else { name }.into()
 }
 
+pub struct NamedProfile {
+    pub name: String,
+    pub profile: Profile,
+}
+
+/// An archive's profiles are merged.
 pub fn load(path: &Path, folders: &Folders) -> Result<Profile, Failure> {
+    read_path(path, folders).map(Imported::merge)
+}
+
+/// One, or as many as an archive holds.
+pub fn load_all(path: &Path, folders: &Folders) -> Result<Vec<NamedProfile>, Failure> {
+    read_path(path, folders).map(|all| named(&short_name(path), all))
+}
+
+/// As [`load_all`], for an upload.
+pub fn import_all(
+    name: &str,
+    input: impl Read,
+    folders: &Folders,
+) -> Result<Vec<NamedProfile>, Failure> {
+    read(name, Input::Stream(Box::new(input)), folders).map(|all| named(name, all))
+}
+
+fn read_path(path: &Path, folders: &Folders) -> Result<Vec<Imported>, Failure> {
     if is_standard_stream(path) {
-        return import(&short_name(path), io::stdin(), folders);
+        return read(&short_name(path), Input::Stream(Box::new(io::stdin())), folders);
     }
-    let file = File::open(path).map_err(|e| Failure::io(format!("open {}", path.display()), &e))?;
-    import(&path.to_string_lossy(), file, folders)
+    let name = path.to_string_lossy();
+    if is_experiment(path) {
+        return read(&name, Input::Folder(path), folders);
+    }
+    if path.is_dir() {
+        if path.join("form.template").is_file() {
+            return Err(Failure::Input(format!("{name}: {}.", ImportError::instruments_folder())));
+        }
+        let cure = "Name a file, not a folder, unless it is a gprofng experiment.";
+        return Err(Failure::Input(format!(
+            "Cannot read {name}: it has no log.xml and map.xml. {cure}"
+        )));
+    }
+    let file = File::open(path).map_err(|error| Failure::io(format!("open {name}"), &error))?;
+    read(&name, Input::File(file), folders)
 }
 
 /// Bare addresses get names where their binaries are found.
-pub fn import(name: &str, input: impl Read + Send, folders: &Folders) -> Result<Profile, Failure> {
-    let profile = flamewatch_formats::import(input).map_err(|error| match error {
+fn read(name: &str, input: Input, folders: &Folders) -> Result<Vec<Imported>, Failure> {
+    let all = flamewatch_formats::import_all(input, folders).map_err(|error| match error {
         ImportError::Read(error) => Failure::io(format!("read {name}"), &error),
+        error @ ImportError::Temporary(_) => Failure::System(format!("{name}: {error}.")),
         error => Failure::Input(format!("{name}: {error}.")),
     })?;
-    folders.name_frames(profile)
+    let with_names = |Imported { member, profile }| {
+        folders.name_frames(profile).map(|profile| Imported { member, profile })
+    };
+    all.into_iter().map(with_names).collect()
+}
+
+/// A member is called by its path, without the folders that all of them are in.
+fn named(whole: &str, all: Vec<Imported>) -> Vec<NamedProfile> {
+    let first = all[0].member.clone();
+    let mut folders = first.rmatch_indices('/').map(|(end, _)| &first[..=end]);
+    let shared = folders.find(|folder| all.iter().all(|it| it.member.starts_with(folder)));
+    let shorten = |Imported { member, profile }| {
+        let name = if member.is_empty() { whole } else { &member[shared.map_or(0, str::len)..] };
+        NamedProfile { name: name.into(), profile }
+    };
+    all.into_iter().map(shorten).collect()
 }
 
 pub fn formats() -> impl Iterator<Item = &'static ExportFormat> {

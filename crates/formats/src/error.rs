@@ -31,9 +31,22 @@ pub enum ImportError {
     OverLimit { what: String, limit: &'static str },
     #[error("the file has format version {version}, from a newer flamewatch. Update flamewatch")]
     NewerVersion { version: u32 },
+    #[error("there is no profile in it. It holds {holds}. flamewatch reads {}", readable_formats())]
+    NoProfiles { holds: String },
+    #[error("a temporary copy of it cannot be written: {0}. Free some space, or set TMPDIR")]
+    Temporary(io::Error),
     /// The caller's reader failed, or cancelled the import.
     #[error(transparent)]
     Read(io::Error),
+}
+
+impl ImportError {
+    pub fn instruments_folder() -> Self {
+        Self::Unsupported {
+            label: "an Instruments recording",
+            cure: crate::table::FROM_INSTRUMENTS,
+        }
+    }
 }
 
 /// Readers in between pass on only I/O errors, so an import error crosses them inside one.

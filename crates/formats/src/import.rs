@@ -1,35 +1,109 @@
 //! Finds a file's format by its content, and reads it.
 
 use std::cell::Cell;
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 
 use flamewatch_profile::{Builder, Profile, Warning};
 
+use crate::archive::{self, Folder};
 use crate::error::{ImportError, Result};
-use crate::input::{Json, Text, unpack};
+use crate::input::{Budget, Caller, Content, Json, Text, unpack};
+use crate::native_code::{CodeSource, NoCode};
 use crate::table::{ImportFormat, Reader, Signature};
+use crate::{gprofng, names};
 
-/// Parses while `input` arrives. To cancel, make `input` fail: that gives [`ImportError::Read`].
-pub fn import(input: impl Read + Send) -> Result<Profile> {
-    import_dyn(Box::new(input))
+pub enum Input<'a> {
+    /// Parsed while it arrives. To cancel, make it fail: that gives [`ImportError::Read`].
+    Stream(Box<dyn Read + 'a>),
+    /// Saves a temporary copy for the formats that cannot be read from front to back.
+    File(File),
+    /// A gprofng experiment.
+    Folder(&'a Path),
 }
 
-/// Not generic, so that it is compiled once.
-fn import_dyn(input: Box<dyn Read + '_>) -> Result<Profile> {
-    let cut_off = Cell::new(false);
-    let (head, mut content) = unpack(input, &cut_off)?;
-    match read(&head, &mut content, &cut_off) {
-        Err(ImportError::Empty | ImportError::Unknown { .. } | ImportError::NoData { .. })
-            if cut_off.get() =>
-        {
-            Err(ImportError::CutOff { place: "in its compressed data".into() })
+#[derive(Debug)]
+pub struct Imported {
+    /// Its path in the archive. Empty if the input was no archive.
+    pub member: String,
+    pub profile: Profile,
+}
+
+/// One profile, made of nothing but `input`: an archive's are merged, and no binary is looked for.
+pub fn import(input: impl Read + Send) -> Result<Profile> {
+    import_all(Input::Stream(Box::new(input)), &NoCode).map(Imported::merge)
+}
+
+/// At least one profile.
+pub fn import_all(input: Input, code: &dyn CodeSource) -> Result<Vec<Imported>> {
+    let context = Context { code, budget: &Budget::default(), archive_depth: 0 };
+    match input {
+        Input::Stream(stream) => context.read(Box::new(Caller(stream, context.budget)), None),
+        Input::File(file) => {
+            let metadata = file.metadata()?;
+            context.budget.earn(metadata.len());
+            let stream = Box::new(Caller(&file, context.budget));
+            context.read(stream, metadata.is_file().then_some(&file))
         }
-        Ok(mut profile) if cut_off.get() => {
-            profile.warnings.retain(|warning| warning.kind != CUT_OFF);
-            profile.warnings.push(cut_off_warning());
-            Ok(profile)
+        Input::Folder(path) => {
+            let profile = gprofng::read(&mut Folder::list(path)?, "", code)?;
+            Ok(vec![Imported { member: String::new(), profile }])
         }
-        result => result,
+    }
+}
+
+impl Imported {
+    /// For those who need one profile. It says so if it was made of several.
+    pub fn merge(mut all: Vec<Self>) -> Profile {
+        if all.len() == 1 {
+            return all.remove(0).profile;
+        }
+        let mut merged = Profile::merge(&Vec::from_iter(all.iter().map(|it| (&it.profile, 0))));
+        let members = names::listed(all.iter().map(|it| &it.member), ", ");
+        let message = format!("The archive's profiles were merged: {members}.");
+        let count = all.len() as u64;
+        merged.warnings.push(Warning { kind: "merged_profiles".into(), count, message });
+        merged
+    }
+}
+
+/// What the members of an archive share with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub code: &'a dyn CodeSource,
+    pub budget: &'a Budget,
+    pub archive_depth: u8,
+}
+
+impl Context<'_> {
+    /// `file`, if given, holds the same bytes as `input`.
+    pub fn read(self, input: Box<dyn Read + '_>, file: Option<&File>) -> Result<Vec<Imported>> {
+        let cut_off = Cell::new(false);
+        match self.dispatch(unpack(input, file, &cut_off, self.budget)?, &cut_off) {
+            Err(ImportError::Empty | ImportError::Unknown { .. } | ImportError::NoData { .. })
+                if cut_off.get() =>
+            {
+                Err(ImportError::CutOff { place: "in its compressed data".into() })
+            }
+            Ok(mut all) if cut_off.get() => {
+                warn_of_cut(&mut all[0].profile);
+                Ok(all)
+            }
+            result => result,
+        }
+    }
+
+    fn dispatch(self, mut content: Content, cut_off: &Cell<bool>) -> Result<Vec<Imported>> {
+        let head = &content.head;
+        let binary = find(|signature| matches!(signature, Signature::Bytes(test) if test(head)));
+        let profile = match binary.map(|format| format.reader) {
+            Some(Reader::Archive(open)) => return archive::read(open, content, self),
+            Some(Reader::WithCode(read)) => read(content, self.code),
+            Some(Reader::Bytes(read)) => read(&mut content.reader),
+            _ => read_text(binary, &mut Text::maybe_cut_off(&mut content.reader, cut_off)),
+        };
+        Ok(vec![Imported { member: String::new(), profile: profile? }])
     }
 }
 
@@ -50,25 +124,22 @@ pub(crate) fn keep_if_cut_off(
     }
 }
 
+pub(crate) fn warn_of_cut(profile: &mut Profile) {
+    profile.warnings.retain(|warning| warning.kind != CUT_OFF);
+    profile.warnings.push(cut_off_warning());
+}
+
 fn cut_off_warning() -> Warning {
     let message = "The file ends early, so it may have been cut off. All that is whole was kept.";
     Warning { kind: CUT_OFF.into(), count: 1, message: message.into() }
 }
 
-fn read(head: &[u8], content: &mut dyn Read, cut_off: &Cell<bool>) -> Result<Profile> {
-    let binary = find(|signature| matches!(signature, Signature::Bytes(test) if test(head)));
-    if let Some(Reader::Bytes(read)) = binary.map(|format| format.reader) {
-        return read(content);
-    }
-    let mut text = Text::maybe_cut_off(content, cut_off);
-    let format = match binary {
-        Some(format) => format,
-        None => detect_text(&mut text)?,
-    };
+fn read_text(known: Option<&'static ImportFormat>, text: &mut Text) -> Result<Profile> {
+    let format = known.map_or_else(|| detect_text(text), Ok)?;
     match format.reader {
-        Reader::Text(read) => read(&mut text),
+        Reader::Text(read) => read(text),
         Reader::None { cure } => Err(ImportError::Unsupported { label: format.label, cure }),
-        Reader::Bytes(_) => unreachable!("a format that is read as bytes has a byte signature"),
+        _ => unreachable!("a format that is read as bytes has a byte signature"),
     }
 }
 

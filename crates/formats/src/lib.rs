@@ -3,6 +3,7 @@
 //! [`import`] reads any format in [`ImportFormat::ALL`] as it arrives, and [`export`] writes any in
 //! [`ExportFormat::ALL`]. Each format is a module behind a row of one of those tables.
 
+mod archive;
 mod arguments;
 mod art;
 mod bpftrace;
@@ -18,6 +19,7 @@ mod firefox;
 mod folded;
 mod ftrace;
 mod ghc;
+mod gprofng;
 mod import;
 mod input;
 mod instruments;
@@ -25,6 +27,8 @@ mod jfr;
 mod languages;
 mod names;
 mod native;
+mod native_code;
+mod perf_data;
 mod perf_script;
 mod perfetto;
 mod pprof;
@@ -43,5 +47,7 @@ mod v8;
 
 pub use error::ImportError;
 pub use export::{Content, ExportFormat, ExportOptions, export};
-pub use import::import;
+pub use gprofng::is_experiment;
+pub use import::{Imported, Input, import, import_all};
+pub use native_code::{CodeSource, Evidence, Machine};
 pub use table::ImportFormat;

@@ -38,6 +38,14 @@ pub(crate) fn missing_function(builder: &mut Builder) -> FunctionId {
 pub(crate) const UNKNOWN: &str = "[unknown]";
 pub(crate) const ANONYMOUS: &str = "(anonymous)";
 
+/// For a message: the first few, and how many more there are.
+pub(crate) fn listed<'a>(names: impl ExactSizeIterator<Item = &'a String>, joint: &str) -> String {
+    const SHOWN: usize = 10;
+    let more = names.len().saturating_sub(SHOWN);
+    let shown = names.take(SHOWN).map(String::as_str).collect::<Vec<_>>().join(joint);
+    if more == 0 { shown } else { format!("{shown} and {more} more") }
+}
+
 pub(crate) fn hex_address(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }

@@ -6,7 +6,7 @@ use flamewatch_profile::Profile;
 use memchr::memmem;
 
 use crate::error::Result;
-use crate::input::Text;
+use crate::input::{Content, Text};
 use crate::*;
 
 /// A format that is recognised, and perhaps read.
@@ -37,7 +37,12 @@ impl Signature {
 pub(crate) enum Reader {
     Bytes(fn(&mut dyn Read) -> Result<Profile>),
     Text(fn(&mut Text) -> Result<Profile>),
-    None { cure: &'static str },
+    /// For a format that needs the binaries that were recorded.
+    WithCode(fn(Content, &dyn CodeSource) -> Result<Profile>),
+    Archive(archive::Open),
+    None {
+        cure: &'static str,
+    },
 }
 
 const fn readable(label: &'static str, signature: Signature, reader: Reader) -> ImportFormat {
@@ -59,9 +64,26 @@ impl ImportFormat {
         use Signature::{Bytes, Json, Lines};
         &[
             readable(".flamewatch files", Bytes(native::recognise), Reader::Bytes(native::read)),
+            // A tar starts with a file's name, which can look like anything.
+            readable(
+                "tar archives",
+                Bytes(archive::tar::recognise),
+                Reader::Archive(archive::tar::open),
+            ),
+            readable(
+                "zip archives",
+                Bytes(archive::zip::recognise),
+                Reader::Archive(archive::zip::open),
+            ),
+            readable("perf.data", Bytes(perf_data::recognise), Reader::WithCode(perf_data::read)),
+            readable(
+                "gprofng experiments",
+                Bytes(gprofng::recognise_log),
+                Reader::Bytes(gprofng::refuse_log),
+            ),
             unreadable(
-                "a perf.data file",
-                Bytes(|head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP")),
+                "a perf.data file from a big-endian machine",
+                Bytes(|head| head.starts_with(b"2ELIFREP")),
                 "Run `perf script -i FILE > profile.txt`, and open that",
             ),
             readable("Java Flight Recorder files", Bytes(jfr::recognise), Reader::Bytes(jfr::read)),
@@ -110,8 +132,6 @@ impl ImportFormat {
             ),
             readable("Perfetto traces", Bytes(perfetto::recognise), Reader::Bytes(perfetto::read)),
             readable("pprof profiles", Bytes(pprof::recognise), Reader::Bytes(pprof::read)),
-            unreadable("a zip archive", Bytes(|head| head.starts_with(b"PK\x03\x04")), UNPACK),
-            unreadable("a tar archive", Bytes(|head| head.get(257..262) == Some(b"ustar")), UNPACK),
             unreadable("an xz file", Bytes(|head| head.starts_with(b"\xfd7zXZ\0")), UNPACK),
             unreadable("a bzip2 file", Bytes(|head| head.get(4..10) == Some(b"1AY&SY")), UNPACK),
             unreadable("an LZ4 file", Bytes(|head| head.starts_with(b"\x04\x22\x4d\x18")), UNPACK),

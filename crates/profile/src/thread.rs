@@ -81,6 +81,11 @@ pub enum State {
     Uninterruptible,
 }
 
+impl State {
+    /// Stands for the CPU where a file does not say which.
+    pub const UNKNOWN_CPU: u16 = u16::MAX;
+}
+
 impl Thread {
     pub fn new(process: ProcessId, tid: Option<i64>, name: &str) -> Self {
         Self { process, tid, name: name.into(), ..Self::default() }

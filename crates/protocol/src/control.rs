@@ -196,6 +196,13 @@ pub struct RecentRecording {
     pub bytes: u64,
 }
 
+/// An archive can hold several profiles. `id` is the first of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Uploaded {
+    pub id: ProfileId,
+    pub ids: Vec<ProfileId>,
+}
+
 /// The body of `POST /api/login`, which trades a single-use code for the token.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Login {

@@ -5,6 +5,7 @@ mod browser;
 mod canvas;
 mod compare;
 mod dialogs;
+mod dropped;
 mod explorer;
 mod footer;
 mod header;

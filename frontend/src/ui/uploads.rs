@@ -10,6 +10,7 @@ use web_sys::{DragEvent, File, FileList, ProgressEvent, XmlHttpRequest};
 
 use super::app::Page;
 use super::browser;
+use super::dropped::Dropped;
 use super::link::Link;
 use super::link::http::{self, Failure};
 use crate::format;
@@ -46,17 +47,25 @@ impl Uploads {
         self.picker.get_untracked().inspect(|picker| picker.click());
     }
 
-    fn open(self, files: Option<FileList>) {
+    fn open_chosen(self, files: Option<FileList>) {
         let files =
             files.iter().flat_map(|files| (0..files.length()).filter_map(|index| files.get(index)));
+        self.open(files.map(Dropped::File).collect());
+    }
+
+    fn open(self, all: Vec<Dropped>) {
         self.link.errors.write().clear();
-        for file in files {
+        for dropped in all {
             spawn_local(async move {
+                let file = match dropped.into_file().await {
+                    Ok(file) => file,
+                    Err(message) => return self.link.report(message),
+                };
                 match self.send(&file).await {
                     Ok(Some(Opened { id })) => self.page.show(Some(id)),
                     Ok(None) => {}
                     Err(Failure::Unreachable) => self.link.report(format!(
-                        "{} could not be sent. Check that it is a file, not a folder, and that flamewatch still runs.",
+                        "{} could not be sent. Check that it can be read, and that flamewatch still runs.",
                         file.name()
                     )),
                     Err(failure) => self.link.report(failure.to_string()),
@@ -116,12 +125,12 @@ pub fn DropTarget() -> impl IntoView {
         entered.set(0);
         if has_files(&event) {
             event.prevent_default();
-            uploads.open(event.data_transfer().and_then(|data| data.files()));
+            uploads.open(event.data_transfer().iter().flat_map(Dropped::all).collect());
         }
     });
     view! {
         <input type="file" multiple hidden node_ref=uploads.picker on:change:target=move |event| {
-            uploads.open(event.target().files());
+            uploads.open_chosen(event.target().files());
             event.target().set_value("");
         } />
         <Show when=move || entered.get() != 0>

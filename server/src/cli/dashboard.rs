@@ -41,11 +41,9 @@ impl View {
     pub fn run(self) -> Result<(), Failure> {
         let app = App::new(self.dashboard.folders.clone())?;
         for path in &self.files {
-            app.profiles.add(
-                files::short_name(path),
-                files::load(path, &app.code.folders)?.into(),
-                false,
-            );
+            for file in files::load_all(path, &app.code.folders)? {
+                app.profiles.add(file.name, file.profile.into(), false);
+            }
         }
         self.dashboard.serve(&app, "")
     }

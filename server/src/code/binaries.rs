@@ -37,15 +37,18 @@ impl Folders {
         for folder in &self.symbol_dirs {
             given.extend(Path::new(&library.name).file_name().map(|name| folder.join(name)));
         }
-        let is_hex = id.len() > 2 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
         let system = PathBuf::from("/usr/lib/debug");
         // A separate debug file has names but no code, so it comes last.
         let mut debug_files: Vec<PathBuf> =
             given.iter().map(|path| path.with_added_extension("debug")).collect();
-        for folder in self.symbol_dirs.iter().chain([&system]).filter(|_| is_hex) {
+        for folder in self.symbol_dirs.iter().chain([&system]).filter(|_| is_build_id(id)) {
             let path = folder.join(".build-id").join(&id[..2]).join(&id[2..]);
             debug_files.push(path.with_added_extension("debug"));
             given.push(path);
+        }
+        for folder in self.cached_builds(id) {
+            given.extend(["elf", "vdso"].map(|name| folder.join(name)));
+            debug_files.push(folder.join("debug"));
         }
         let mut status = SymbolStatus::NotFound;
         let own = own_path.is_absolute().then_some((own_path, false));
@@ -67,6 +70,13 @@ impl Folders {
             status = SymbolStatus::Mismatch;
         }
         Err(status)
+    }
+
+    /// Where `perf record` and `perf archive` keep what they know of a build.
+    pub(super) fn cached_builds(&self, id: &str) -> Vec<PathBuf> {
+        let own = std::env::home_dir().map(|home| home.join(".debug"));
+        let caches = self.symbol_dirs.iter().chain(&own).filter(|_| is_build_id(id));
+        caches.map(|cache| cache.join(".build-id").join(&id[..2]).join(&id[2..])).collect()
     }
 
     /// Of each library that has frames.
@@ -99,6 +109,10 @@ impl Folders {
         };
         as_user(|| seen.into_iter().enumerate().filter_map(status_of).collect())
     }
+}
+
+fn is_build_id(id: &str) -> bool {
+    id.len() > 2 && id.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
 fn is_same_build(wanted: &str, actual: &str) -> bool {

@@ -6,6 +6,7 @@
 mod assembly;
 mod binaries;
 mod naming;
+mod recorded;
 mod source;
 mod source_paths;
 

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use flamewatch_engine::Report;
-use flamewatch_protocol::control::{Merge, OpenProfile, Opened};
+use flamewatch_protocol::control::{Merge, OpenProfile, Opened, Uploaded};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -41,15 +41,18 @@ async fn upload(
     State(app): State<App>,
     Parameters(Upload { name }): Parameters<Upload>,
     body: Body,
-) -> Result<Json<Opened>, Failure> {
+) -> Result<Json<Uploaded>, Failure> {
     let name = name.filter(|name| !name.is_empty()).unwrap_or("upload".into());
     let chunks = body.into_data_stream().map_err(|_| io::Error::other("the upload was cut off"));
     let mut body = SyncIoBridge::new(StreamReader::new(chunks));
     blocking(move || {
-        let profile = files::import(&name, &mut body, &app.code.folders);
+        let files = files::import_all(&name, &mut body, &app.code.folders);
         // A browser that is still sending sees a broken connection, not the answer.
         _ = io::copy(&mut body, &mut io::sink());
-        Ok(Json(Opened { id: app.profiles.add(name, profile?.into(), false) }))
+        let add =
+            |file: files::NamedProfile| app.profiles.add(file.name, file.profile.into(), false);
+        let ids = Vec::from_iter(files?.into_iter().map(add));
+        Ok(Json(Uploaded { id: ids[0], ids }))
     })
     .await
 }

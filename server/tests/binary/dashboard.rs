@@ -65,6 +65,10 @@ impl Dashboard {
         self.request(line, &[("Authorization", &authorization)], body.to_string().as_bytes())
     }
 
+    pub fn upload(&self, name: &str, bytes: &[u8]) -> Response {
+        self.request(&format!("POST /api/profiles?name={name}&token={}", self.token), &[], bytes)
+    }
+
     pub fn call(&self, line: &str) -> Response {
         self.send(line, "")
     }

@@ -3,12 +3,15 @@
 #![cfg(target_os = "linux")]
 
 mod annotating;
+mod archives;
 mod commands;
 mod control;
 mod dashboard;
 mod diff;
 mod faults;
+mod gprofng;
 mod heap_tools;
+mod perf_data;
 mod profile_routes;
 mod recent;
 mod record;

@@ -98,6 +98,13 @@ impl Sandbox {
         command
     }
 
+    /// Stops at the first command that fails, and gives the output. The folder is its home.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        Outcome::of(self.program(&["sh", "-ec", script]).env("HOME", self.folder.path()))
+            .succeeded()
+    }
+
     /// `arguments` are split at spaces.
     pub fn flamewatch(&self, arguments: &str) -> Command {
         let mut command = self.program(&[self.binary.to_str().unwrap()]);

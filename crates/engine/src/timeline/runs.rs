@@ -159,6 +159,7 @@ impl<'a> Runs<'a> {
             let profile = self.scope.profile;
             self.names.push(match name {
                 Name::Function(id) => profile[profile[id].name].into(),
+                Name::Running(State::UNKNOWN_CPU) => "Running".into(),
                 Name::Running(cpu) => format!("Running on CPU {cpu}"),
                 Name::Text(text) => text.into(),
             });

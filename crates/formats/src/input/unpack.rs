@@ -1,20 +1,66 @@
 //! Unwraps compression.
 
 use std::cell::Cell;
-use std::io::{self, Cursor, Read};
+use std::fs::File;
+use std::io::{self, BufWriter, Cursor, Read, Seek};
 
+use super::Budget;
 use crate::error::{ImportError, Result};
 
 const MAX_LAYERS: usize = 4;
 const HEAD_BYTES: u64 = 4096;
 
-/// Returns the first bytes of the content, and a reader of all of it. Compressed data that stops
-/// early reads as a shorter file, and sets `cut_off`.
+/// What lies inside all compression.
+pub(crate) struct Content<'a> {
+    pub head: Vec<u8>,
+    /// Of all of it, from the start.
+    pub reader: Box<dyn Read + 'a>,
+    pub budget: &'a Budget,
+    /// Holds the same bytes.
+    file: Option<&'a File>,
+}
+
+impl Content<'_> {
+    /// For a format that is not read from front to back. A copy has no name, so nobody else can
+    /// open it and it never outlives the process.
+    pub fn into_file(mut self) -> Result<File> {
+        let mut file = match self.file {
+            Some(file) => file.try_clone()?,
+            None => {
+                let file = tempfile::tempfile().map_err(ImportError::Temporary)?;
+                let mut copy = BufWriter::with_capacity(1 << 18, Temporary(&file));
+                io::copy(&mut self.reader, &mut copy)?;
+                io::Write::flush(&mut copy)?;
+                drop(copy);
+                file
+            }
+        };
+        file.rewind()?;
+        Ok(file)
+    }
+}
+
+/// Marks its errors, so that a full disk is never blamed on the input.
+struct Temporary<'a>(&'a File);
+
+impl io::Write for Temporary<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(|error| io::Error::other(ImportError::Temporary(error)))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Compressed data that stops early reads as a shorter file, and sets `cut_off`. `file`, if given,
+/// holds the same bytes as `input`.
 pub(crate) fn unpack<'a>(
-    input: impl Read + 'a,
+    mut input: Box<dyn Read + 'a>,
+    mut file: Option<&'a File>,
     cut_off: &'a Cell<bool>,
-) -> Result<(Vec<u8>, Box<dyn Read + 'a>)> {
-    let mut input: Box<dyn Read + 'a> = Box::new(Caller(input));
+    budget: &'a Budget,
+) -> Result<Content<'a>> {
     for _ in 0..=MAX_LAYERS {
         let mut head = Vec::new();
         input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
@@ -30,10 +76,11 @@ pub(crate) fn unpack<'a>(
                     whole.get_mut().0.set_position(start as u64);
                     ("zlib", Box::new(flate2::read::ZlibDecoder::new(whole)))
                 }
-                None => return Ok((head, Box::new(whole))),
+                None => return Ok(Content { head, reader: Box::new(whole), budget, file }),
             },
         };
-        input = Box::new(Layer { name, decoder, cut_off, ended: false });
+        input = Box::new(budget.charging(Layer { name, decoder, cut_off, ended: false }));
+        file = None;
     }
     Err(ImportError::OverLimit { what: "the compression".into(), limit: "4 layers" })
 }
@@ -47,14 +94,18 @@ fn atrace_stream(head: &[u8]) -> Option<usize> {
 }
 
 /// Marks the caller's errors, so that a broken upload is never taken for a short file.
-struct Caller<R>(R);
+pub(crate) struct Caller<'a, R>(pub R, pub &'a Budget);
 
-impl<R: Read> Read for Caller<R> {
+impl<R: Read> Read for Caller<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             match self.0.read(buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => return result.map_err(|e| io::Error::other(ImportError::Read(e))),
+                Err(error) => return Err(io::Error::other(ImportError::Read(error))),
+                Ok(count) => {
+                    self.1.earn(count as u64);
+                    return Ok(count);
+                }
             }
         }
     }

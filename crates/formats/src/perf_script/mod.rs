@@ -15,7 +15,7 @@ use crate::input::Text;
 use crate::tasks::{self, Tasks};
 
 /// Every sample has a place in every metric.
-const MAX_METRICS: usize = 128;
+pub(crate) const MAX_METRICS: usize = 128;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let lines = head.lines();
@@ -247,7 +247,7 @@ impl Reader {
 }
 
 /// `cycles:ppp` and `cycles/period=20/` are `cycles`. `sched:sched_switch` and `cpu/cycles/` stay.
-fn without_modifiers(event: &str) -> &str {
+pub(crate) fn without_modifiers(event: &str) -> &str {
     match (event.split_once('/'), event.rsplit_once(':')) {
         (Some((name, terms)), _) if !name.starts_with("cpu_") && name != "cpu" => {
             if terms.contains('=') && !terms.contains("event=") { name } else { event }

@@ -31,6 +31,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         callgrind::VALGRIND,
     ];
     let binary = [
+        crate::perf_data::recording(),
         perfetto::track_events(),
         perfetto::kernel_events(),
         pprof::heap(),

@@ -50,7 +50,7 @@ fn the_manual_lists_the_formats_of_the_table() {
 #[test]
 fn other_formats_are_named_and_never_read_as_folded() {
     let files: &[(&[u8], &str)] = &[
-        (b"PERFILE2h\0\0\0", "perf script -i"),
+        (b"2ELIFREP\0\0\0\0", "perf script -i"),
         (b"PK\x03\x04", "zip"),
         (br#"{"snapshot": {"meta": {}}, "nodes": [9, 1]}"#, "node --heap-prof"),
         (b"\tFri Dec 25 2026 Time and Allocation Profiling Report  (Final)\n", "+RTS -pj"),

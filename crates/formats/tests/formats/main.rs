@@ -16,6 +16,7 @@ mod ftrace;
 mod jfr;
 mod languages;
 mod memory;
+mod perf_data;
 mod perf_script;
 mod perfetto;
 mod pprof;

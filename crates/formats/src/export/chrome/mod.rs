@@ -157,6 +157,7 @@ impl Writer<'_> {
     fn write_states(&mut self, thread: ThreadId) -> io::Result<()> {
         self.profile[thread].states.iter().try_for_each(|slice| {
             let name = match slice.state {
+                State::Running { cpu: State::UNKNOWN_CPU } => "Running",
                 State::Running { cpu } => &format!("Running on CPU {cpu}"),
                 State::Runnable => "Runnable",
                 State::Blocked => "Blocked",
