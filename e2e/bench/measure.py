@@ -22,6 +22,7 @@ class Options:
     binary: Path
     runs: int
     ring_seconds: int
+    live_seconds: int
     peer_seconds: int
     largest: int
 

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import browser
 import comparing
 import inputs
 import labels
@@ -24,6 +25,11 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "formats": opening.formats,
     "reopening": opening.reopening,
     "shapes": opening.shapes,
+    "start-up": browser.start_up,
+    "first-paint": browser.first_paint,
+    "interactions": browser.interactions,
+    "smoothness": browser.smoothness,
+    "live-delay": browser.live_delay,
     "lost-samples": recording.lost_samples,
     "ring": recording.ring,
     "labels": labels.push_and_pop,
@@ -52,6 +58,7 @@ def main() -> int:
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/flamewatch")
     parser.add_argument("--runs", type=positive, default=3, help="runs behind each median (3)")
     parser.add_argument("--ring-seconds", type=positive, default=600, help="length of ring (600)")
+    parser.add_argument("--live-seconds", type=positive, default=60, help="of live-delay (60)")
     parser.add_argument("--peer-seconds", type=positive, default=45, help="a peer's limit (45)")
     parser.add_argument(
         "--largest",
@@ -70,6 +77,7 @@ def main() -> int:
         binary=arguments.binary.resolve(),
         runs=arguments.runs,
         ring_seconds=arguments.ring_seconds,
+        live_seconds=arguments.live_seconds,
         peer_seconds=arguments.peer_seconds,
         largest=arguments.largest,
     )
