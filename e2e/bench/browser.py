@@ -27,7 +27,11 @@ JOB_SECONDS = 300
 def run_job(name: str, **job: Any) -> Any:
     e2e = ROOT / "e2e"
     require((e2e / "node_modules").exists(), f"Playwright is missing; run `npm ci` in {e2e}")
-    command = [str(peers.node()), "bench/browser/main.ts", json.dumps({"name": name, **job}, default=str)]
+    command = [
+        str(peers.node()),
+        "bench/browser/main.ts",
+        json.dumps({"name": name, **job}, default=str),
+    ]
     limit = JOB_SECONDS + job.get("seconds", 0)
     done = subprocess.run(command, cwd=e2e, stdout=subprocess.PIPE, timeout=limit, check=False)
     require(done.returncode == 0, f"the browser's job {name} failed")
@@ -75,7 +79,11 @@ def first_paint(options: Options) -> bool:
 
 
 def opening_cells(found: Figures) -> list[str]:
-    return [f"{found['open'] / 1000:.2f} s", f"{found['tab']:.0f} MiB", f"{found['server']:.0f} MiB"]
+    return [
+        f"{found['open'] / 1000:.2f} s",
+        f"{found['tab']:.0f} MiB",
+        f"{found['server']:.0f} MiB",
+    ]
 
 
 def interactions(options: Options) -> bool:
