@@ -11,8 +11,8 @@ pub(crate) fn recognise(head: &str) -> bool {
     head.lines().filter(|line| !line.is_empty()).take(3).any(|line| Columns::of(line).is_some())
 }
 
-/// The first column is the total weight.
 struct Columns {
+    total: usize,
     own: Option<usize>,
     /// Of `Self (ms)`, whose cells are bare numbers.
     own_unit: String,
@@ -23,12 +23,15 @@ struct Columns {
 
 impl Columns {
     fn of(header: &str) -> Option<Self> {
-        let find = |word| header.split('\t').position(|title| title.trim().starts_with(word));
-        let own = find("Self");
-        let title = own.and_then(|own| header.split('\t').nth(own)).unwrap_or_default();
+        let header = header.contains('\t').then(|| header.to_lowercase())?;
+        let titles: Vec<&str> = header.split('\t').map(str::trim).collect();
+        let find = |word| titles.iter().position(|title| title.starts_with(word));
+        let (name, own, count) = (find("symbol name")?, find("self"), find("count"));
+        let is_total = |&n: &usize| n != name && Some(n) != own && !titles[n].is_empty();
+        let total = (0..titles.len()).filter(is_total).min_by_key(|&n| Some(n) == count)?;
+        let title = own.map_or("", |own| titles[own]);
         let own_unit = title.split(['(', ')']).nth(1).unwrap_or_default().into();
-        let name = find("Symbol Name").filter(|&name| name > 0)?;
-        Some(Self { own, own_unit, count: find("Count"), name })
+        Some(Self { total, own, own_unit, count: count.filter(|&count| count != total), name })
     }
 }
 
@@ -48,9 +51,9 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let (mut rows, mut path) = (Vec::<Row>::new(), Vec::<usize>::new());
     while let Some(line) = text.line()? {
         let cells: Vec<&str> = line.split('\t').collect();
-        let parsed = columns
-            .as_ref()
-            .and_then(|columns| Some((columns, *cells.get(columns.name)?, amount(cells[0], "")?)));
+        let parsed = columns.as_ref().and_then(|columns| {
+            Some((columns, *cells.get(columns.name)?, amount(cells.get(columns.total)?, "")?))
+        });
         let Some((columns, name, (total, total_unit))) = parsed else {
             let header = Columns::of(line);
             builder.warn("skipped_lines", (header.is_none() && !line.is_empty()).into(), || {
@@ -63,8 +66,10 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
             continue;
         };
         unit = unit.or(total_unit);
-        let cell = |index: Option<usize>, unit| Some(amount(cells.get(index?)?, unit)?.0);
-        let remainder = [total, cell(columns.count, "").unwrap_or(0)];
+        let cell = |index: Option<usize>, unit| amount(cells.get(index?)?, unit);
+        let remainder = [total, cell(columns.count, "").map_or(0, |count| count.0)];
+        let own = cell(columns.own, &columns.own_unit);
+        let own = own.filter(|&(own, unit)| own == 0 || unit == total_unit).map(|own| own.0);
         let indent = name.len() - name.trim_start().len();
         path.truncate(path.partition_point(|&row| rows[row].indent < indent));
         let caller = path.last().map_or(StackId::ROOT, |&caller| {
@@ -73,7 +78,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
             *stack
         });
         let frame = builder.named_frame(name.trim(), FunctionKind::Native, None);
-        let (stack, own) = (builder.stack(caller, frame), cell(columns.own, &columns.own_unit));
+        let stack = builder.stack(caller, frame);
         path.push(rows.len());
         rows.push(Row { stack, indent, remainder, own });
     }

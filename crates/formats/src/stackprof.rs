@@ -31,7 +31,7 @@ struct File {
     builder: Builder,
     mode: String,
     /// In object mode, the allocations from one sample to the next.
-    interval: Option<u32>,
+    interval: Option<f64>,
     frames: HashMap<u64, Frame>,
     leaves: Vec<(Frame, u32)>,
     /// Runs of equal samples. Each is a depth, that many frames from the root, and a count.
@@ -152,7 +152,7 @@ impl File {
         for (stack, count) in runs {
             let (rows, weight) = if timed { (count, 1) } else { (1, i64::from(count)) };
             let mut weights = vec![(samples, weight)];
-            let allocated = weight.saturating_mul(self.interval.unwrap_or(1).into());
+            let allocated = weight.saturating_mul(self.interval.unwrap_or(1.0).max(1.0) as i64);
             weights.extend(objects.map(|objects| (objects, allocated)));
             for _ in 0..rows {
                 let time = times.next().unwrap_or(0);

@@ -26,6 +26,8 @@ mod trouble;
 
 pub use capabilities::{Capabilities, Limit};
 pub use error::Error;
+#[cfg(feature = "fuzzing")]
+pub use linux::replay_channel;
 pub use linux::{Child, ProcessInfo, capabilities, list_processes, now};
 pub use recording::{Buffer, Ending, LoadedLibrary, Notice, Recording, Started};
 pub use settings::{Feature, Launch, Sampler, Settings, Stdio, Target, User};

@@ -34,6 +34,7 @@ pub fn check(text: &str, expect: Expect) {
 }
 
 pub fn check_bytes(bytes: &[u8], expect: Expect) -> String {
+    keep_as_seed(bytes);
     let expected = outcome(bytes);
     expect.assert_eq(&expected);
     let (first, second) = bytes.split_at(bytes.len() / 2);
@@ -46,6 +47,14 @@ pub fn check_bytes(bytes: &[u8], expect: Expect) -> String {
         assert_eq!(outcome(&bytes[..]), expected, "{name}");
     }
     expected
+}
+
+/// `e2e/fuzz/run` starts the fuzzer from the files of these tests.
+pub fn keep_as_seed(bytes: &[u8]) {
+    if let Some(folder) = std::env::var_os("FUZZ_SEEDS") {
+        let name = format!("{:x}", twox_hash::XxHash3_128::oneshot(bytes));
+        std::fs::write(std::path::Path::new(&folder).join(name), bytes).unwrap();
+    }
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {

@@ -7,6 +7,8 @@
 mod decode;
 mod preload;
 mod reader;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod replay;
 
 use std::collections::VecDeque;
 use std::fs::File;
