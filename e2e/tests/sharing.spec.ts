@@ -68,7 +68,9 @@ test("a converted page zooms, searches and transforms from disk, and names stay 
   await showPanel(page, "Call tree");
   await expect.poll(() => rows(page)).toContain("75 75.0% 65 65.0% parse");
   await page.getByRole("searchbox", { name: "Search" }).fill("draw");
-  await expect.poll(async () => (await rows(page)).map((row) => row.split(" ").at(-1))).not.toContain("parse");
+  await expect
+    .poll(async () => (await rows(page)).map((row) => row.split(" ").at(-1)))
+    .not.toContain("parse");
   await page.goBack();
   await expect(painted(page, "flame-graph")).toBeVisible();
 
@@ -105,7 +107,9 @@ test("the menu saves the view, and a page opens at it without what was left out"
   const half = (await sampleCount(page)) / 2;
 
   await button(page, "Save").click();
-  await expect(page.getByRole("link", { name: "Folded" })).toContainText("Cannot hold time, separate threads");
+  await expect(page.getByRole("link", { name: "Folded" })).toContainText(
+    "Cannot hold time, separate threads",
+  );
   expect((await new AxeBuilder({ page }).include(".menu.save").analyze()).violations).toEqual([]);
   await button(page, "Save").click();
   const folded = await save(page, stage, "Folded", "Current view");
