@@ -51,6 +51,11 @@ pub fn load_all(path: &Path, folders: &Folders) -> Result<Vec<NamedProfile>, Fai
     read_path(path, folders).map(|all| named(&short_name(path), all))
 }
 
+/// As [`load`], for a file that is open already.
+pub fn import(name: &str, file: File, folders: &Folders) -> Result<Profile, Failure> {
+    read(name, Input::File(file), folders).map(Imported::merge)
+}
+
 /// As [`load_all`], for an upload.
 pub fn import_all(
     name: &str,
