@@ -1,6 +1,6 @@
 //! The WebSocket: queries, commands, and what every tab is told.
 
-use flamewatch_protocol::{Answer, FromPage, Query, Reply, Request, decode, encode};
+use flamewatch_protocol::*;
 use serde_json::json;
 use tungstenite::Message;
 
@@ -10,6 +10,10 @@ use crate::sandbox::{FOLDED, SPIN, Sandbox, each, exists, number, wait_for};
 fn ask(client: &mut Client, id: u32, profile: u32) -> Result<Answer, String> {
     let request = Request { id, profile, query: Query::Summary { merge_kernel: false } };
     client.0.send(Message::binary(encode(&FromPage::Ask(request.into())))).unwrap();
+    reply_to(client, id)
+}
+
+fn reply_to(client: &mut Client, id: u32) -> Result<Answer, String> {
     let frame =
         std::iter::repeat_with(|| client.0.read().unwrap()).find(Message::is_binary).unwrap();
     let reply: Reply = decode(&frame.into_data()).unwrap();
@@ -29,6 +33,31 @@ fn a_new_client_is_told_the_state_and_can_ask_about_it() {
     assert!(ask(&mut client, 8, 2).unwrap_err().contains("No profile 2"));
     dashboard.send("POST /api/profiles?name=second", FOLDED).json();
     assert_eq!(each(&client.next()["profiles"], "name"), ["a.folded", "second"]);
+}
+
+#[test]
+fn a_long_query_holds_up_no_other_kind_and_can_be_cancelled() {
+    let sandbox = Sandbox::new();
+    let dashboard = Dashboard::start(&sandbox, "");
+    // Inverted and all open, these make a million rows.
+    let stacks = (0..1000).map(|leaf| format!("{}f{leaf} 1\n", "a;".repeat(1000)));
+    dashboard.send("POST /api/profiles", stacks.collect::<String>()).json();
+    let mut client = dashboard.connect();
+    let window =
+        TreeWindow { toggles: vec![(Vec::new(), Toggle::OpenAll)], ..TreeWindow::default() };
+    let shape = Shape { inverted: true, ..Shape::default() };
+    let query = Query::Tree { filter: Filter::default(), shape, window };
+    let long = |id| FromPage::Ask(Request { id, profile: 1, query: query.clone() }.into());
+    for frame in [long(1), FromPage::Cancel(1)] {
+        client.0.write(Message::binary(encode(&frame))).unwrap();
+    }
+    client.0.flush().unwrap();
+    assert_eq!(reply_to(&mut client, 1), Err("Cancelled.".into()));
+
+    client.0.send(Message::binary(encode(&long(2)))).unwrap();
+    assert!(ask(&mut client, 3, 1).is_ok());
+    let tree = Tree::try_from(reply_to(&mut client, 2).unwrap()).unwrap();
+    assert!(tree.row_count >= 1_000_000);
 }
 
 #[test]
