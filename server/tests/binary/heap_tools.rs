@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use crate::sandbox::{Outcome, Sandbox, number};
 
-fn run(sandbox: &Sandbox, words: &[&str]) -> Outcome {
+pub fn run(sandbox: &Sandbox, words: &[&str]) -> Outcome {
     let mut command = sandbox.program(words);
     let outcome = Outcome::of(command.env("PATH", std::env::var_os("PATH").unwrap()));
     assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
     outcome
 }
 
-fn figure(report: &Value, name: &str, column: &str) -> f64 {
+pub fn figure(report: &Value, name: &str, column: &str) -> f64 {
     let functions = report["functions"].as_array().unwrap().iter();
     functions.filter(|function| function["name"] == name).map(|it| number(&it[column])).sum()
 }

@@ -13,6 +13,7 @@ mod gprofng;
 mod heap_tools;
 mod perf_data;
 mod profile_routes;
+mod profilers;
 mod recent;
 mod record;
 mod safety;
