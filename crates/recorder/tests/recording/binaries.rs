@@ -129,8 +129,7 @@ fn stubs_and_the_vdso_have_names_and_callers() {
     stacks.assert_mostly("_start … main", 95.0);
     assert!(!leaf_names(&profile, "[vdso]").is_empty());
 
-    stage.build("locks", "");
-    let stacks = Stacks::of(&stage.record("./locks 1 40"), "samples");
-    let in_stub = |name| stacks.under(&format!("take_turns;pthread_mutex_{name}@plt"));
-    assert!(in_stub("lock") + in_stub("unlock") > 0);
+    stage.build("tricks", "-fno-pie -no-pie -Wl,-z,norelro");
+    let stacks = Stacks::of(&stage.record("./tricks stub"), "samples");
+    stacks.assert_mostly("main;spin_in_stub;getppid@plt", 90.0);
 }

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -12,6 +13,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -102,6 +104,23 @@ static void exec_slowly(void) {
     execl("./second", "second", "burn", "20", (char *)NULL);
 }
 
+#pragma weak _DYNAMIC /* a static build has none */
+
+static void leave(int number) { _exit(number != SIGVTALRM); }
+
+/* Some CPUs never take an interrupt at a passing jump, so this makes a PLT stub jump to itself.
+ * Without PIE a function's address is its stub's, and without RELRO the stub's slot is writable. */
+NOINLINE void spin_in_stub(void) {
+    ElfW(Dyn) *entry = _DYNAMIC;
+    while (entry->d_tag != DT_PLTGOT) entry++;
+    void *volatile *slot = (void **)entry->d_un.d_ptr, *function = dlsym(RTLD_NEXT, "getppid");
+    for (sink = getppid(); *slot != function;) slot++;
+    *slot = (void *)getppid;
+    signal(SIGVTALRM, leave);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 200000}, NULL);
+    sink = getppid();
+}
+
 static volatile sig_atomic_t signals_seen;
 static void count_signal(int number) { signals_seen += number > 0; }
 
@@ -167,6 +186,7 @@ int main(int argc, char **argv) {
     TRICK("system-calls") in_system_calls(amount);
     TRICK("faults") touch_pages(amount);
     TRICK("clock") while (amount--) sink = nanoseconds(CLOCK_MONOTONIC);
+    TRICK("stub") spin_in_stub();
     TRICK("signals") return signals_and_waits();
     TRICK("jitdump") run_generated_code();
     TRICK("threads") {
