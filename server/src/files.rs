@@ -12,7 +12,7 @@ use crate::code::Folders;
 use crate::failure::Failure;
 use crate::output_file::OutputFile;
 use crate::save::HTML;
-use crate::terminal;
+use crate::{progress, terminal};
 
 pub const NATIVE_FORMAT: &str = "flamewatch";
 
@@ -66,12 +66,15 @@ pub fn import_all(
 }
 
 fn read_path(path: &Path, folders: &Folders) -> Result<Vec<Imported>, Failure> {
+    let activity = format!("Reading {}", short_name(path));
+    let read =
+        |name: &str, input, file| progress::during(&activity, file, || read(name, input, folders));
     if is_standard_stream(path) {
-        return read(&short_name(path), Input::Stream(Box::new(io::stdin())), folders);
+        return read(&short_name(path), Input::Stream(Box::new(io::stdin())), None);
     }
     let name = path.to_string_lossy();
     if is_experiment(path) {
-        return read(&name, Input::Folder(path), folders);
+        return read(&name, Input::Folder(path), None);
     }
     if path.is_dir() {
         if path.join("form.template").is_file() {
@@ -83,7 +86,9 @@ fn read_path(path: &Path, folders: &Folders) -> Result<Vec<Imported>, Failure> {
         )));
     }
     let file = File::open(path).map_err(|error| Failure::io(format!("open {name}"), &error))?;
-    read(&name, Input::File(file), folders)
+    // The two handles share a position.
+    let watched = file.try_clone().ok();
+    read(&name, Input::File(file), watched.as_ref())
 }
 
 /// Bare addresses get names where their binaries are found.
@@ -166,7 +171,8 @@ impl<'a> Destination<'a> {
             return Self::print(fill);
         }
         let output = self.create()?;
-        let written = fill(&mut output.file());
+        let activity = format!("Writing {}", short_name(self.path));
+        let written = progress::during(&activity, Some(output.file()), || fill(&mut output.file()));
         written.and_then(|()| output.commit()).map(drop).map_err(|error| self.failure(&error))
     }
 

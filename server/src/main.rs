@@ -17,6 +17,7 @@ mod http;
 mod live;
 mod output_file;
 mod profiles;
+mod progress;
 mod recent;
 #[cfg(target_os = "linux")]
 mod registry;

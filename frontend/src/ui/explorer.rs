@@ -117,10 +117,7 @@ impl Explorer {
             reveal: RwSignal::new(None),
         };
         // A path or a row means something else in another shape or nesting.
-        let structure = Memo::new(move |_| {
-            (shape.get(), filter.read().unfolded, filter.read().transforms.clone())
-        });
-        Effect::watch(move || structure.track(), move |_, _, _| node.write().clear(), false);
+        Effect::watch(move || shape.get(), move |_, _, _| node.write().clear(), false);
         Effect::watch(move || merge_kernel.get(), move |_, _, _| event.set(None), false);
         explorer
     }

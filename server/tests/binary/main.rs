@@ -14,6 +14,7 @@ mod heap_tools;
 mod perf_data;
 mod profile_routes;
 mod profilers;
+mod progress;
 mod recent;
 mod record;
 mod safety;

@@ -42,9 +42,7 @@ impl TreeState {
             move |row| path_of(&*tree.get()?, row),
             move |path| explorer.select_node(path),
         );
-        let structure =
-            Memo::new(move |_| (explorer.shape.get(), explorer.filter.read().transforms.clone()));
-        Effect::watch(move || structure.track(), move |_, _, _| toggles.write().clear(), false);
+        Effect::watch(move || explorer.shape.get(), move |_, _, _| toggles.write().clear(), false);
         // What was selected in another panel, or by the search, is opened up to.
         Effect::new(move || {
             explorer.reveal_node.track();
