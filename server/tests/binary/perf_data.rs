@@ -9,6 +9,8 @@ use crate::dashboard::Dashboard;
 use crate::sandbox::{Outcome, Sandbox, each, number};
 
 const PHASES: [&str; 3] = ["phase_sixty", "phase_thirty", "phase_ten"];
+/// perf writes to its output if that is a pipe, and gets no kernel stacks as an ordinary user.
+const RECORD: &str = "perf record -o perf.data --user-callchains";
 
 fn with_split(flags: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -18,15 +20,16 @@ fn with_split(flags: &str) -> Sandbox {
 }
 
 fn record(sandbox: &Sandbox, options: &str) -> Value {
-    sandbox.shell(&format!("perf record -F 997 -e cpu-clock {options} -- ./split 10"));
+    sandbox.shell(&format!("{RECORD} -F 997 -e cpu-clock {options} -- ./split 10"));
     sandbox.report("perf.data")
 }
 
 /// Each value of `key` in perf's report, with its samples and the sum of their periods.
 fn perf_says(sandbox: &Sandbox, key: &str) -> BTreeMap<String, [f64; 2]> {
     let fields = format!("-F sample,period,{key} -s {key}");
-    let text = sandbox
-        .shell(&format!("perf report -q --stdio --no-children --no-inline -g none {fields}"));
+    let text = sandbox.shell(&format!(
+        "perf report -i perf.data -q --stdio --no-children --no-inline -g none {fields}"
+    ));
     let mut rows = BTreeMap::<_, [f64; 2]>::new();
     for words in text.lines().map(|line| Vec::from_iter(line.split_whitespace())) {
         if let [samples, period, .., name] = words[..] {
@@ -133,8 +136,8 @@ fn only_the_recorded_build_gives_names() {
 fn each_event_is_a_metric_through_forks_and_execs() {
     let sandbox = with_split("");
     let events = "-e cpu-clock/freq=997/ -e page-faults/period=3/ --switch-events";
-    sandbox.shell(&format!("perf record {events} -g -- sh -c './split 4; ./split 4; true'"));
-    let lines = sandbox.shell("perf script -G -F event,period");
+    sandbox.shell(&format!("{RECORD} {events} -g -- sh -c './split 4; ./split 4; true'"));
+    let lines = sandbox.shell("perf script -i perf.data -G -F event,period");
     for event in ["cpu-clock", "page-faults"] {
         let periods = lines.lines().filter(|line| line.contains(event));
         let periods =
@@ -148,15 +151,16 @@ fn each_event_is_a_metric_through_forks_and_execs() {
         report["threads"].as_array().unwrap().iter().filter(|it| it["name"] == "worker-a");
     let pids = Vec::from_iter(workers.map(|worker| &worker["pid"]));
     assert!(pids.len() == 2 && pids[0] != pids[1], "{report}");
-    let switches = sandbox.shell("perf script --show-switch-events -G -F comm");
+    let switches = sandbox.shell("perf script -i perf.data --show-switch-events -G -F comm");
     assert_eq!(report["cpu_slices"], switches.matches("PERF_RECORD_SWITCH IN").count());
 }
 
 #[test]
 fn a_group_is_read_with_its_leader() {
     let sandbox = with_split("");
-    sandbox.shell("perf record -F 997 -e '{cpu-clock,page-faults}:S' -- sh -c 'i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done'");
-    let lines = sandbox.shell("perf script -G -F event,period");
+    let count = "sh -c 'i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done'";
+    sandbox.shell(&format!("{RECORD} -F 997 -e '{{cpu-clock,page-faults}}:S' -- {count}"));
+    let lines = sandbox.shell("perf script -i perf.data -G -F event,period");
     for event in ["cpu-clock", "page-faults"] {
         let periods = lines.lines().filter(|line| line.contains(event));
         let sum: f64 = periods
@@ -171,11 +175,13 @@ fn kernel_frames_have_the_names_that_perf_gives() {
     let sandbox = Sandbox::new();
     let as_tester = |line: &str| Outcome::of(&mut sandbox.bare(&["sh", "-c", line]));
     let copy = "dd if=/dev/urandom of=/dev/null bs=64k count=500";
-    if as_tester(&format!("perf record -N -F 997 -e cpu-clock:k -g -- {copy}")).code != Some(0) {
+    if as_tester(&format!("perf record -o perf.data -N -F 997 -e cpu-clock:k -g -- {copy}")).code
+        != Some(0)
+    {
         assert!(std::env::var_os("CI").is_none(), "this user may not record the kernel");
         return eprintln!("skipped: this user may not record the kernel");
     }
-    let symbols = as_tester("perf script -G -F ip,sym").succeeded();
+    let symbols = as_tester("perf script -i perf.data -G -F ip,sym").succeeded();
     let report = as_tester(&format!("{} report --json perf.data", sandbox.binary.display())).json();
     let top = &report["functions"][0];
     let in_top =
@@ -190,7 +196,7 @@ fn generated_code_is_named_from_a_perf_map_or_a_jitdump() {
     sandbox.write("spin.js", "function spin(n) { let x = 1; while (n--) x = (x * 31 + n) | 0; return x }\nfor (let i = 0; i < 100; i++) spin(1e6)");
     for flag in ["--perf-basic-prof", "--perf-prof"] {
         let node = format!("sh -c 'echo $$ > pid; exec node {flag} spin.js'");
-        sandbox.shell(&format!("perf record -N -F 997 -e cpu-clock -k mono -- {node}"));
+        sandbox.shell(&format!("{RECORD} -N -F 997 -e cpu-clock -k mono -- {node}"));
         let report = sandbox.report("perf.data");
         _ = fs::remove_file(format!("/tmp/perf-{}.map", sandbox.line_of("pid")));
         assert_eq!(report["functions"][0]["name"], "spin", "{flag}");

@@ -12,7 +12,10 @@ use crate::sandbox::{FOLDED, PERF_SCRIPT, Sandbox, each};
 fn an_upload_reports_as_the_command_does() {
     let sandbox = Sandbox::new();
     let dashboard = Dashboard::start(&sandbox, "");
-    assert_eq!(dashboard.send("POST /api/profiles?name=p", PERF_SCRIPT).json(), json!({"id": 1}));
+    assert_eq!(
+        dashboard.send("POST /api/profiles?name=p", PERF_SCRIPT).json(),
+        json!({"id": 1, "ids": [1]})
+    );
     let report = dashboard.call("GET /api/profiles/1/report?top=0&thread=reader&range=5..").json();
     assert_eq!(report, sandbox.report("perf.txt --thread reader --range 5.."));
     assert_eq!(report["samples"], 2);

@@ -1,5 +1,6 @@
 //! Saving a view or a page, and what must then be absent from the file.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 
@@ -62,7 +63,8 @@ fn unpacked(file: &[u8]) -> String {
 }
 
 fn count(text: &str, kind: &str) -> usize {
-    (1..=12).filter(|n| text.contains(&format!("{kind}Secret{n}"))).count()
+    let number = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u8>().ok();
+    text.split(&format!("{kind}Secret")).skip(1).filter_map(number).collect::<BTreeSet<_>>().len()
 }
 
 fn secrets(file: &[u8]) -> [usize; 3] {
@@ -87,7 +89,8 @@ fn each_option_of_convert_leaves_out_its_own_secrets() {
         ("", [6, 6, 10]),
         ("--hide-thread threadSecret2", [0, 6, 10]),
         ("--range ..5", [6, 0, 10]),
-        ("--redact", [6, 6, 0]),
+        // The fifth of each kind is an argument, which is private text too.
+        ("--redact", [5, 5, 0]),
     ];
     for (options, expected) in cases {
         sandbox.run(&format!("convert planted.json -o out.flamewatch {options}")).succeeded();

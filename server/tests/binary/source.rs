@@ -38,7 +38,8 @@ fn multiplication_in(sandbox: &Sandbox, function: &str) -> u64 {
 
 fn weights(client: &mut Client, function: u32) -> CodeWeights {
     let query = Query::Code { filter: Filter::default(), function };
-    client.0.send(Message::binary(encode(&Request { id: 0, profile: 1, query }))).unwrap();
+    let request = FromPage::Ask(Request { id: 0, profile: 1, query }.into());
+    client.0.send(Message::binary(encode(&request))).unwrap();
     let frame = std::iter::repeat_with(|| client.0.read().unwrap()).find(Message::is_binary);
     decode::<Reply>(&frame.unwrap().into_data()).unwrap().answer.unwrap().try_into().unwrap()
 }

@@ -52,5 +52,17 @@ pub fn recording() -> Vec<u8> {
 
 #[test]
 fn each_sample_sees_the_mappings_of_its_own_time() {
-    check_bytes(&recording(), expect![[]]);
+    check_bytes(
+        &recording(),
+        expect![[r#"
+        perf-data: samples (samples), cycles (events)
+        by samples, from Some(1000000)
+        thread 7/7 "" in ""
+          0 [1.0, 100.0] old.so+0x30 {old.so, unnamed} > old.so+0x20 {old.so, unnamed} > old.so+0x10 {old.so, unnamed}
+          2000 [1.0, 100.0] new.so+0x20 {new.so, unnamed} > new.so+0x10 {new.so, unnamed} > [kernel.kallsyms]+0xf000 {[kernel.kallsyms], Kernel, unnamed}
+        warning missing_kernel_symbols 1
+        warning missing_binaries 2
+        warning lost_events 5
+    "#]],
+    );
 }
