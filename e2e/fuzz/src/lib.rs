@@ -3,19 +3,22 @@
 #![cfg(target_os = "linux")]
 
 mod exercise;
+mod experiment;
 mod jit;
 mod records;
 
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, mem};
 
 use flamewatch_formats::import;
 use flamewatch_profile::Profile;
 use flamewatch_symbols::JitFormat;
+use nix::sys::signal::{SigEvent, SigevNotify, Signal};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
 
-/// In CPU time, which a busy machine does not stretch.
+/// For one input, in CPU time.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Target {
@@ -30,6 +33,8 @@ enum Parser {
     Container(&'static [u8]),
     /// The records of a `.flamewatch` file. Its checksums would stop any change to a whole one.
     Records,
+    /// The files of a gprofng experiment.
+    Experiment,
     Jit(JitFormat),
     Annotations,
 }
@@ -44,30 +49,34 @@ const TARGETS: &[Target] = &[
     Target { name: "perf-map", parser: Parser::Jit(JitFormat::PerfMap) },
     Target { name: "jitdump", parser: Parser::Jit(JitFormat::Jitdump) },
     Target { name: "systrace", parser: Parser::Container(b"<script") },
-    format("art-trace"),
-    format("bpftrace"),
-    format("chrome-trace"),
-    format("cpuprofile"),
-    format("dhat"),
-    format("dtrace"),
-    format("folded"),
-    format("ftrace"),
-    format("gecko"),
-    format("haskell"),
-    format("heapprofile"),
-    format("instruments"),
-    format("macos-sample"),
-    format("perf-script"),
-    format("perfetto"),
-    format("processed"),
-    format("safari"),
-    format("simpleperf"),
-    format("stackprof"),
-    format("xctrace"),
+    Target { name: "gprofng", parser: Parser::Experiment },
+    Target { name: "zip", parser: Parser::Container(b"PK\x01\x02") },
+    Target { name: "tar", parser: Parser::Container(b"ustar") },
+    format("perf-data"),
     format("pprof"),
-    format("speedscope"),
     format("jfr"),
     format("callgrind"),
+    format("speedscope"),
+    format("chrome-trace"),
+    format("cpuprofile"),
+    format("gecko"),
+    format("processed"),
+    format("perfetto"),
+    format("ftrace"),
+    format("perf-script"),
+    format("folded"),
+    format("art-trace"),
+    format("simpleperf"),
+    format("heapprofile"),
+    format("dhat"),
+    format("stackprof"),
+    format("haskell"),
+    format("safari"),
+    format("instruments"),
+    format("bpftrace"),
+    format("dtrace"),
+    format("macos-sample"),
+    format("xctrace"),
 ];
 
 impl Target {
@@ -82,14 +91,11 @@ impl Target {
 
     /// Panics on a finding. True if the input is of this target's kind.
     pub fn run(&self, input: &[u8]) -> bool {
-        let cpu_time = || Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap());
-        let start = cpu_time();
-        let is_own = match self.parser {
+        let _too_slow = signal_after(PATIENCE, Signal::SIGABRT);
+        match self.parser {
             Parser::Jit(format) => jit::read(format, input),
             _ => self.open(input).map(|profile| exercise::some(&profile, input.len())).is_some(),
-        };
-        assert!(cpu_time() - start < PATIENCE, "took over {PATIENCE:?} of CPU time");
-        is_own
+        }
     }
 
     fn open(&self, input: &[u8]) -> Option<Profile> {
@@ -99,14 +105,27 @@ impl Target {
                 import(input).ok().filter(|_| input.windows(mark.len()).any(|bytes| bytes == mark))
             }
             Parser::Records => import(&records::to_file(input)[..]).ok(),
+            Parser::Experiment => import(&experiment::to_archive(input)[..]).ok(),
             Parser::Annotations => Some(flamewatch_recorder::replay_channel(input)),
             Parser::Jit(_) => None,
         }
     }
 
-    /// Fills the folder `FUZZ_CORPUS` from the profiles, of any format, in the folder `FUZZ_SEEDS`.
-    pub fn sow(&self) {
+    /// Sows, and has libFuzzer stop after `FUZZ_SECONDS` of CPU time.
+    pub fn start(&self) {
+        self.sow();
+        if let Ok(seconds) = env::var("FUZZ_SECONDS") {
+            let time = Duration::from_secs(seconds.parse().expect("FUZZ_SECONDS is no number"));
+            mem::forget(signal_after(time, Signal::SIGUSR1));
+        }
+    }
+
+    /// Fills an empty folder `FUZZ_CORPUS` from the profiles, of any format, in `FUZZ_SEEDS`.
+    fn sow(&self) {
         let [Some(from), Some(to)] = ["FUZZ_SEEDS", "FUZZ_CORPUS"].map(env::var_os) else { return };
+        if fs::read_dir(&to).unwrap().next().is_some() {
+            return;
+        }
         let write = |name: &str, seed: &[u8]| fs::write(PathBuf::from(&to).join(name), seed);
         match self.parser {
             Parser::Jit(format) => return write("seed", &jit::seed(format)).unwrap(),
@@ -117,6 +136,7 @@ impl Target {
             let file = fs::read(entry.path()).unwrap();
             let seed = match self.parser {
                 Parser::Records => import(&file[..]).ok().map(|profile| records::of(&profile)),
+                Parser::Experiment => experiment::of(&file),
                 _ => self.open(&file).map(|_| file),
             };
             if let Some(seed) = seed {
@@ -124,4 +144,12 @@ impl Target {
             }
         }
     }
+}
+
+/// Counts CPU time, which neither a busy machine nor a pause stretches. Dropping it stops it.
+fn signal_after(time: Duration, signal: Signal) -> Timer {
+    let event = SigEvent::new(SigevNotify::SigevSignal { signal, si_value: 0 });
+    let mut timer = Timer::new(ClockId::CLOCK_PROCESS_CPUTIME_ID, event).unwrap();
+    timer.set(Expiration::OneShot(time.into()), TimerSetTimeFlags::empty()).unwrap();
+    timer
 }

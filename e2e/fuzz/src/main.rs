@@ -9,6 +9,6 @@ use libfuzzer_sys::{Corpus, fuzz_target};
 
 static TARGET: LazyLock<&Target> = LazyLock::new(Target::from_environment);
 
-fuzz_target!(init: TARGET.sow(), |input: &[u8]| -> Corpus {
+fuzz_target!(init: TARGET.start(), |input: &[u8]| -> Corpus {
     if TARGET.run(input) { Corpus::Keep } else { Corpus::Reject }
 });
