@@ -10,6 +10,7 @@ mod cpuprofile;
 mod damage;
 mod detection;
 mod export;
+mod fast_paths;
 mod firefox;
 mod folded;
 mod ftrace;

@@ -1,3 +1,4 @@
+mod builder;
 mod categories;
 mod column;
 mod slices;
