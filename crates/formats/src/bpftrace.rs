@@ -3,13 +3,11 @@
 
 use flamewatch_profile::{Builder, Frame, FrameId, FunctionKind, Library, Profile, StackId};
 
+use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
 use crate::names;
 use crate::totals::{COUNT, Totals};
-
-/// Each costs every entry a little time.
-const MAX_MAPS: usize = 128;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let mut lines = head.lines().skip_while(|line| opening(line).is_none());
@@ -70,9 +68,7 @@ impl Entry {
     fn add_to(mut self, totals: &mut Totals, value: i64) -> Result<()> {
         let builder = &mut totals.builder;
         let metric = builder.metric(if self.map.is_empty() { COUNT } else { &self.map }, COUNT);
-        if metric.index() >= MAX_MAPS {
-            return Err(ImportError::OverLimit { what: "the number of maps".into(), limit: "128" });
-        }
+        limits::METRICS.check(builder.profile().metrics.len())?;
         let mut stack = StackId::ROOT;
         for label in &self.labels {
             let frame = builder.named_frame(label, FunctionKind::Label, None);

@@ -2,16 +2,13 @@
 
 use flamewatch_profile::{Builder, MetricId, Profile, StackId, TagsId, ThreadId};
 
+use crate::limits;
 use crate::error::{ImportError, Result};
-
-const MAX_COLUMNS: usize = 64;
 
 pub(crate) struct Columns {
     thread: ThreadId,
     /// By column.
     metrics: Vec<MetricId>,
-    /// By metric.
-    sums: Vec<i64>,
     weights: Vec<(MetricId, i64)>,
 }
 
@@ -19,14 +16,7 @@ impl Columns {
     pub fn new(builder: &mut Builder) -> Self {
         let process = builder.add_process(None, "");
         let thread = builder.add_thread(process, None, "All stacks");
-        Self { thread, metrics: Vec::new(), sums: Vec::new(), weights: Vec::new() }
-    }
-
-    pub fn check_count(count: usize) -> Result<()> {
-        if count <= MAX_COLUMNS {
-            return Ok(());
-        }
-        Err(ImportError::OverLimit { what: "the number of metrics".into(), limit: "64" })
+        Self { thread, metrics: Vec::new(), weights: Vec::new() }
     }
 
     /// A name that is taken gets a number.
@@ -49,12 +39,7 @@ impl Columns {
         self.weights.clear();
         for (&metric, value) in self.metrics.iter().zip(values).filter(|&(_, value)| value != 0) {
             let metric = if value < 0 { negative_metric(builder, metric) } else { metric };
-            self.sums.resize(self.sums.len().max(metric.index() + 1), 0);
-            let sum = &mut self.sums[metric.index()];
-            *sum = i64::try_from(value.abs() + i128::from(*sum)).map_err(|_| {
-                let what = format!("the sum of {:?}", builder.profile()[metric].name);
-                ImportError::OverLimit { what, limit: "2^63" }
-            })?;
+            limits::WEIGHT.check(value.abs())?;
             self.weights.push((metric, value.abs() as i64));
         }
         builder.thread(self.thread).samples.push(0, stack, &self.weights, tags);

@@ -28,7 +28,12 @@ pub enum ImportError {
     #[error("the file is damaged {place}: {cause}. Copy it or record it again")]
     Damaged { place: String, cause: String },
     #[error("{what} is over the limit of {limit}. Record a shorter or simpler profile")]
-    OverLimit { what: String, limit: &'static str },
+    OverLimit { what: &'static str, limit: &'static str },
+    #[error(
+        "the unpacked data is over the limit of 256 MiB plus 250 times the packed size. If you \
+         trust the file, unpack it and open that"
+    )]
+    UnpacksTooFar,
     #[error("the file has format version {version}, from a newer flamewatch. Update flamewatch")]
     NewerVersion { version: u32 },
     #[error("there is no profile in it. It holds {holds}. flamewatch reads {}", readable_formats())]

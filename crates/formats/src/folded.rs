@@ -1,9 +1,12 @@
 //! Folded stacks: `main;parse;lex 12`, a stack to a line.
 
+use std::num::NonZeroU32;
+
 use flamewatch_profile::{Builder, FrameId, FunctionKind, Metric, Profile, StackId, TagsId};
 
+use crate::limits;
 use crate::decimal;
-use crate::error::{ImportError, Result};
+use crate::error::Result;
 use crate::input::Text;
 use crate::text_map::TextMap;
 
@@ -22,6 +25,8 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut builder = Builder::new("folded", false);
     let mut frames = Frames::default();
     let mut rows: Vec<(StackId, [Count; 2])> = Vec::new();
+    // By stack, counted from 1. A repeated stack adds to its row, so memory does not grow with the lines.
+    let mut row_of: Vec<Option<NonZeroU32>> = Vec::new();
     while let Some(line) = text.line()? {
         if is_remark(line) {
             continue;
@@ -35,7 +40,18 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         };
         let before = differential.then(|| split_count(stack)).flatten();
         let (stack, before) = before.unwrap_or((stack, 0));
-        rows.push((frames.stack(&mut builder, stack), [count, before]));
+        let stack = frames.stack(&mut builder, stack);
+        row_of.resize(builder.profile().stacks.len(), None);
+        match row_of[stack.index()] {
+            Some(number) => {
+                let sums = &mut rows[number.get() as usize - 1].1;
+                *sums = [sums[0].saturating_add(count), sums[1].saturating_add(before)];
+            }
+            None => {
+                rows.push((stack, [count, before]));
+                row_of[stack.index()] = NonZeroU32::new(rows.len() as u32);
+            }
+        }
     }
 
     let process = builder.add_process(None, "");
@@ -75,10 +91,7 @@ fn decimals_for(counts: impl Iterator<Item = Count>) -> Result<u8> {
     let fits = |&decimals: &u8| {
         i64::try_from(total / 10i128.pow((Metric::MAX_DECIMALS - decimals).into())).is_ok()
     };
-    (0..=needed).rev().find(fits).ok_or_else(|| ImportError::OverLimit {
-        what: "the sum of the counts".into(),
-        limit: "2^63",
-    })
+    (0..=needed).rev().find(fits).ok_or_else(|| limits::WEIGHT.exceeded())
 }
 
 /// `# interval: 100` is a remark, but Ruby's `#<Class:Foo>;bar 3` is a stack.

@@ -12,7 +12,7 @@ use crate::error::{ImportError, Result};
 use crate::input::{Budget, Caller, Content, Json, Text, unpack};
 use crate::native_code::{CodeSource, NoCode};
 use crate::table::{ImportFormat, Reader, Signature};
-use crate::{gprofng, names};
+use crate::{gprofng, limits, names};
 
 pub enum Input<'a> {
     /// Parsed while it arrives. To cancel, make it fail: that gives [`ImportError::Read`].
@@ -38,11 +38,11 @@ pub fn import(input: impl Read + Send) -> Result<Profile> {
 /// At least one profile.
 pub fn import_all(input: Input, code: &dyn CodeSource) -> Result<Vec<Imported>> {
     let context = Context { code, budget: &Budget::default(), archive_depth: 0 };
-    match input {
+    let all = match input {
         Input::Stream(stream) => context.read(Box::new(Caller(stream, context.budget)), None),
         Input::File(file) => {
             let metadata = file.metadata()?;
-            context.budget.earn(metadata.len());
+            limits::FILE.check(metadata.len())?;
             let stream = Box::new(Caller(&file, context.budget));
             context.read(stream, metadata.is_file().then_some(&file))
         }
@@ -50,7 +50,9 @@ pub fn import_all(input: Input, code: &dyn CodeSource) -> Result<Vec<Imported>> 
             let profile = gprofng::read(&mut Folder::list(path)?, "", code)?;
             Ok(vec![Imported { member: String::new(), profile }])
         }
-    }
+    }?;
+    all.iter().try_for_each(|it| limits::check_profile(&it.profile))?;
+    Ok(all)
 }
 
 impl Imported {
@@ -100,6 +102,7 @@ impl Context<'_> {
         let profile = match binary.map(|format| format.reader) {
             Some(Reader::Archive(open)) => return archive::read(open, content, self),
             Some(Reader::WithCode(read)) => read(content, self.code),
+            Some(Reader::Packed(read)) => read(&mut content.reader, self.budget),
             Some(Reader::Bytes(read)) => read(&mut content.reader),
             _ => read_text(binary, &mut Text::maybe_cut_off(&mut content.reader, cut_off)),
         };

@@ -3,15 +3,18 @@
 use std::io::Read;
 
 use flamewatch_profile::Profile;
-use flamewatch_store::{Error, MAGIC};
+use flamewatch_store::{Error, MAGIC, MAX_RATIO};
 
+use crate::input::Budget;
 use crate::error::{ImportError, Result};
 
 pub fn recognise(head: &[u8]) -> bool {
     head.starts_with(MAGIC)
 }
 
-pub fn read(content: &mut dyn Read) -> Result<Profile> {
+pub fn read(content: &mut dyn Read, budget: &Budget) -> Result<Profile> {
+    // Inside other compression, the store's own limit would multiply with that one's.
+    let content = budget.charging(MAX_RATIO, content);
     let mut profile = flamewatch_store::read(content).map_err(|error| match error {
         Error::CutOff => ImportError::CutOff { place: "in its first block".into() },
         Error::NewerVersion(version) => ImportError::NewerVersion { version },

@@ -11,6 +11,7 @@ use flamewatch_profile::{
 use hashbrown::HashMap;
 use prost::Message;
 
+use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
 use crate::input::Binary;
@@ -19,7 +20,6 @@ use crate::totals::COUNT;
 use crate::{names, time};
 
 const MAGIC: &[u8] = b"SIMPLEPERF";
-const MAX_EVENT_TYPES: usize = 128;
 
 pub(crate) fn recognise(head: &[u8]) -> bool {
     head.starts_with(MAGIC)
@@ -195,6 +195,7 @@ impl Report {
         if self.samples.is_empty() {
             return Err(ImportError::NoData { what: "this simpleperf report has no samples" });
         }
+        limits::METRICS.check(self.event_types.len())?;
         let (mut stacks, mut frames) = (vec![StackId::ROOT], HashMap::new());
         for (parent, call) in std::mem::take(&mut self.stacks) {
             let key = Call { address: if call.symbol < 0 { call.address } else { 0 }, ..call };
@@ -203,7 +204,7 @@ impl Report {
         }
         let Self { mut builder, mut tasks, mut resumptions, .. } = self;
         let count = builder.sample_count_metric();
-        let events = self.event_types.iter().take(MAX_EVENT_TYPES).map(|name| {
+        let events = self.event_types.iter().map(|name| {
             let is_clock = name.starts_with("cpu-clock") || name.starts_with("task-clock");
             let unit = if is_clock { Metric::NANOSECONDS } else { COUNT };
             (builder.metric(name, unit), name == "sched:sched_switch")

@@ -6,7 +6,7 @@ use flamewatch_profile::Profile;
 use memchr::memmem;
 
 use crate::error::Result;
-use crate::input::{Content, Text};
+use crate::input::{Budget, Content, Text};
 use crate::*;
 
 /// A format that is recognised, and perhaps read.
@@ -36,6 +36,8 @@ impl Signature {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Reader {
     Bytes(fn(&mut dyn Read) -> Result<Profile>),
+    /// For a format with compression of its own.
+    Packed(fn(&mut dyn Read, &Budget) -> Result<Profile>),
     Text(fn(&mut Text) -> Result<Profile>),
     /// For a format that needs the binaries that were recorded.
     WithCode(fn(Content, &dyn CodeSource) -> Result<Profile>),
@@ -63,7 +65,7 @@ impl ImportFormat {
     pub const ALL: &[Self] = {
         use Signature::{Bytes, Json, Lines};
         &[
-            readable(".flamewatch files", Bytes(native::recognise), Reader::Bytes(native::read)),
+            readable(".flamewatch files", Bytes(native::recognise), Reader::Packed(native::read)),
             // A tar starts with a file's name, which can look like anything.
             readable(
                 "tar archives",
@@ -130,7 +132,7 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"\x17\x08\x44tracing")),
                 "Run `trace-cmd report -i FILE > trace.txt`, and open that",
             ),
-            readable("Perfetto traces", Bytes(perfetto::recognise), Reader::Bytes(perfetto::read)),
+            readable("Perfetto traces", Bytes(perfetto::recognise), Reader::Packed(perfetto::read)),
             readable("pprof profiles", Bytes(pprof::recognise), Reader::Bytes(pprof::read)),
             unreadable("an xz file", Bytes(|head| head.starts_with(b"\xfd7zXZ\0")), UNPACK),
             unreadable("a bzip2 file", Bytes(|head| head.get(4..10) == Some(b"1AY&SY")), UNPACK),

@@ -26,6 +26,17 @@ impl Profile {
         weights
     }
 
+    /// The largest sum of a metric's sample weights, taken without their signs.
+    pub fn heaviest_sum(&self) -> u128 {
+        let size = |weight: &i64| u128::from(weight.unsigned_abs());
+        let of_thread = |samples: &Samples, metric| match samples.weights(metric) {
+            SparseColumn::Uniform { value, len } => size(value) * *len as u128,
+            SparseColumn::Varied(weights) => weights.iter().map(size).sum(),
+        };
+        let sum = |metric| self.threads.iter().map(|it| of_thread(&it.samples, metric)).sum();
+        (0..self.metrics.len()).map(MetricId::new).map(sum).max().unwrap_or(0)
+    }
+
     /// Calls `add` with terms whose sum by stack is that stack's self weight.
     pub fn each_weight(
         &self,

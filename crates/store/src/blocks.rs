@@ -13,22 +13,54 @@ use crate::Error;
 
 pub const MAGIC: &[u8; 12] = b"\x89FLAMEWATCH\0";
 pub const VERSION: u32 = 1;
-/// LZ4 spends a byte on each 255 that it repeats, so a longer block cannot be true.
-const MAX_RATIO: u64 = 255;
+/// At the end of each block, the records so far are at most this many times the file so far, plus
+/// [`FREE_BYTES`]. So a small file cannot claim much memory.
+pub const MAX_RATIO: u64 = 32;
+const FREE_BYTES: u64 = 16 << 20;
+const BLOCK_HEADER_BYTES: usize = 12;
 
-pub fn write_header(out: &mut impl Write) -> io::Result<()> {
-    out.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())
+fn is_within_limit(unpacked: u64, offset: u64) -> bool {
+    unpacked <= FREE_BYTES + offset * MAX_RATIO
 }
 
-pub fn write_block(out: &mut impl Write, records: &[u8]) -> io::Result<()> {
-    let packed = lz4_flex::block::compress(records);
-    let length = |bytes: &[u8]| u32::try_from(bytes.len()).map(u32::to_le_bytes);
-    let (Ok(packed_length), Ok(unpacked_length)) = (length(&packed), length(records)) else {
-        return Err(io::Error::other("a row is over the limit of 4 GiB"));
-    };
-    let lengths = [packed_length, unpacked_length].concat();
-    let checksum = checksum(&lengths, &packed).to_le_bytes();
-    out.write_all(&[&lengths[..], &checksum, &packed].concat())
+pub struct BlockWriter<W> {
+    pub out: W,
+    offset: u64,
+    unpacked: u64,
+}
+
+impl<W: Write> BlockWriter<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        let header = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+        out.write_all(&header)?;
+        Ok(Self { out, offset: header.len() as u64, unpacked: 0 })
+    }
+
+    pub fn write(&mut self, records: &[u8]) -> io::Result<()> {
+        let mut packed = lz4_flex::block::compress(records);
+        self.unpacked += records.len() as u64;
+        self.offset += BLOCK_HEADER_BYTES as u64;
+        // Whatever is written must open again, however regular it is.
+        if !is_within_limit(self.unpacked, self.offset + packed.len() as u64) {
+            packed = as_literals(records);
+        }
+        self.offset += packed.len() as u64;
+        let length = |bytes: &[u8]| u32::try_from(bytes.len()).map(u32::to_le_bytes);
+        let (Ok(packed_length), Ok(unpacked_length)) = (length(&packed), length(records)) else {
+            return Err(io::Error::other("a row is over the limit of 4 GiB"));
+        };
+        let lengths = [packed_length, unpacked_length].concat();
+        let checksum = checksum(&lengths, &packed).to_le_bytes();
+        self.out.write_all(&[&lengths[..], &checksum, &packed].concat())?;
+        self.out.flush()
+    }
+}
+
+/// An LZ4 block that repeats nothing: a token, the length past the token's 15 in steps of 255, and
+/// the bytes. There must be at least 15.
+fn as_literals(bytes: &[u8]) -> Vec<u8> {
+    let rest = bytes.len() - 15;
+    [&[0xf0][..], &vec![255; rest / 255], &[(rest % 255) as u8], bytes].concat()
 }
 
 fn checksum(lengths: &[u8], packed: &[u8]) -> u32 {
@@ -42,6 +74,7 @@ pub struct BlockReader<R> {
     input: R,
     /// Where the next block starts.
     pub offset: u64,
+    unpacked: u64,
 }
 
 pub enum Block {
@@ -53,7 +86,7 @@ pub enum Block {
 
 impl<R: Read> BlockReader<R> {
     pub fn new(input: R) -> Result<Self, Error> {
-        let mut reader = Self { input, offset: 0 };
+        let mut reader = Self { input, offset: 0, unpacked: 0 };
         let header = reader.up_to(MAGIC.len() as u32 + 4)?;
         let other_format = Error::Damaged { offset: 0, cause: "the magic number is wrong" };
         let version = header.strip_prefix(MAGIC).ok_or(other_format)?;
@@ -65,8 +98,9 @@ impl<R: Read> BlockReader<R> {
         }
     }
 
-    pub fn next(&mut self) -> io::Result<Block> {
-        let header = self.up_to(12)?;
+    pub fn next(&mut self) -> Result<Block, Error> {
+        let offset = self.offset;
+        let header = self.up_to(BLOCK_HEADER_BYTES as u32)?;
         let &[packed_length, unpacked_length, expected] = header.as_chunks().0 else {
             return Ok(Block::Missing);
         };
@@ -76,10 +110,13 @@ impl<R: Read> BlockReader<R> {
         if packed.len() < packed_length as usize {
             return Ok(Block::Missing);
         }
-        if checksum(&header[..8], &packed) != expected
-            || u64::from(unpacked_length) > u64::from(packed_length) * MAX_RATIO
-        {
+        if checksum(&header[..8], &packed) != expected {
             return Ok(Block::Damaged);
+        }
+        self.unpacked += u64::from(unpacked_length);
+        if !is_within_limit(self.unpacked, self.offset) {
+            let cause = "its unpacked size is over the limit of 16 MiB plus 32 times its own";
+            return Err(Error::Damaged { offset, cause });
         }
         let records = lz4_flex::block::decompress(&packed, unpacked_length as usize);
         Ok(records.map_or(Block::Damaged, Block::Whole))

@@ -13,7 +13,7 @@ mod settle;
 mod summary;
 mod write;
 
-pub use blocks::{MAGIC, VERSION};
+pub use blocks::{MAGIC, MAX_RATIO, VERSION};
 pub use read::read;
 pub use write::{Writer, write};
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use flamewatch_profile::*;
 
+use crate::blocks::BlockWriter;
 use crate::numbers::Encoder;
 use crate::rows::{CounterHeading, Row, ThreadHeading};
-use crate::{blocks, record, samples, summary};
+use crate::{record, samples, summary};
 
 /// LZ4 looks no further back, so larger blocks would pack no better, and lose more to a cut.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -21,16 +22,15 @@ pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
 
 /// Keeps a file up with a growing profile. After an error, the file takes no more.
 pub struct Writer<W> {
-    out: W,
+    blocks: BlockWriter<W>,
     block: Encoder,
     /// What reading the file gives so far.
     written: Profile,
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(mut out: W) -> io::Result<Self> {
-        blocks::write_header(&mut out)?;
-        Ok(Self { out, block: Encoder::default(), written: Profile::default() })
+    pub fn new(out: W) -> io::Result<Self> {
+        Ok(Self { blocks: BlockWriter::new(out)?, block: Encoder::default(), written: Profile::default() })
     }
 
     /// Takes the next snapshot of one recording. New and changed rows cost little; once samples have
@@ -45,7 +45,7 @@ impl<W: Write> Writer<W> {
         self.changes(snapshot)?;
         self.record(record::END, &[], |_| ())?;
         self.end_block()?;
-        Ok(self.out)
+        Ok(self.blocks.out)
     }
 
     fn changes(&mut self, new: &Profile) -> io::Result<()> {
@@ -185,9 +185,9 @@ impl<W: Write> Writer<W> {
     }
 
     fn end_block(&mut self) -> io::Result<()> {
-        blocks::write_block(&mut self.out, &self.block.bytes)?;
+        self.blocks.write(&self.block.bytes)?;
         self.block.bytes.clear();
-        self.out.flush()
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ mod folder;
 pub(crate) mod tar;
 pub(crate) mod zip;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 
@@ -17,10 +17,8 @@ pub(crate) use self::folder::Folder;
 use crate::error::{ImportError, Result};
 use crate::import::{Context, Imported, warn_of_cut};
 use crate::input::{Budget, Content};
-use crate::{gprofng, names};
+use crate::{gprofng, limits, names};
 
-const MAX_MEMBERS: usize = 100_000;
-const MAX_PROFILES: usize = 1000;
 /// Build servers zip whatever they are given, such as a tar.
 const MAX_DEPTH: u8 = 2;
 
@@ -37,7 +35,7 @@ pub(crate) trait Members {
 #[derive(Default)]
 pub(crate) struct Listing {
     /// With `/` between the parts. Of two with one path the later wins, as it would on a disk.
-    pub paths: std::collections::BTreeMap<String, usize>,
+    pub paths: BTreeMap<String, usize>,
     is_cut_off: bool,
     seen: usize,
 }
@@ -46,12 +44,7 @@ impl Listing {
     /// Leaves out folders, and what desktops and version control put beside files.
     fn add(&mut self, path: &str, index: usize) -> Result<()> {
         self.seen += 1;
-        if self.seen > MAX_MEMBERS {
-            return Err(ImportError::OverLimit {
-                what: "the number of files".into(),
-                limit: "100,000",
-            });
-        }
+        limits::MEMBERS.check(self.seen)?;
         let parts =
             Vec::from_iter(path.split(['/', '\\']).filter(|part| !["", "."].contains(part)));
         let is_junk = |part: &&str| {
@@ -86,7 +79,7 @@ pub(crate) fn read(open: Open, content: Content, context: Context) -> Result<Vec
             None => gprofng::read(&mut *members, &path, context.code)
                 .map(|profile| vec![Imported { member: String::new(), profile }]),
         };
-        context.budget.spend(0)?;
+        context.budget.check()?;
         match outcome {
             Ok(found) => {
                 all.extend(found.into_iter().map(|Imported { member, profile }| Imported {
@@ -97,12 +90,7 @@ pub(crate) fn read(open: Open, content: Content, context: Context) -> Result<Vec
             Err(ImportError::Unknown { .. }) => failures.push(format!("{path} (unknown format)")),
             Err(error) => failures.push(format!("{path} ({error})")),
         }
-        if all.len() > MAX_PROFILES {
-            return Err(ImportError::OverLimit {
-                what: "the number of profiles".into(),
-                limit: "1,000",
-            });
-        }
+        limits::PROFILES.check(all.len())?;
     }
     let (is_cut_off, listed) = (members.listing().is_cut_off, names::listed(failures.iter(), "; "));
     let Some(Imported { profile, .. }) = all.first_mut() else {

@@ -40,7 +40,7 @@ impl Members for Zip<'_> {
 
     fn open(&mut self, index: usize) -> Result<Box<dyn Read + '_>> {
         match self.archive.by_index(index) {
-            Ok(member) if member.is_file() => Ok(Box::new(self.budget.charging(member))),
+            Ok(member) if member.is_file() => Ok(Box::new(self.budget.charging(1, member))),
             Ok(_) => Err(not_a_file()),
             Err(error @ (ZipError::Io(_) | ZipError::InvalidArchive(_))) => {
                 Err(ImportError::Damaged {

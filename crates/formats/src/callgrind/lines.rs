@@ -4,6 +4,7 @@ use flamewatch_profile::{Builder, FunctionKind, Library, StringId};
 use hashbrown::HashMap;
 
 use super::graph::Graph;
+use crate::limits;
 use crate::languages::kind_of_file;
 use crate::names::{UNKNOWN, native_function};
 
@@ -74,8 +75,11 @@ impl Reader {
     fn read_header(&mut self, builder: &mut Builder, key: &str, value: &str) -> Option<()> {
         let words = value.split_ascii_whitespace();
         match key {
-            // One more than the limit is enough to refuse the file.
-            "events" => self.columns = words.take(65).map(|name| self.event(name)).collect(),
+            "events" => {
+                // One more than the limit is enough to refuse the file.
+                let names = words.take(limits::METRICS.most as usize + 1);
+                self.columns = names.map(|name| self.event(name)).collect();
+            }
             "positions" => {
                 let line_column = words.clone().position(|word| word == "line");
                 self.positions = Positions { count: words.count(), line_column, line: 0 };

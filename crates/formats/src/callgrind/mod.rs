@@ -8,6 +8,7 @@ mod lines;
 use flamewatch_profile::{Builder, Metric, Profile, Warning};
 
 use self::lines::Reader;
+use crate::limits;
 use crate::columns::Columns;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
@@ -22,7 +23,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let (mut builder, mut reader) = (Builder::new("callgrind", false), Reader::default());
     while let Some(line) = text.line()? {
         let is_understood = reader.read(&mut builder, line.trim_ascii_start()).is_some();
-        Columns::check_count(reader.events.len())?;
+        limits::METRICS.check(reader.events.len())?;
         builder.warn("skipped_lines", (!is_understood).into(), || {
             let line = text.line_number();
             format!("Lines that make no sense were left out. The first is line {line}.")

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use inferno::collapse::{Collapse, dtrace, sample, xctrace};
 
 use self::feed::{Dialect, Feed, unescape};
+use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
 use crate::names::{self, UNKNOWN};
@@ -106,9 +107,8 @@ impl Dialect for Dtrace {
             }
             return Ok(false);
         };
-        let sum = self.samples.checked_add(count).filter(|&sum| i64::try_from(sum).is_ok());
-        let what = "the sum of the counts".into();
-        self.samples = sum.ok_or(ImportError::OverLimit { what, limit: "2^63" })?;
+        self.samples = self.samples.saturating_add(count);
+        limits::WEIGHT.check(self.samples)?;
         if held.trim().is_empty() {
             held.extend([UNKNOWN, "\n"]);
         }

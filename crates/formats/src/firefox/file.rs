@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::table::Table;
+use crate::limits;
 use crate::error::Result;
 use crate::input::{Json, Scanner, Str, Text, first_value};
 
-const MAX_NESTING: u8 = 16;
 /// The bit that says whether a row has a value in a column, from processed versions 71 and 75.
 const FRAME_FLAGS: &[(&str, usize)] = &[("address", 2), ("lib", 2), ("category", 4), ("line", 16)];
 const FUNCTION_FLAGS: &[(&str, usize)] = &[("resource", 4), ("source", 8), ("lineNumber", 16)];
@@ -85,9 +85,7 @@ pub(super) struct PausedRange {
 impl File {
     /// After an error, `self` holds the threads that were whole.
     pub fn read(&mut self, json: &mut Json, depth: u8) -> Result<()> {
-        if depth > MAX_NESTING {
-            return Err(json.damaged(format!("processes nest more than {MAX_NESTING} deep")));
-        }
+        limits::PROCESS_DEPTH.check(depth)?;
         json.object(|json, key| match key {
             "meta" => json.value().map(|meta| self.meta = meta),
             "libs" => maybe_quoted(json, |json| json.list()).map(|libs| self.libs = libs),

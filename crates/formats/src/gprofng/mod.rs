@@ -18,6 +18,7 @@ use self::code::{Copies, Mappings};
 use self::log::Log;
 use self::packets::Stacks;
 use self::weights::add_samples;
+use crate::limits;
 use crate::archive::{Listing, Members};
 use crate::error::{ImportError, Result};
 use crate::names::UNKNOWN;
@@ -26,7 +27,6 @@ use crate::time;
 
 const LOG: &str = "log.xml";
 const MAP: &str = "map.xml";
-const MAX_FILE_BYTES: u64 = 4 << 30;
 
 /// Whether this folder is one profile.
 pub fn is_experiment(path: &Path) -> bool {
@@ -76,14 +76,7 @@ pub(crate) fn read(
 }
 
 fn read_member(members: &mut dyn Members, index: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if members.open(index)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_FILE_BYTES {
-        return Err(ImportError::OverLimit {
-            what: "a file of the experiment".into(),
-            limit: "4 GiB",
-        });
-    }
-    Ok(bytes)
+    limits::PART.read_all(members.open(index)?)
 }
 
 struct Reader<'a> {

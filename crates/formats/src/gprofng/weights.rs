@@ -46,8 +46,7 @@ pub(super) fn add_samples(
 }
 
 fn sample(row: Row, weights: &[(MetricId, u64)]) -> Option<Sample> {
-    // No sum of weights may overflow, whatever a damaged file says.
-    let weights = weights.iter().map(|&(metric, weight)| (metric, weight.min(1 << 44) as i64));
+    let weights = weights.iter().map(|&(metric, weight)| (metric, weight.try_into().unwrap_or(i64::MAX)));
     let (time, tid, stack) = (row.time()?, row.get("LWPID")?, row.get("FRINFO")?);
     Some(Sample { time, tid, stack, weights: weights.collect() })
 }

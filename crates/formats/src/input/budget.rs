@@ -4,45 +4,57 @@ use std::cell::Cell;
 use std::io::{self, Read};
 
 use crate::error::{ImportError, Result};
+use crate::limits;
 
-const FREE_BYTES: u64 = 1 << 30;
-const RATIO: u64 = 500;
-const LIMIT: &str = "1 GiB plus 500 times the file's own size";
+/// Each byte of the input earns this many. So a bomb is refused early, however large it is.
+const RATIO: u64 = 250;
+const FREE_BYTES: u64 = 256 << 20;
 
 #[derive(Default)]
 pub(crate) struct Budget {
-    earned: Cell<u64>,
+    read: Cell<u64>,
     spent: Cell<u64>,
 }
 
 impl Budget {
     /// For bytes of the input itself.
-    pub fn earn(&self, bytes: u64) {
-        self.earned.update(|earned| earned.saturating_add(bytes.saturating_mul(RATIO)));
+    pub fn earn(&self, bytes: u64) -> Result<()> {
+        self.read.update(|read| read.saturating_add(bytes));
+        limits::FILE.check(self.read.get())
+    }
+
+    /// For an input that is read in place.
+    pub fn earn_all(&self, length: u64) -> Result<()> {
+        self.earn(length.saturating_sub(self.read.get()))
     }
 
     /// For bytes that came out of a decompressor.
     pub fn spend(&self, bytes: u64) -> Result<()> {
         self.spent.update(|spent| spent.saturating_add(bytes));
-        if self.spent.get().saturating_sub(FREE_BYTES) > self.earned.get() {
-            return Err(ImportError::OverLimit { what: "the unpacked data".into(), limit: LIMIT });
-        }
-        Ok(())
+        self.check()
     }
 
-    pub fn charging<R: Read>(&self, decompressor: R) -> impl Read {
-        Charged { decompressor, budget: self }
+    /// For callers that pass over other errors.
+    pub fn check(&self) -> Result<()> {
+        let allowed = self.read.get().saturating_mul(RATIO).saturating_add(FREE_BYTES);
+        if self.spent.get() > allowed { Err(ImportError::UnpacksTooFar) } else { Ok(()) }
+    }
+
+    /// Spends `cost` for each byte that is read.
+    pub fn charging<R: Read>(&self, cost: u64, reader: R) -> impl Read {
+        Charged { reader, cost, budget: self }
     }
 }
 
 struct Charged<'a, R> {
-    decompressor: R,
+    reader: R,
+    cost: u64,
     budget: &'a Budget,
 }
 
 impl<R: Read> Read for Charged<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.decompressor.read(buffer)?;
-        self.budget.spend(count as u64).map(|()| count).map_err(io::Error::other)
+        let count = self.reader.read(buffer)?;
+        self.budget.spend(count as u64 * self.cost).map(|()| count).map_err(io::Error::other)
     }
 }

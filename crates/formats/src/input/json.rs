@@ -10,6 +10,7 @@ use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{Scanner, Text};
+use crate::limits;
 use crate::error::{ImportError, Result};
 
 pub(crate) struct Json<'t, 'a>(pub &'t mut Text<'a>);
@@ -216,16 +217,19 @@ impl Json<'_, '_> {
 
     #[cold]
     fn rejected(&mut self, error: &serde_json::Error) -> ImportError {
+        let message = error.to_string();
+        if message.starts_with("recursion limit") {
+            return limits::JSON_DEPTH.exceeded();
+        }
         self.0
             .consume(self.0.rest().floor_char_boundary(self.read_before(error).saturating_sub(1)));
-        let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(&*message, |parts| parts.0);
         let found: String = self.0.rest().chars().take(12).collect();
         self.damaged(format!("{cause}, at {:?}", found.trim_ascii_end()))
     }
 
     #[cold]
-    pub fn damaged(&self, cause: String) -> ImportError {
+    fn damaged(&self, cause: String) -> ImportError {
         ImportError::Damaged { place: format!("in the JSON at byte {}", self.0.offset()), cause }
     }
 

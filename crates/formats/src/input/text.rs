@@ -3,11 +3,11 @@
 use std::cell::Cell;
 use std::io::Read;
 
-use crate::error::{ImportError, Result};
+use crate::limits;
+use crate::error::Result;
 
 /// Small enough to stay in the processor's cache between reading and parsing.
 const CHUNK: usize = 128 << 10;
-const MAX_WINDOW: usize = 512 << 20;
 
 /// UTF-8, or UTF-16 with a byte order mark. Invalid bytes become U+FFFD.
 pub(crate) struct Text<'a> {
@@ -83,11 +83,8 @@ impl<'a> Text<'a> {
             self.dropped += std::mem::take(&mut self.position) as u64;
         }
         let before = self.window.len();
-        if before > MAX_WINDOW {
-            let what = format!("the line or value at byte {}", self.offset());
-            return Err(ImportError::OverLimit { what, limit: "512 MiB" });
-        }
-        let goal = before + self.rest().len().max(1);
+        limits::LINE.check(before)?;
+        let goal = (before + self.rest().len().max(1)).min(limits::LINE.most as usize + 1);
         self.bytes.resize(CHUNK, 0);
         while let Some(decoder) = self.decoder.as_mut().filter(|_| self.window.len() < goal) {
             let count = self.source.read(&mut self.bytes)?;

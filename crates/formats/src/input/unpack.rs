@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, BufWriter, Cursor, Read, Seek};
 
 use super::Budget;
+use crate::limits;
 use crate::error::{ImportError, Result};
 
-const MAX_LAYERS: usize = 4;
 const HEAD_BYTES: u64 = 4096;
 
 /// What lies inside all compression.
@@ -25,7 +25,10 @@ impl Content<'_> {
     /// open it and it never outlives the process.
     pub fn into_file(mut self) -> Result<File> {
         let mut file = match self.file {
-            Some(file) => file.try_clone()?,
+            Some(file) => {
+                self.budget.earn_all(file.metadata()?.len())?;
+                file.try_clone()?
+            }
             None => {
                 let file = tempfile::tempfile().map_err(ImportError::Temporary)?;
                 let mut copy = BufWriter::with_capacity(1 << 18, Temporary(&file));
@@ -61,7 +64,7 @@ pub(crate) fn unpack<'a>(
     cut_off: &'a Cell<bool>,
     budget: &'a Budget,
 ) -> Result<Content<'a>> {
-    for _ in 0..=MAX_LAYERS {
+    for _ in 0..=limits::COMPRESSION_DEPTH.most {
         let mut head = Vec::new();
         input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
         let mut whole = Cursor::new(head.clone()).chain(input);
@@ -79,10 +82,10 @@ pub(crate) fn unpack<'a>(
                 None => return Ok(Content { head, reader: Box::new(whole), budget, file }),
             },
         };
-        input = Box::new(budget.charging(Layer { name, decoder, cut_off, ended: false }));
+        input = Box::new(budget.charging(1, Layer { name, decoder, cut_off, ended: false }));
         file = None;
     }
-    Err(ImportError::OverLimit { what: "the compression".into(), limit: "4 layers" })
+    Err(limits::COMPRESSION_DEPTH.exceeded())
 }
 
 /// `atrace -z` prints its progress, then `TRACE:` on a line, then a zlib stream.
@@ -102,10 +105,7 @@ impl<R: Read> Read for Caller<'_, R> {
             match self.0.read(buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(io::Error::other(ImportError::Read(error))),
-                Ok(count) => {
-                    self.1.earn(count as u64);
-                    return Ok(count);
-                }
+Ok(count) => return self.1.earn(count as u64).map(|()| count).map_err(io::Error::other),
             }
         }
     }

@@ -12,11 +12,11 @@ use flamewatch_profile::Profile;
 
 use self::chunk::{Chunk, Header};
 use self::events::Recording;
+use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
 
 const MAGIC: &[u8] = b"FLR\0";
-const MAX_CHUNK_BYTES: u64 = 1 << 30;
 
 pub(crate) fn recognise(head: &[u8]) -> bool {
     head.starts_with(MAGIC)
@@ -35,10 +35,9 @@ pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
 }
 
 fn read_chunks(input: &mut dyn Read, recording: &mut Recording) -> Result<()> {
-    let mut bytes = Vec::new();
     for number in 1u64.. {
         let place = format!("in chunk {number}");
-        bytes.clear();
+        let mut bytes = Vec::new();
         if input.take(Header::SIZE as u64).read_to_end(&mut bytes)? == 0 {
             break;
         }
@@ -61,14 +60,10 @@ fn read_chunks(input: &mut dyn Read, recording: &mut Recording) -> Result<()> {
         let size =
             u64::try_from(header.chunk_size()).ok().filter(|&size| size > Header::SIZE as u64);
         let size = size.map_or(u64::MAX, |size| size - Header::SIZE as u64);
-        bytes.clear();
-        let length = input.take(size.min(MAX_CHUNK_BYTES + 1)).read_to_end(&mut bytes)? as u64;
-        if length > MAX_CHUNK_BYTES {
-            return Err(ImportError::OverLimit { what: format!("chunk {number}"), limit: "1 GiB" });
-        }
+        let bytes = limits::PART.read_all(input.take(size))?;
         let chunk = Chunk::new(&bytes);
         chunk.iter().for_each(|chunk| recording.add(&header, chunk));
-        if length < size {
+        if (bytes.len() as u64) < size {
             return Err(ImportError::CutOff { place });
         }
         if chunk.is_none() && !recording.has_events() {

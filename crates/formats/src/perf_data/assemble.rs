@@ -12,7 +12,7 @@ use super::header::Header;
 use super::tasks::Tasks;
 use crate::names::UNKNOWN;
 use crate::native_code::{CodeSource, Kernel, Modules};
-use crate::perf_script::{MAX_METRICS, without_modifiers};
+use crate::perf_events::{self, without_modifiers};
 
 pub(super) struct Assembler<'a> {
     pub builder: Builder,
@@ -83,17 +83,11 @@ impl<'a> Assembler<'a> {
         let builder = &mut self.builder;
         self.tasks.finish(builder, self.now);
         self.modules.warn_of_missing(builder);
-        builder.warn("lost_events", self.lost_records.max(self.lost_samples), || {
-            "perf lost events while recording. Lower its rate (-F) or raise -m.".into()
-        });
+        perf_events::warn_of_lost(builder, self.lost_records.max(self.lost_samples));
         builder.warn("hardware_trace", header.has_hardware_trace.into(), || {
             "The hardware trace was left out. `perf script --itrace` turns it into samples.".into()
         });
-        if self.events.len() > 1 {
-            builder.warn("several_events", self.events.len() as u64, || {
-                "`samples` counts several kinds of event together. Each is also a metric.".into()
-            });
-        }
+        perf_events::warn_of_several(builder, self.events.len());
         builder.meta().timed = header.attributes.iter().any(|event| event.has(field::TIME));
         builder.meta().facts = header.facts();
         self.builder.finish()
@@ -119,8 +113,7 @@ impl<'a> Assembler<'a> {
         let stack = self.stack(pid, &mut sample, header);
         let mut weights = vec![(self.count, 1)];
         let event = self.event(sample.event, header);
-        // No sum of weights may overflow, whatever a damaged file says.
-        let weight = |count: u64| count.min(1 << 40) as i64;
+        let weight = |count: u64| count.try_into().unwrap_or(i64::MAX);
         if sample.counts.is_empty() {
             weights.extend(event.map(|(metric, _)| (metric, weight(sample.period))));
         }
@@ -173,10 +166,7 @@ impl<'a> Assembler<'a> {
         if let Some(&known) = self.events.get(&index) {
             return Some(known);
         }
-        if self.events.len() == MAX_METRICS {
-            builder.warn("too_many_events", 1, || {
-                format!("Events after the first {MAX_METRICS} kinds count only as `samples`.")
-            });
+        if !perf_events::has_room(builder, self.events.len()) {
             return None;
         }
         let (attribute, label) = (&header.attributes[index], header.attributes[index].label());

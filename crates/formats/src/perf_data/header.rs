@@ -14,14 +14,12 @@ use hashbrown::HashMap;
 
 use super::attribute::Attribute;
 use super::records::Record;
+use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::input::Fields;
 use crate::native_code::Machine;
 
 const HEADER_BYTES: u64 = 104;
-const MAX_EVENTS: usize = 4096;
-/// For all sections that are read, together.
-const MAX_SECTION_BYTES: u64 = 256 << 20;
 
 mod feature {
     pub const BUILD_IDS: u64 = 2;
@@ -54,7 +52,7 @@ pub(super) struct Header {
 impl Header {
     /// Gives where the data lies, and leaves `file` at its start.
     pub fn read(file: &mut (impl Read + Seek)) -> Result<(Self, Range<u64>)> {
-        let mut sections = Sections { file, allowed: MAX_SECTION_BYTES };
+        let mut sections = Sections { file, bytes_read: 0 };
         let start = sections.read(0..HEADER_BYTES)?;
         let cut_off = || ImportError::CutOff { place: "in its header".into() };
         let mut start = Fields(&start).at(16);
@@ -138,10 +136,7 @@ impl Header {
     }
 
     fn add_event(&mut self, attribute: Fields, ids: Fields) -> Result<()> {
-        if self.attributes.len() == MAX_EVENTS {
-            let what = "the number of events".into();
-            return Err(ImportError::OverLimit { what, limit: "4,096" });
-        }
+        limits::PERF_EVENTS.check(self.attributes.len() + 1)?;
         self.events.extend(ids.each_u64().map(|id| (id, self.attributes.len())));
         self.attributes.push(Attribute::parse(attribute).ok_or_else(|| ImportError::Damaged {
             place: "in its header".into(),
@@ -206,7 +201,8 @@ fn string(fields: &mut Fields) -> Option<String> {
 
 struct Sections<'a, F> {
     file: &'a mut F,
-    allowed: u64,
+    /// Of all sections together, since they may overlap.
+    bytes_read: usize,
 }
 
 impl<F: Read + Seek> Sections<'_, F> {
@@ -220,10 +216,9 @@ impl<F: Read + Seek> Sections<'_, F> {
     /// As much of it as the file has.
     fn read(&mut self, place: Range<u64>) -> Result<Vec<u8>> {
         self.seek(place.start)?;
-        let mut bytes = Vec::new();
-        self.file.take((place.end - place.start).min(self.allowed + 1)).read_to_end(&mut bytes)?;
-        let over = || ImportError::OverLimit { what: "the header".into(), limit: "256 MiB" };
-        self.allowed = self.allowed.checked_sub(bytes.len() as u64).ok_or_else(over)?;
+        let bytes = limits::PERF_HEADER.read_all(self.file.take(place.end - place.start))?;
+        self.bytes_read += bytes.len();
+        limits::PERF_HEADER.check(self.bytes_read)?;
         Ok(bytes)
     }
 }

@@ -18,6 +18,8 @@ const AUXTRACE: u32 = 71;
 const COMPRESSED: u32 = 81;
 const COMPRESSED_WITH_SIZE: u32 = 83;
 const UNPACKING_STEP: usize = 128 << 10;
+/// A record's stack copy is soon dropped, and in real files packs a thousandfold.
+const MOST_CHARGED: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
@@ -84,6 +86,7 @@ impl<'a> Records<'a> {
                 && size <= self.inner.len() - start
             {
                 self.inner_used += size;
+                self.budget.spend(size.min(MOST_CHARGED) as u64)?;
                 return Ok(Record::split_off(&mut Fields(&self.inner[start..])));
             }
             if self.packed.is_some() {
@@ -160,7 +163,7 @@ impl<'a> Records<'a> {
         packed.start += status.bytes_read;
         self.packed =
             (!packed.is_empty() || status.bytes_written == UNPACKING_STEP).then_some(packed);
-        self.budget.spend(status.bytes_written as u64)
+        Ok(())
     }
 
     fn damaged(&self, cause: String) -> ImportError {

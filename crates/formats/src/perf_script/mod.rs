@@ -10,12 +10,10 @@ use hashbrown::HashMap;
 use self::frames::{CallChain, Entry};
 use self::header::Header;
 use self::repeats::{Block, Found, Repeats};
+use crate::perf_events;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
 use crate::tasks::{self, Tasks};
-
-/// Every sample has a place in every metric.
-pub(crate) const MAX_METRICS: usize = 128;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let lines = head.lines();
@@ -125,11 +123,8 @@ impl Reader {
         if let Some(record) = header.event.strip_prefix("PERF_RECORD_") {
             self.chain.note_mapping(header.rest);
             let lost = header.rest.strip_prefix("lost ").filter(|_| record == "LOST");
-            return self.builder.warn(
-                "lost_events",
-                lost.and_then(|count| count.parse().ok()).unwrap_or(0),
-                || "perf lost events while recording. Lower its rate (-F) or raise -m.".into(),
-            );
+            let lost = lost.and_then(|count| count.parse().ok()).unwrap_or(0);
+            return perf_events::warn_of_lost(&mut self.builder, lost);
         }
         self.builder.meta().timed |= header.time.is_some();
         let leaf = self.chain.known(header.rest);
@@ -186,13 +181,10 @@ impl Reader {
         if let Some(&metric) = self.events.get(event) {
             return Some(metric);
         }
-        if self.events.len() == MAX_METRICS {
-            self.builder.warn("too_many_events", 1, || {
-                format!("Events after the first {MAX_METRICS} kinds count only as `samples`.")
-            });
+        if !perf_events::has_room(&mut self.builder, self.events.len()) {
             return None;
         }
-        let plain = without_modifiers(event);
+        let plain = perf_events::without_modifiers(event);
         let unit = match (header.period, plain) {
             (None, _) => Metric::SAMPLES,
             (_, "cpu-clock" | "task-clock") => Metric::NANOSECONDS,
@@ -236,23 +228,8 @@ impl Reader {
         if self.builder.profile().threads.iter().all(|thread| thread.samples.is_empty()) {
             return Err(ImportError::NoData { what: "this perf script output has no samples" });
         }
-        if self.events.len() > 1 {
-            self.builder.warn("several_events", self.events.len() as u64, || {
-                "`samples` counts several kinds of event together. Each is also a metric.".into()
-            });
-        }
+        perf_events::warn_of_several(&mut self.builder, self.events.len());
         self.tasks.finish(&mut self.builder);
         Ok(self.builder.finish())
-    }
-}
-
-/// `cycles:ppp` and `cycles/period=20/` are `cycles`. `sched:sched_switch` and `cpu/cycles/` stay.
-pub(crate) fn without_modifiers(event: &str) -> &str {
-    match (event.split_once('/'), event.rsplit_once(':')) {
-        (Some((name, terms)), _) if !name.starts_with("cpu_") && name != "cpu" => {
-            if terms.contains('=') && !terms.contains("event=") { name } else { event }
-        }
-        (None, Some((name, flags))) if flags.chars().all(|c| "ukhIGHpPSDWebR".contains(c)) => name,
-        _ => event,
     }
 }

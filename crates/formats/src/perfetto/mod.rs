@@ -16,13 +16,14 @@ use self::clocks::{BOOT_TIME, Clocks};
 use self::schema::{Packet, text};
 use self::sequence::Sequence;
 use self::tracks::Tracks;
+use crate::input::Budget;
+use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
 use crate::time;
 use crate::trace::Trace;
 
 const PACKET_TAG: u8 = 0x0a;
-const MAX_PACKET_BYTES: u64 = 32 << 20;
 const STATE_CLEARED: u32 = 1;
 
 /// There is no magic number, and the tag is a line feed. So the first packets must make sense.
@@ -42,9 +43,9 @@ pub(crate) fn recognise(head: &[u8]) -> bool {
     is_binary
 }
 
-pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
+pub(crate) fn read(input: &mut dyn Read, budget: &Budget) -> Result<Profile> {
     let mut reader = Reader { trace: Trace::new("perfetto"), ..Reader::default() };
-    let result = reader.read_packets(input, false);
+    let result = reader.read_packets(input, Some(budget));
     let Reader { mut trace, tracks, .. } = reader;
     tracks.finish(&mut trace);
     let has_events = trace.has_events();
@@ -71,12 +72,7 @@ fn next_packet(input: &mut impl BufRead, packet: &mut Vec<u8>, number: u64) -> R
             break;
         }
     }
-    if length > MAX_PACKET_BYTES {
-        return Err(ImportError::OverLimit {
-            what: format!("packet {}", number + 1),
-            limit: "32 MiB",
-        });
-    }
+    limits::PACKET.check(length)?;
     packet.clear();
     if input.take(length).read_to_end(packet)? < length as usize {
         return Err(ImportError::CutOff { place: place() });
@@ -94,32 +90,33 @@ struct Reader {
 }
 
 impl Reader {
-    fn read_packets(&mut self, input: &mut dyn Read, is_inner: bool) -> Result<()> {
+    /// There is no `budget` inside a compressed packet, which may hold no other.
+    fn read_packets(&mut self, input: &mut dyn Read, budget: Option<&Budget>) -> Result<()> {
         let (mut input, mut bytes) = (BufReader::with_capacity(64 << 10, input), Vec::new());
         while next_packet(&mut input, &mut bytes, self.packets)? {
             self.packets += 1;
-            match Packet::decode(&bytes[..]) {
-                Ok(packet)
+            match (Packet::decode(&bytes[..]), budget) {
+                (Ok(packet), _)
                     if packet.deflated_packets.is_empty() && packet.zstd_packets.is_empty() =>
                 {
                     self.add_packet(packet);
                 }
-                Ok(packet) if !is_inner => self.read_compressed(&packet)?,
+                (Ok(packet), Some(budget)) => self.read_compressed(&packet, budget)?,
                 _ => self.skip_packet(),
             }
         }
         Ok(())
     }
 
-    fn read_compressed(&mut self, packet: &Packet) -> Result<()> {
+    fn read_compressed(&mut self, packet: &Packet, budget: &Budget) -> Result<()> {
         let decoder: io::Result<Box<dyn Read>> = match &packet.deflated_packets[..] {
             [] => zstd::Decoder::new(&packet.zstd_packets[..]).map(|d| Box::new(d) as _),
             deflated => Ok(Box::new(flate2::bufread::ZlibDecoder::new(deflated))),
         };
-        if self.read_packets(&mut decoder?, true).is_err() {
+        if self.read_packets(&mut budget.charging(1, decoder?), None).is_err() {
             self.skip_packet();
         }
-        Ok(())
+        budget.check()
     }
 
     fn skip_packet(&mut self) {

@@ -14,12 +14,11 @@ use prost::Message;
 
 use self::schema::{Fault, Label, Sample, Value, ValueType, field, next_field};
 use self::stacks::Stacks;
+use crate::limits;
 use crate::columns::Columns;
 use crate::decimal::Decimal;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
-
-const MAX_BYTES: u64 = 1 << 30;
 
 /// There is no magic number. So every field must be of its type, and some must be telling.
 pub(crate) fn recognise(mut head: &[u8]) -> bool {
@@ -42,10 +41,7 @@ pub(crate) fn recognise(mut head: &[u8]) -> bool {
 }
 
 pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
-    let mut bytes = Vec::new();
-    if input.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        return Err(ImportError::OverLimit { what: "the unpacked profile".into(), limit: "1 GiB" });
-    }
+    let bytes = limits::PART.read_all(input)?;
     let (mut builder, mut tables) = (Builder::new("pprof", false), Tables::default());
     let result = each_field(&bytes, |number, value| tables.add(number, value));
     let has_names = tables.strings.len() > 1 && !tables.types.is_empty();
@@ -123,7 +119,7 @@ impl<'a> Tables<'a> {
             (field::STRING, Value::Bytes(bytes)) => self.strings.push(bytes),
             (field::SAMPLE_TYPE, Value::Bytes(bytes)) => {
                 self.types.push(decode(bytes, "a sample type")?);
-                Columns::check_count(self.types.len())?;
+                limits::METRICS.check(self.types.len())?;
             }
             (field::PERIOD_TYPE, Value::Bytes(bytes)) => {
                 self.period_type = decode(bytes, "the period's type")?;

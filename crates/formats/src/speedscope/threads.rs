@@ -31,7 +31,6 @@ pub(super) fn add(
         }
     }
     let process = builder.add_process(None, "");
-    let mut sums = HashMap::new();
     for (sort_index, part) in (0..).zip(parts) {
         builder.warn("no_unit", (timed && !part.unit().is_time()).into(), || {
             "The file gives its events no unit. Each step is shown as a nanosecond.".into()
@@ -40,8 +39,7 @@ pub(super) fn add(
         builder.thread(thread).sort_index = sort_index;
         let metric = (!only_slices).then(|| part.unit().metric(builder));
         let decimals = metric.map_or(0, |metric| builder.profile()[metric].decimals);
-        let sum = sums.entry(metric).or_insert(0);
-        let mut rows = Rows { builder, part: &part, stacks, thread, metric, decimals, timed, sum };
+        let mut rows = Rows { builder, part: &part, stacks, thread, metric, decimals, timed };
         rows.add_samples()?;
         rows.add_events()?;
     }
@@ -92,8 +90,6 @@ struct Rows<'a> {
     metric: Option<MetricId>,
     decimals: u8,
     timed: bool,
-    /// Of the metric, over all threads.
-    sum: &'a mut i64,
 }
 
 impl Rows<'_> {
@@ -118,7 +114,7 @@ impl Rows<'_> {
         let mut time = if self.timed { self.scaled(part.start)? } else { 0 };
         if self.timed {
             // A sample's time is the end of its span, so a row with no weight marks the start.
-            self.push(time, StackId::ROOT, &[(metric, 0)])?;
+            self.push(time, StackId::ROOT, &[(metric, 0)]);
         }
         for (row, &list) in part.samples.iter().enumerate().take(part.weight_count) {
             let weight = self.scaled(part.weights.get(row))?;
@@ -129,7 +125,7 @@ impl Rows<'_> {
             if self.timed {
                 time = time::add(time, weight).ok_or_else(too_large)?;
             }
-            self.push(time, self.stacks.stack(list), &[(metric, weight), (count, 1)])?;
+            self.push(time, self.stacks.stack(list), &[(metric, weight), (count, 1)]);
         }
         self.builder.warn("skipped_rows", skipped, || {
             "Samples with no weight or a negative one, and weights with no sample, were left out."
@@ -138,13 +134,10 @@ impl Rows<'_> {
         Ok(())
     }
 
-    /// The first weight is the metric's.
     #[inline]
-    fn push(&mut self, time: Time, stack: StackId, weights: &[(MetricId, i64)]) -> Result<()> {
-        *self.sum = self.sum.checked_add(weights[0].1).ok_or_else(too_large)?;
+    fn push(&mut self, time: Time, stack: StackId, weights: &[(MetricId, i64)]) {
         let time = if self.timed { time } else { 0 };
         self.builder.thread(self.thread).samples.push(time, stack, weights, TagsId::NONE);
-        Ok(())
     }
 
     fn add_events(&mut self) -> Result<()> {
@@ -153,7 +146,7 @@ impl Rows<'_> {
         let mut now = Time::MIN;
         for event in &self.part.events {
             let time = self.scaled(event.at)?.max(now);
-            self.weigh(open.last().map(|top| top.1), now, time)?;
+            self.weigh(open.last().map(|top| top.1), now, time);
             now = time;
             if event.edge == Edge::Open {
                 let frame = self.stacks.frame(self.builder, event.frame);
@@ -183,7 +176,7 @@ impl Rows<'_> {
         }
         if let Some(&(_, stack)) = open.last() {
             let end = self.scaled(self.part.end)?.max(now);
-            self.weigh(Some(stack), now, end)?;
+            self.weigh(Some(stack), now, end);
             for _ in open.iter().filter(|_| self.timed) {
                 self.builder.end_slice(self.thread, Lane::User, end, StringId::EMPTY);
             }
@@ -195,15 +188,14 @@ impl Rows<'_> {
     }
 
     /// Beside samples or bytes, the span between two events counts as a sample does.
-    fn weigh(&mut self, stack: Option<StackId>, from: Time, to: Time) -> Result<()> {
-        match stack.zip(self.metric) {
-            Some((stack, metric)) if to > from => self.push(to, stack, &[(metric, to - from)]),
-            _ => Ok(()),
+    fn weigh(&mut self, stack: Option<StackId>, from: Time, to: Time) {
+        if let Some((stack, metric)) = stack.zip(self.metric).filter(|_| to > from) {
+            self.push(to, stack, &[(metric, to - from)]);
         }
     }
 }
 
 #[cold]
 fn too_large() -> ImportError {
-    ImportError::OverLimit { what: "a time, or the sum of the weights,".into(), limit: "2^62" }
+    ImportError::OverLimit { what: "a time or a weight", limit: "2^62" }
 }

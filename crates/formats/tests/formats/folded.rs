@@ -19,12 +19,11 @@ fn names_stay_as_written_and_fractions_exact() {
         folded: samples (samples)
         by samples, from None
         thread -/- "All stacks" in ""
-          0 [2.0] main > parse (a, b) > lex
+          0 [3.0] main > parse (a, b) > lex
           0 [0.25] main > parse (a, b)
           0 [10.0] #<Class:Foo> > run (job.py:9) {Python} > vfs_read_[k] {Kernel}
           0 [5.0] main > worker 1
           0 [4.0]
-          0 [1.0] main > parse (a, b) > lex
         warning skipped_lines 1 line 5.
     "#]],
     );
@@ -68,7 +67,7 @@ fn a_total_past_63_bits_is_refused() {
     check(
         "a;b 9223372036854775807\na;c 1\n",
         expect![[r#"
-        the sum of the counts is over the limit of 2^63. Record a shorter or simpler profile
+        the sum of a metric is over the limit of 2^63. Record a shorter or simpler profile
     "#]],
     );
 }

@@ -128,5 +128,5 @@ fn a_file_that_ends_before_its_names_is_refused() {
 #[test]
 fn a_sum_past_63_bits_is_refused() {
     let file = [heap(), sample(&[1], &[i64::MAX, 0], &[])].concat();
-    assert!(outcome(&file[..]).starts_with("the sum of \"inuse_objects\" is over the limit"));
+    assert!(outcome(&file[..]).starts_with("the sum of a metric is over the limit"));
 }

@@ -89,18 +89,6 @@ impl Profile {
     /// The same profile with each thread's kernel slices nested among its user slices.
     /// All ids keep their meaning.
     pub fn with_kernel_slices_merged(&self) -> Self {
-        self.renested(|_, _| Lane::User)
-    }
-
-    /// Undoes [`Self::with_kernel_slices_merged`], telling kernel slices by their function's kind.
-    pub fn with_kernel_slices_split(&self) -> Self {
-        self.renested(|profile, frame| match profile[profile[frame].function].kind {
-            FunctionKind::Kernel => Lane::Kernel,
-            _ => Lane::User,
-        })
-    }
-
-    fn renested(&self, lane_of: impl Fn(&Self, FrameId) -> Lane) -> Self {
         let stacks = StackIndex::of(&self.stacks);
         let mut builder = Builder { profile: self.clone(), stacks, ..Builder::default() };
         builder.profile.meta.end = self.bounds().map(|bounds| bounds.end);
@@ -111,7 +99,7 @@ impl Profile {
                     let frame = self[slice.stack].frame;
                     let end = (!slice.unfinished).then_some(slice.end);
                     let span = Span { start: slice.start, end, frame, args: slice.args };
-                    builder.add_slice(id, lane_of(self, frame), span);
+                    builder.add_slice(id, Lane::User, span);
                 }
             }
         }

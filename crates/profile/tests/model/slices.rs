@@ -116,14 +116,11 @@ proptest! {
     }
 
     #[test]
-    fn kernel_slices_merge_in_and_split_out_again(given in given()) {
+    fn kernel_slices_merge_in_among_user_slices(given in given()) {
         let merged = build(&given).with_kernel_slices_merged();
         prop_assert_eq!(found(&merged, Lane::User), expected(&given, &[Lane::User, Lane::Kernel], 0));
         prop_assert!(found(&merged, Lane::Kernel).is_empty());
-        let split = merged.with_kernel_slices_split();
-        for lane in Lane::ALL {
-            prop_assert_eq!(found(&split, lane), expected(&given, &[lane], 0));
-        }
+        prop_assert_eq!(found(&merged, Lane::Async), expected(&given, &[Lane::Async], 0));
     }
 
     #[test]

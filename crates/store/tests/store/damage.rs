@@ -101,14 +101,32 @@ fn arguments_that_are_not_an_object_are_dropped() {
 
 /// Changes the records of a one-block file, and makes its checksum right again.
 fn forged(file: &[u8], change: impl FnOnce(&mut [u8])) -> Vec<u8> {
-    let length = &file[HEADER + 4..HEADER + 8];
-    let size = u32::from_le_bytes(length.try_into().unwrap()) as usize;
+    let size = u32::from_le_bytes(file[HEADER + 4..HEADER + 8].try_into().unwrap()) as usize;
     let mut records = lz4_flex::decompress(&file[HEADER + 12..], size).unwrap();
     change(&mut records);
     let packed = lz4_flex::compress(&records);
-    let lengths = [&(packed.len() as u32).to_le_bytes(), length].concat();
-    let checksum = crc32fast::hash(&[&lengths[..], &packed].concat()).to_le_bytes();
-    [&file[..HEADER], &lengths, &checksum, &packed].concat()
+    with_block(file, &packed, size)
+}
+
+fn with_block(file: &[u8], packed: &[u8], unpacked_length: usize) -> Vec<u8> {
+    let lengths = [packed.len(), unpacked_length].map(|it| (it as u32).to_le_bytes()).concat();
+    let checksum = crc32fast::hash(&[&lengths[..], packed].concat()).to_le_bytes();
+    [&file[..HEADER], &lengths, &checksum, packed].concat()
+}
+
+#[test]
+fn a_block_that_claims_too_much_is_refused_unread() {
+    let file = with_block(&file_of_many_blocks(), &[0; 200_000], 40 << 20);
+    let message = read(&file[..]).unwrap_err().to_string();
+    assert!(message.contains("over the limit of 16 MiB plus 32 times"), "{message}");
+}
+
+#[test]
+fn a_profile_that_packs_too_well_still_opens() {
+    let mut profile = Growing::finished(&fixed_steps(1));
+    let text = "x".repeat(20 << 20);
+    let id = profile.strings.push(&text);
+    assert!(read(&saved(&profile)[..]).unwrap()[id] == text);
 }
 
 proptest! {
