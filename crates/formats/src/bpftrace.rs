@@ -3,9 +3,9 @@
 
 use flamewatch_profile::{Builder, Frame, FrameId, FunctionKind, Library, Profile, StackId};
 
-use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
+use crate::limits;
 use crate::names;
 use crate::totals::{COUNT, Totals};
 

@@ -2,13 +2,14 @@
 
 use std::num::NonZeroU32;
 
-use flamewatch_profile::{Builder, FrameId, FunctionKind, Metric, Profile, StackId, TagsId};
+use flamewatch_profile::{Builder, FrameId, FunctionKind, Metric, Profile, StackId};
 
-use crate::limits;
 use crate::decimal;
 use crate::error::Result;
 use crate::input::Text;
+use crate::limits;
 use crate::text_map::TextMap;
+use crate::totals::Totals;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let lines = || head.lines().filter(|line| !is_remark(line));
@@ -22,7 +23,8 @@ pub(crate) fn recognise(head: &str) -> bool {
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let differential = is_differential(&text.head()?);
-    let mut builder = Builder::new("folded", false);
+    let mut totals = Totals::new("folded");
+    let builder = &mut totals.builder;
     let mut frames = Frames::default();
     let mut rows: Vec<(StackId, [Count; 2])> = Vec::new();
     // By stack, counted from 1. A repeated stack adds to its row, so memory does not grow with the lines.
@@ -40,7 +42,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         };
         let before = differential.then(|| split_count(stack)).flatten();
         let (stack, before) = before.unwrap_or((stack, 0));
-        let stack = frames.stack(&mut builder, stack);
+        let stack = frames.stack(builder, stack);
         row_of.resize(builder.profile().stacks.len(), None);
         match row_of[stack.index()] {
             Some(number) => {
@@ -54,8 +56,6 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         }
     }
 
-    let process = builder.add_process(None, "");
-    let thread = builder.add_thread(process, None, "All stacks");
     let mut metrics = vec![builder.sample_count_metric()];
     if differential {
         metrics.push(builder.metric("before", Metric::SAMPLES));
@@ -67,12 +67,11 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let decimals = decimals_for(rows.iter().flat_map(|row| row.1))?;
     metrics.iter().for_each(|&metric| builder.widen_metric(metric, decimals));
     let unit = 10i128.pow((Metric::MAX_DECIMALS - decimals).into());
-    let samples = &mut builder.thread(thread).samples;
     for (stack, counts) in rows {
         let weight = |n: usize| (metrics[n % metrics.len()], (counts[n] / unit) as i64);
-        samples.push(0, stack, &[weight(0), weight(1)][..metrics.len()], TagsId::NONE);
+        totals.add(stack, &[weight(0), weight(1)][..metrics.len()]);
     }
-    Ok(builder.finish())
+    totals.finish(Ok(()), "every count is 0")
 }
 
 /// In units of `10^-MAX_DECIMALS`.

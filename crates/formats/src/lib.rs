@@ -10,7 +10,6 @@ mod bpftrace;
 mod callgrind;
 mod chrome;
 mod collapsed;
-mod columns;
 mod decimal;
 mod dhat;
 mod error;

@@ -35,6 +35,11 @@ pub(crate) fn missing_function(builder: &mut Builder) -> FunctionId {
     builder.function(function)
 }
 
+/// The root of a stack that could not be followed to its real one.
+pub(crate) fn truncated_frame(builder: &mut Builder) -> FrameId {
+    builder.named_frame("[truncated]", FunctionKind::Label, None)
+}
+
 pub(crate) const UNKNOWN: &str = "[unknown]";
 pub(crate) const ANONYMOUS: &str = "(anonymous)";
 

@@ -5,8 +5,8 @@ use std::io::Read;
 use flamewatch_profile::Profile;
 use flamewatch_store::{Error, MAGIC, MAX_RATIO};
 
-use crate::input::Budget;
 use crate::error::{ImportError, Result};
+use crate::input::Budget;
 
 pub fn recognise(head: &[u8]) -> bool {
     head.starts_with(MAGIC)

@@ -11,10 +11,10 @@ use flamewatch_profile::{
 use hashbrown::HashMap;
 use prost::Message;
 
-use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
 use crate::input::Binary;
+use crate::limits;
 use crate::tasks::{Tasks, name_thread};
 use crate::totals::COUNT;
 use crate::{names, time};

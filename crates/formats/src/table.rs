@@ -6,7 +6,7 @@ use flamewatch_profile::Profile;
 use memchr::memmem;
 
 use crate::error::Result;
-use crate::input::{Budget, Content, Text};
+use crate::input::{Budget, Content, Fields, Text};
 use crate::*;
 
 /// A format that is recognised, and perhaps read.
@@ -132,10 +132,31 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"\x17\x08\x44tracing")),
                 "Run `trace-cmd report -i FILE > trace.txt`, and open that",
             ),
+            unreadable(
+                "a Go execution trace",
+                Bytes(|head| head.starts_with(b"go 1.") && head.get(7..14) == Some(b" trace\0")),
+                "Run `go tool trace -pprof=sched FILE > profile.pb`, and open that",
+            ),
+            unreadable(
+                "a gperftools CPU profile",
+                Bytes(|head| Fields(head).each_u64().take(3).eq([0, 3, 0])),
+                "Run `go tool pprof -proto PROGRAM FILE > profile.pb.gz`, and open that",
+            ),
+            unreadable(
+                "a dump of Python's cProfile",
+                Bytes(|head| matches!(head, [0xfb | b'{', 0xa9 | b')', 3, ..])),
+                "It has no stacks. Run `flamewatch record -- python3 SCRIPT` instead",
+            ),
+            unreadable(
+                "a Firefox profile in the binary JSLB container",
+                Bytes(|head| head.starts_with(b"\xdc\xdfJSLB")),
+                "Save it as JSON with the tool that wrote it, and open that",
+            ),
             readable("Perfetto traces", Bytes(perfetto::recognise), Reader::Packed(perfetto::read)),
             readable("pprof profiles", Bytes(pprof::recognise), Reader::Bytes(pprof::read)),
             unreadable("an xz file", Bytes(|head| head.starts_with(b"\xfd7zXZ\0")), UNPACK),
             unreadable("a bzip2 file", Bytes(|head| head.get(4..10) == Some(b"1AY&SY")), UNPACK),
+            unreadable("a 7z archive", Bytes(|head| head.starts_with(b"7z\xbc\xaf")), UNPACK),
             unreadable("an LZ4 file", Bytes(|head| head.starts_with(b"\x04\x22\x4d\x18")), UNPACK),
             unreadable(
                 "a program",
@@ -192,6 +213,11 @@ impl ImportFormat {
                 Lines(|head| head.starts_with("v8-version,")),
                 "Record with `node --cpu-prof`, and open that",
             ),
+            unreadable(
+                "a pprof profile in the older text form",
+                Lines(pprof::is_text),
+                "Run `go tool pprof -proto FILE > profile.pb.gz`, and open that",
+            ),
             readable(
                 "callgrind profiles",
                 Lines(callgrind::recognise),
@@ -213,8 +239,15 @@ impl ImportFormat {
                 FROM_INSTRUMENTS,
             ),
             unreadable(
+                "a page that flamewatch wrote",
+                Lines(|head| head.starts_with('<') && head.contains("flamewatch</title>")),
+                "Open it in a browser",
+            ),
+            unreadable(
                 "an SVG image",
-                Lines(|head| head.starts_with('<') && head.contains("<svg ")),
+                Lines(|head| {
+                    head.starts_with('<') && head.contains("<svg ") && !head.contains("<html")
+                }),
                 "Open the profile that it was drawn from",
             ),
             readable(

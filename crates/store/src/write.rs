@@ -30,7 +30,11 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> io::Result<Self> {
-        Ok(Self { blocks: BlockWriter::new(out)?, block: Encoder::default(), written: Profile::default() })
+        Ok(Self {
+            blocks: BlockWriter::new(out)?,
+            block: Encoder::default(),
+            written: Profile::default(),
+        })
     }
 
     /// Takes the next snapshot of one recording. New and changed rows cost little; once samples have

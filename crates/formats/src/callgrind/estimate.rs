@@ -12,8 +12,8 @@ use std::ops::Range;
 use flamewatch_profile::{Builder, Frame, StackId, TagsId};
 
 use super::graph::{Call, Costs, Graph, Node};
-use crate::columns::Columns;
 use crate::error::Result;
+use crate::totals::Totals;
 
 /// Rows that the estimate may take, beyond a few for each call and line in the file.
 const SPARE_ROWS: usize = 300_000;
@@ -22,12 +22,8 @@ const THRESHOLDS: [f64; 8] = [0.0, 1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3];
 /// The most pairs of a path and a call that one function is worth.
 const MAX_PAIRS: usize = 1 << 20;
 
-pub(super) fn add_rows(
-    graph: &mut Graph,
-    builder: &mut Builder,
-    columns: &mut Columns,
-) -> Result<()> {
-    let flows = Flows::new(graph, builder.profile().metrics.len());
+pub(super) fn add_rows(graph: &mut Graph, totals: &mut Totals) -> Result<()> {
+    let flows = Flows::new(graph, totals.builder.profile().metrics.len());
     let size: usize = graph.nodes.iter().map(|node| 1 + node.own.len() + node.calls.len()).sum();
     let attempt = |threshold, budget| Plan::new(graph, &flows, threshold, budget);
     let plan = THRESHOLDS.into_iter().find_map(|least| attempt(least, SPARE_ROWS + 2 * size));
@@ -40,7 +36,7 @@ pub(super) fn add_rows(
     };
     let mut stacks = vec![StackId::ROOT];
     for step in &plan.steps {
-        stacks.push(below(builder, stacks[step.from], step.caller, step.line));
+        stacks.push(below(&mut totals.builder, stacks[step.from], step.caller, step.line));
     }
     for (id, (node, paths)) in graph.nodes.iter().zip(&plan.paths).enumerate() {
         let (heavy, light) = paths.split_at(plan.detailed(paths));
@@ -48,8 +44,8 @@ pub(super) fn add_rows(
             for path in paths {
                 let values = division.take(&path.shares);
                 if values.iter().any(|&value| value != 0) {
-                    let stack = below(builder, stacks[path.step], id, line);
-                    columns.add_row(builder, stack, TagsId::NONE, values)?;
+                    let stack = below(&mut totals.builder, stacks[path.step], id, line);
+                    totals.add_row(stack, TagsId::NONE, values)?;
                 }
             }
             Result::Ok(division.costs)

@@ -4,8 +4,8 @@ use flamewatch_profile::{Builder, FunctionKind, Library, StringId};
 use hashbrown::HashMap;
 
 use super::graph::Graph;
-use crate::limits;
 use crate::languages::kind_of_file;
+use crate::limits;
 use crate::names::{UNKNOWN, native_function};
 
 #[derive(Default)]

@@ -5,14 +5,14 @@ mod estimate;
 mod graph;
 mod lines;
 
-use flamewatch_profile::{Builder, Metric, Profile, Warning};
+use flamewatch_profile::{Metric, Profile, Warning};
 
 use self::lines::Reader;
-use crate::limits;
-use crate::columns::Columns;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
 use crate::input::Text;
+use crate::limits;
+use crate::totals::Totals;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let has = |prefix| head.lines().any(|line| line.starts_with(prefix));
@@ -20,9 +20,10 @@ pub(crate) fn recognise(head: &str) -> bool {
 }
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
-    let (mut builder, mut reader) = (Builder::new("callgrind", false), Reader::default());
+    let (mut totals, mut reader) = (Totals::new("callgrind"), Reader::default());
+    let builder = &mut totals.builder;
     while let Some(line) = text.line()? {
-        let is_understood = reader.read(&mut builder, line.trim_ascii_start()).is_some();
+        let is_understood = reader.read(builder, line.trim_ascii_start()).is_some();
         limits::METRICS.check(reader.events.len())?;
         builder.warn("skipped_lines", (!is_understood).into(), || {
             let line = text.line_number();
@@ -32,23 +33,22 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let (graph, events) = (&mut reader.graph, &reader.events);
     if reader.creator.starts_with("callgrind") && !reader.ends_in_totals {
         let cut_off = ImportError::CutOff { place: format!("at line {}", text.line_number()) };
-        keep_if_cut_off(&mut builder, Err(cut_off), !graph.nodes.is_empty())?;
+        keep_if_cut_off(builder, Err(cut_off), !graph.nodes.is_empty())?;
     }
-    let mut columns = Columns::new(&mut builder);
     for event in events {
-        columns.add_column(&mut builder, event, unit(event, &reader.creator));
+        totals.add_column(event, unit(event, &reader.creator));
     }
     if graph.has_calls() && !events.is_empty() {
-        columns.add_column(&mut builder, "calls", "calls");
+        totals.add_column("calls", "calls");
         graph.count_calls(events.len());
-        builder.warn(Warning::ESTIMATED_TREE, 1, || {
+        totals.builder.warn(Warning::ESTIMATED_TREE, 1, || {
             "The call tree is estimated, since callgrind records calls and not stacks. Self costs \
              are exact. Each function's cost is divided among its callers by what their calls cost."
                 .into()
         });
     }
-    estimate::add_rows(graph, &mut builder, &mut columns)?;
-    columns.finish(builder, "the callgrind profile has no costs")
+    estimate::add_rows(graph, &mut totals)?;
+    totals.finish(Ok(()), "the callgrind profile has no costs")
 }
 
 /// Weights stay the file's own numbers, so Xdebug's times have a multiple of a nanosecond as unit.

@@ -13,7 +13,6 @@ pub(crate) use self::event::Event;
 use self::record::{Record, bare};
 use self::samples::{Owner, Samples};
 use crate::error::{ImportError, Result};
-use crate::import::keep_if_cut_off;
 use crate::input::{Json, Scanner, Text, first_value};
 use crate::table::Signature;
 use crate::trace::Trace;
@@ -29,9 +28,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut trace = Trace::new("chrome-trace");
     let result =
         read_into(&mut trace, &mut Json(text)).and_then(|()| Json(text).end(&mut trace.builder));
-    let has_events = trace.has_events();
-    keep_if_cut_off(&mut trace.builder, result, has_events)?;
-    trace.finish()
+    trace.finish(result)
 }
 
 pub(crate) fn read_into(trace: &mut Trace, json: &mut Json) -> Result<()> {

@@ -9,9 +9,9 @@ use hashbrown::HashMap;
 use inferno::collapse::{Collapse, dtrace, sample, xctrace};
 
 use self::feed::{Dialect, Feed, unescape};
-use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
+use crate::limits;
 use crate::names::{self, UNKNOWN};
 use crate::totals::{COUNT, Totals};
 

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::table::Table;
-use crate::limits;
 use crate::error::Result;
 use crate::input::{Json, Scanner, Str, Text, first_value};
+use crate::limits;
 
 /// The bit that says whether a row has a value in a column, from processed versions 71 and 75.
 const FRAME_FLAGS: &[(&str, usize)] = &[("address", 2), ("lib", 2), ("category", 4), ("line", 16)];

@@ -6,7 +6,6 @@ use flamewatch_profile::Profile;
 use super::{Reader, skip_line};
 use crate::chrome;
 use crate::error::{ImportError, Result};
-use crate::import::keep_if_cut_off;
 use crate::input::{Json, Text};
 use crate::trace::Trace;
 
@@ -21,9 +20,7 @@ pub(crate) fn recognise(head: &str) -> bool {
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut trace = Trace::new("ftrace");
     let result = read_page(&mut trace, text);
-    let has_events = trace.has_events();
-    keep_if_cut_off(&mut trace.builder, result, has_events)?;
-    trace.finish()
+    trace.finish(result)
 }
 
 fn read_page(trace: &mut Trace, text: &mut Text) -> Result<()> {

@@ -27,8 +27,8 @@ pub(crate) fn recognise(head: &str) -> bool {
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut trace = Trace::new("ftrace");
-    read_lines(&mut trace, text)?;
-    trace.finish()
+    let result = read_lines(&mut trace, text);
+    trace.finish(result)
 }
 
 pub(crate) fn read_lines(trace: &mut Trace, text: &mut Text) -> Result<()> {

@@ -18,10 +18,10 @@ use self::code::{Copies, Mappings};
 use self::log::Log;
 use self::packets::Stacks;
 use self::weights::add_samples;
-use crate::limits;
 use crate::archive::{Listing, Members};
 use crate::error::{ImportError, Result};
-use crate::names::UNKNOWN;
+use crate::limits;
+use crate::names::{UNKNOWN, truncated_frame};
 use crate::native_code::{CodeSource, Modules, ProcessCode};
 use crate::time;
 
@@ -193,7 +193,7 @@ impl Reader<'_> {
         for &address in addresses.iter().rev() {
             let frame = match address {
                 0 | LEAF_MARK => continue,
-                TOO_DEEP | LOST => builder.named_frame("[truncated]", FunctionKind::Label, None),
+                TOO_DEEP | LOST => truncated_frame(builder),
                 _ => self.modules.frame(builder, code, address),
             };
             stack = builder.stack(stack, frame);

@@ -46,7 +46,8 @@ pub(super) fn add_samples(
 }
 
 fn sample(row: Row, weights: &[(MetricId, u64)]) -> Option<Sample> {
-    let weights = weights.iter().map(|&(metric, weight)| (metric, weight.try_into().unwrap_or(i64::MAX)));
+    let weights =
+        weights.iter().map(|&(metric, weight)| (metric, weight.try_into().unwrap_or(i64::MAX)));
     let (time, tid, stack) = (row.time()?, row.get("LWPID")?, row.get("FRINFO")?);
     Some(Sample { time, tid, stack, weights: weights.collect() })
 }

@@ -10,8 +10,8 @@ use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{Scanner, Text};
-use crate::limits;
 use crate::error::{ImportError, Result};
+use crate::limits;
 
 pub(crate) struct Json<'t, 'a>(pub &'t mut Text<'a>);
 

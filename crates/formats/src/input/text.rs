@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::io::Read;
 
-use crate::limits;
 use crate::error::Result;
+use crate::limits;
 
 /// Small enough to stay in the processor's cache between reading and parsing.
 const CHUNK: usize = 128 << 10;

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Cursor, Read, Seek};
 
 use super::Budget;
-use crate::limits;
 use crate::error::{ImportError, Result};
+use crate::limits;
 
 const HEAD_BYTES: u64 = 4096;
 
@@ -105,7 +105,9 @@ impl<R: Read> Read for Caller<'_, R> {
             match self.0.read(buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(io::Error::other(ImportError::Read(error))),
-Ok(count) => return self.1.earn(count as u64).map(|()| count).map_err(io::Error::other),
+                Ok(count) => {
+                    return self.1.earn(count as u64).map(|()| count).map_err(io::Error::other);
+                }
             }
         }
     }

@@ -12,9 +12,9 @@ use flamewatch_profile::Profile;
 
 use self::chunk::{Chunk, Header};
 use self::events::Recording;
-use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
+use crate::limits;
 
 const MAGIC: &[u8] = b"FLR\0";
 

@@ -6,7 +6,7 @@ use flamewatch_profile::{
 use hashbrown::HashMap;
 
 use super::chunk::Value;
-use crate::names::{UNKNOWN, missing_function, native_function};
+use crate::names::{UNKNOWN, missing_function, native_function, truncated_frame};
 
 /// Each map is by the identity of a constant, so it holds for one chunk.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Stacks {
         let is_truncated = trace.integer("truncated").is_some_and(|flag| flag != 0);
         let mut stack = StackId::ROOT;
         if is_truncated {
-            let root = builder.named_frame("[truncated]", FunctionKind::Label, None);
+            let root = truncated_frame(builder);
             stack = builder.stack(stack, root);
         }
         for frame in trace.array("frames").unwrap_or_default().into_iter().rev() {

@@ -10,7 +10,7 @@ use super::attribute::field;
 use super::event::{Event, Kind, Map, Sample};
 use super::header::Header;
 use super::tasks::Tasks;
-use crate::names::UNKNOWN;
+use crate::names::{UNKNOWN, truncated_frame};
 use crate::native_code::{CodeSource, Kernel, Modules};
 use crate::perf_events::{self, without_modifiers};
 
@@ -141,7 +141,7 @@ impl<'a> Assembler<'a> {
             let code_at = |address| self.modules.code_at(code, address);
             if !unwinder.unwind(registers, &sample.stack, &code_at, &mut sample.user) {
                 builder.warn("truncated_stacks", 1, || TRUNCATED.into());
-                let root = builder.named_frame("[truncated]", FunctionKind::Label, None);
+                let root = truncated_frame(builder);
                 stack = builder.stack(stack, root);
             }
         }

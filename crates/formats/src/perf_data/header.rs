@@ -14,9 +14,9 @@ use hashbrown::HashMap;
 
 use super::attribute::Attribute;
 use super::records::Record;
-use crate::limits;
 use crate::error::{ImportError, Result};
 use crate::input::Fields;
+use crate::limits;
 use crate::native_code::Machine;
 
 const HEADER_BYTES: u64 = 104;

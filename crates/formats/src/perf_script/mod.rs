@@ -10,9 +10,9 @@ use hashbrown::HashMap;
 use self::frames::{CallChain, Entry};
 use self::header::Header;
 use self::repeats::{Block, Found, Repeats};
-use crate::perf_events;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
+use crate::perf_events;
 use crate::tasks::{self, Tasks};
 
 pub(crate) fn recognise(head: &str) -> bool {

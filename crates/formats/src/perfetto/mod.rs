@@ -16,10 +16,9 @@ use self::clocks::{BOOT_TIME, Clocks};
 use self::schema::{Packet, text};
 use self::sequence::Sequence;
 use self::tracks::Tracks;
+use crate::error::{ImportError, Result};
 use crate::input::Budget;
 use crate::limits;
-use crate::error::{ImportError, Result};
-use crate::import::keep_if_cut_off;
 use crate::time;
 use crate::trace::Trace;
 
@@ -48,9 +47,7 @@ pub(crate) fn read(input: &mut dyn Read, budget: &Budget) -> Result<Profile> {
     let result = reader.read_packets(input, Some(budget));
     let Reader { mut trace, tracks, .. } = reader;
     tracks.finish(&mut trace);
-    let has_events = trace.has_events();
-    keep_if_cut_off(&mut trace.builder, result, has_events)?;
-    trace.finish()
+    trace.finish(result)
 }
 
 /// False at the end. `number` counts from 0, and is for errors.

@@ -14,11 +14,11 @@ use prost::Message;
 
 use self::schema::{Fault, Label, Sample, Value, ValueType, field, next_field};
 use self::stacks::Stacks;
-use crate::limits;
-use crate::columns::Columns;
 use crate::decimal::Decimal;
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
+use crate::limits;
+use crate::totals::Totals;
 
 /// There is no magic number. So every field must be of its type, and some must be telling.
 pub(crate) fn recognise(mut head: &[u8]) -> bool {
@@ -40,22 +40,28 @@ pub(crate) fn recognise(mut head: &[u8]) -> bool {
     }
 }
 
+/// As Go serves with `?debug=1`, and as gperftools writes heap profiles.
+pub(crate) fn is_text(head: &str) -> bool {
+    let starts = ["heap profile: ", "goroutine profile: ", "--- contention:", "--- mutex:"];
+    starts.iter().any(|start| head.starts_with(start))
+}
+
 pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
     let bytes = limits::PART.read_all(input)?;
-    let (mut builder, mut tables) = (Builder::new("pprof", false), Tables::default());
+    let (mut totals, mut tables) = (Totals::new("pprof"), Tables::default());
     let result = each_field(&bytes, |number, value| tables.add(number, value));
     let has_names = tables.strings.len() > 1 && !tables.types.is_empty();
-    keep_if_cut_off(&mut builder, result, has_names)?;
+    keep_if_cut_off(&mut totals.builder, result, has_names)?;
     if !has_names {
         return Err(ImportError::CutOff { place: format!("at byte {}", bytes.len()) });
     }
-    tables.describe(&mut builder);
+    tables.describe(&mut totals.builder);
 
-    let mut columns = Columns::new(&mut builder);
-    let factors = tables.add_columns(&mut builder, &mut columns);
-    let (mut stacks, mut sample) = (Stacks::new(&tables, &mut builder), Sample::default());
+    let factors = tables.add_columns(&mut totals);
+    let (mut stacks, mut sample) = (Stacks::new(&tables, &mut totals.builder), Sample::default());
     let result = each_field(&bytes, |number, value| {
         let (field::SAMPLE, Value::Bytes(bytes)) = (number, value) else { return Ok(()) };
+        let builder = &mut totals.builder;
         sample.clear();
         if sample.merge(bytes).is_err() || sample.values.len() != factors.len() {
             builder.warn("skipped_rows", 1, || {
@@ -63,16 +69,16 @@ pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
             });
             return Ok(());
         }
-        let stack = stacks.stack(&mut builder, &sample.leaf_first);
-        let tags = sample.labels.iter().map(|label| tables.tag(&mut builder, label)).collect();
+        let stack = stacks.stack(builder, &sample.leaf_first);
+        let tags = sample.labels.iter().map(|label| tables.tag(builder, label)).collect();
         let tags = builder.tags(tags);
         let values = sample.values.iter().zip(&factors).map(|(&n, factor)| i128::from(n) * factor);
         // The last column, if there is one more, counts the samples.
-        columns.add_row(&mut builder, stack, tags, values.chain([1]))
+        totals.add_row(stack, tags, values.chain([1]))
     });
     match result {
         Ok(()) | Err(ImportError::CutOff { .. }) => {
-            columns.finish(builder, "the pprof profile has no samples")
+            totals.finish(Ok(()), "the pprof profile has no samples")
         }
         Err(error) => Err(error),
     }
@@ -177,7 +183,7 @@ impl<'a> Tables<'a> {
     }
 
     /// Returns what each sample type's values must be multiplied by.
-    fn add_columns(&self, builder: &mut Builder, columns: &mut Columns) -> Vec<i128> {
+    fn add_columns(&self, totals: &mut Totals) -> Vec<i128> {
         let wanted = self.string(self.number(field::DEFAULT_TYPE));
         let default = self.types.iter().position(|it| self.string(it.name) == wanted);
         let mut factors = Vec::new();
@@ -185,15 +191,15 @@ impl<'a> Tables<'a> {
             let name = Some(self.string(*name)).filter(|name| !name.is_empty());
             let name = name.unwrap_or("weight".into());
             let unit = units::read(&name, &self.string(*unit));
-            let metric = columns.add_column(builder, &name, &unit.name);
-            builder.widen_metric(metric, unit.decimals);
+            let metric = totals.add_column(&name, &unit.name);
+            totals.builder.widen_metric(metric, unit.decimals);
             if default.is_none_or(|default| default == column) {
-                builder.meta().default_metric = metric;
+                totals.builder.meta().default_metric = metric;
             }
             factors.push(unit.factor);
         }
-        if builder.profile().metric_named(Metric::SAMPLES).is_none() {
-            columns.add_column(builder, Metric::SAMPLES, Metric::SAMPLES);
+        if totals.builder.profile().metric_named(Metric::SAMPLES).is_none() {
+            totals.add_column(Metric::SAMPLES, Metric::SAMPLES);
         }
         factors
     }

@@ -14,6 +14,7 @@ pub(crate) use self::async_slices::{AsyncEdge, AsyncSlices};
 pub(crate) use self::flows::{FlowStep, Flows};
 pub(crate) use self::scheduler::{Scheduler, Switch};
 use crate::error::{ImportError, Result};
+use crate::import::keep_if_cut_off;
 use crate::tasks::Tasks;
 use crate::text_map::TextMap;
 use crate::v8::EmbeddedProfiles;
@@ -90,11 +91,10 @@ impl Trace {
         });
     }
 
-    pub fn has_events(&self) -> bool {
-        self.has_events || !self.scheduler.is_empty() || !self.v8.is_empty()
-    }
-
-    pub fn finish(self) -> Result<Profile> {
+    /// `reading` is how reading ended.
+    pub fn finish(mut self, reading: Result<()>) -> Result<Profile> {
+        let has_events = self.has_events || !self.scheduler.is_empty() || !self.v8.is_empty();
+        keep_if_cut_off(&mut self.builder, reading, has_events)?;
         let Self { mut builder, tasks, async_slices, flows, scheduler, v8, .. } = self;
         async_slices.add_to(&mut builder);
         v8.add_to(&mut builder);

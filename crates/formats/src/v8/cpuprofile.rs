@@ -5,7 +5,7 @@ use flamewatch_profile::{Builder, FrameId, Profile, Samples, TagsId};
 use super::call_tree::{CallFrame, CallTree, Node};
 use crate::error::{ImportError, Result};
 use crate::import::keep_if_cut_off;
-use crate::input::{Json, Numbers, Scanner, Str, Text, first_value};
+use crate::input::{Json, Numbers, Scanner, Str, Text, TreeNode, first_value};
 use crate::text_map::TextMap;
 use crate::time;
 
@@ -99,36 +99,17 @@ impl File {
         }
     }
 
-    /// The old layout nests its nodes as deep as the stacks go, so this keeps a stack of its own.
+    /// The old layout, in which nodes may lack ids.
     fn read_nested_tree(&mut self, json: &mut Json) -> Result<()> {
-        let mut spare_ids = (i64::MIN..0).rev();
-        let mut begin = || Node { id: spare_ids.next().unwrap_or(0), ..Node::default() };
-        json.expect(b'{')?;
-        let (mut node, mut parents) = (begin(), Vec::new());
-        loop {
-            json.eat(b',')?;
-            if json.eat(b'}')? {
-                self.add_node(&node);
-                let Some(parent) = parents.pop() else { return Ok(()) };
-                let child = std::mem::replace(&mut node, parent);
-                node.children.push(child.id);
-                json.eat(b',')?;
-            } else {
-                let key: String = json.value()?;
-                json.expect(b':')?;
-                if key != "children" {
-                    read_old_member(json, &key, &mut node)?;
-                    continue;
-                }
-                json.expect(b'[')?;
-            }
-            // Inside a list of children.
-            if json.eat(b'{')? {
-                parents.push(std::mem::replace(&mut node, begin()));
-            } else {
-                json.expect(b']')?;
-            }
+        let (mut nodes, mut ids) = (Vec::<TreeNode<OldNode>>::new(), Vec::new());
+        let reading = json.tree(&mut nodes, |json, key, node| node.read_member(json, key));
+        for (TreeNode { parent, value: node }, spare_id) in nodes.into_iter().zip(i64::MIN..) {
+            let (id, frame) = (node.id.unwrap_or(spare_id), node.call.frame(&mut self.builder));
+            self.tree.add(id, parent.map(|row| ids[row]), frame);
+            self.add_hits(id, node.hits);
+            ids.push(id);
         }
+        reading
     }
 
     fn finish(mut self) -> Result<Profile> {
@@ -163,16 +144,23 @@ impl File {
     }
 }
 
-fn read_old_member(json: &mut Json, key: &str, node: &mut Node) -> Result<()> {
-    let frame = &mut node.call_frame;
-    match key {
-        "id" => node.id = json.value()?,
-        "hitCount" => node.hit_count = json.value()?,
-        "functionName" => frame.function_name = Str(json.value::<String>()?.into()),
-        "url" => frame.url = Some(Str(json.value::<String>()?.into())),
-        "lineNumber" => frame.line_number = json.value::<i64>()?.checked_sub(1),
+#[derive(Default)]
+struct OldNode {
+    id: Option<i64>,
+    hits: u32,
+    call: CallFrame<'static>,
+}
 
-        _ => json.skip()?,
+impl OldNode {
+    fn read_member(&mut self, json: &mut Json, key: &str) -> Result<()> {
+        match key {
+            "id" => self.id = json.value()?,
+            "hitCount" => self.hits = json.value()?,
+            "functionName" => self.call.function_name = Str(json.value::<String>()?.into()),
+            "url" => self.call.url = Some(Str(json.value::<String>()?.into())),
+            "lineNumber" => self.call.line_number = json.value::<i64>()?.checked_sub(1),
+            _ => json.skip()?,
+        }
+        Ok(())
     }
-    Ok(())
 }

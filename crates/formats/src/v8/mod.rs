@@ -1,4 +1,4 @@
-//! V8's CPU profiles: a `.cpuprofile` file, or events inside a trace.
+//! V8's profiles: a `.cpuprofile` or `.heapprofile` file, or events inside a trace.
 
 mod call_tree;
 pub(crate) mod cpuprofile;

@@ -141,3 +141,9 @@ fn compressed_atrace() {
     "#]],
     );
 }
+
+#[test]
+fn icons_in_the_viewer_do_not_make_a_page_an_image() {
+    let page = format!("<html>\n<svg width=\"1\"></svg>\n{PAGE}");
+    assert_eq!(flamewatch_formats::import(page.as_bytes()).unwrap().meta.format, "ftrace");
+}

@@ -16,6 +16,7 @@ mod folded;
 mod ftrace;
 mod jfr;
 mod languages;
+mod limits;
 mod memory;
 mod perf_data;
 mod perf_script;

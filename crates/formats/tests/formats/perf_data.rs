@@ -52,7 +52,9 @@ pub fn recording() -> Vec<u8> {
 
 #[test]
 fn each_sample_sees_the_mappings_of_its_own_time() {
-    check_bytes(&recording(), expect![[r#"
+    check_bytes(
+        &recording(),
+        expect![[r#"
         perf-data: samples (samples), cycles (events)
         by samples, from Some(1000000)
         thread 7/7 "" in ""
@@ -61,5 +63,6 @@ fn each_sample_sees_the_mappings_of_its_own_time() {
         warning missing_kernel_symbols 1
         warning missing_binaries 2
         warning lost_events 5
-    "#]]);
+    "#]],
+    );
 }

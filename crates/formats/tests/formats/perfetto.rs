@@ -23,7 +23,7 @@ fn fixed(field: u64, value: u64) -> Vec<u8> {
     [varint(field << 3 | 1), value.to_le_bytes().into()].concat()
 }
 
-fn bytes(field: u64, content: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn bytes(field: u64, content: impl AsRef<[u8]>) -> Vec<u8> {
     let content = content.as_ref();
     [varint(field << 3 | 2), varint(content.len() as u64), content.into()].concat()
 }
