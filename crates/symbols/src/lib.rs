@@ -3,6 +3,7 @@
 //! A [`Binary`] is cheap to open and is all that the [`Unwinder`] needs. Its [`Names`] can be slow
 //! to load. A *relative address* counts from the address at which the file's first byte is linked.
 
+mod address_index;
 mod binary;
 mod debug_files;
 mod demangle;

@@ -2,6 +2,7 @@
 
 mod listing;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,6 +25,8 @@ pub struct Names {
     symbol_dirs: Vec<PathBuf>,
     symbols: SymbolTable,
     dwarf: Option<Dwarf>,
+    /// By its start, the name and the file of each function met so far.
+    functions: RefCell<HashMap<u64, (String, String)>>,
     /// For an unnamed function, the start of the only named one that jumps to it.
     jumpers: HashMap<u64, Option<u64>>,
 }
@@ -59,7 +62,8 @@ impl Names {
         symbols.settle();
         let jumpers = if has_all { HashMap::new() } else { find_jumpers(&binary, &symbols) };
         symbols.add_stubs(&binary);
-        Self { binary: Some(binary), symbol_dirs: symbol_dirs.into(), symbols, dwarf, jumpers }
+        let (binary, symbol_dirs) = (Some(binary), symbol_dirs.into());
+        Self { binary, symbol_dirs, symbols, dwarf, functions: RefCell::default(), jumpers }
     }
 
     /// From the text of `/proc/kallsyms`. Its addresses are looked up as they are.
@@ -85,11 +89,14 @@ impl Names {
         let mut places = self.dwarf_places(address);
         let mut outer = places.pop().unwrap_or_default();
         if let Some(symbol) = self.symbols.at(address) {
-            outer.name = demangle(symbol.name);
+            let (start, mut functions) = (symbol.addresses.start, self.functions.borrow_mut());
+            let (name, file) = functions.entry(start).or_insert_with(|| {
+                (demangle(symbol.name), self.dwarf_places(start).pop().unwrap_or_default().file)
+            });
+            outer.name.clone_from(name);
             // A function that includes lines of another file must stay one function.
-            let first = self.dwarf_places(symbol.addresses.start).pop().unwrap_or_default();
-            if first.file != outer.file {
-                (outer.file, outer.line) = (first.file, 0);
+            if *file != outer.file {
+                (outer.file, outer.line) = (file.clone(), 0);
             }
         }
         if outer.name.is_empty() {
@@ -128,13 +135,13 @@ fn find_jumpers(binary: &Binary, symbols: &SymbolTable) -> HashMap<u64, Option<u
     let Some(text) = binary.elf.section(".text").filter(small) else { return jumpers };
     let code = binary.elf.bytes(text).unwrap_or_default();
     let offset = |address: u64| address.wrapping_sub(text.addresses.start) as usize;
-    for symbol in symbols.sized() {
-        let (start, end) = (symbol.addresses.start, symbol.addresses.end);
+    for addresses in symbols.sized() {
+        let (start, end) = (addresses.start, addresses.end);
         let code = code.get(offset(start)..offset(end)).unwrap_or_default();
         for target in jump_targets(binary.arch, code, start) {
             let starts_function =
                 || binary.tables().function_at(target).is_some_and(|f| f.addresses.start == target);
-            if !symbol.addresses.contains(&target) && starts_function() {
+            if !addresses.contains(&target) && starts_function() {
                 let jumper = jumpers.entry(target).or_insert(Some(start));
                 *jumper = jumper.filter(|&jumper| jumper == start);
             }

@@ -7,21 +7,29 @@ use object::elf::{self, Rela64, Sym64};
 use object::{LittleEndian as LE, pod};
 
 use crate::Binary;
-use crate::elf::{Elf, span, string_at};
+use crate::address_index::AddressIndex;
+use crate::elf::{Elf, string_at};
 use crate::instructions::stubs;
 
 #[derive(Default)]
 pub(crate) struct SymbolTable {
     /// After [`Self::settle`], in order of address with one row for each.
     rows: Vec<Row>,
-    names: String,
+    index: AddressIndex,
+    /// String sections as they were read. Few of their names are ever wanted, so none is copied.
+    sections: Vec<Vec<u8>>,
+    /// The other names, each ended by a NUL.
+    added: Vec<u8>,
 }
 
+#[derive(Clone, Copy)]
 struct Row {
-    addresses: Range<u64>,
-    name: Range<usize>,
-    /// Of several names for one address, the lowest wins.
-    rank: (bool, u8, bool, u16),
+    start: u64,
+    end: u64,
+    section: Option<u8>,
+    name_offset: u32,
+    sized: bool,
+    public: bool,
 }
 
 #[derive(Clone)]
@@ -47,21 +55,23 @@ impl Entries {
         pod::slice_from_all_bytes(&self.bytes).unwrap_or_default()
     }
 
-    /// Without its version, as in `memcpy@GLIBC_2.2.5`.
     fn name(&self, symbol: &Sym64<LE>) -> &str {
-        let name = string_at(&self.strings, symbol.st_name.get(LE) as usize);
-        name.split_once("@").filter(|_| !name.contains('/')).map_or(name, |(bare, _)| bare)
+        name_at(&self.strings, symbol.st_name.get(LE))
     }
+}
+
+/// Without its version, as in `memcpy@GLIBC_2.2.5`.
+fn name_at(strings: &[u8], offset: u32) -> &str {
+    let name = string_at(strings, offset as usize);
+    name.split_once('@').filter(|_| !name.contains('/')).map_or(name, |(bare, _)| bare)
 }
 
 impl SymbolTable {
     /// `sized` is false where the end is only an upper bound.
-    pub fn add(&mut self, addresses: Range<u64>, name: &str, sized: bool, public: bool) {
-        let underscores = name.bytes().take(3).take_while(|&byte| byte == b'_').count() as u8;
-        let rank = (!sized, underscores, !public, name.len().try_into().unwrap_or(u16::MAX));
-        let start = self.names.len();
-        self.names.push_str(name);
-        self.rows.push(Row { addresses, name: start..self.names.len(), rank });
+    pub fn add(&mut self, Range { start, end }: Range<u64>, name: &str, sized: bool, public: bool) {
+        let Ok(name_offset) = self.added.len().try_into() else { return };
+        self.added.extend(name.bytes().chain([0]));
+        self.rows.push(Row { start, end, section: None, name_offset, sized, public });
     }
 
     /// Adds the functions of `.symtab` or `.dynsym`, and says whether the section was there.
@@ -78,13 +88,16 @@ impl SymbolTable {
                 continue;
             }
             let (start, size) = (symbol.st_value.get(LE), symbol.st_size.get(LE));
-            let addresses = if size > 0 { span(start, size) } else { start..section.addresses.end };
-            let name = entries.name(symbol);
+            let end = if size > 0 { start.saturating_add(size) } else { section.addresses.end };
+            let (name_offset, public) =
+                (symbol.st_name.get(LE), symbol.st_bind() != elf::STB_LOCAL);
             // `$x` and `.L1` are the assembler's own marks.
-            if !name.is_empty() && !name.starts_with(['$', '.']) {
-                self.add(addresses, name, size > 0, symbol.st_bind() != elf::STB_LOCAL);
+            if entries.strings.get(name_offset as usize).is_some_and(|it| !b"\0$.".contains(it)) {
+                let section = Some(self.sections.len() as u8);
+                self.rows.push(Row { start, end, section, name_offset, sized: size > 0, public });
             }
         }
+        self.sections.push(entries.strings);
         true
     }
 
@@ -117,25 +130,38 @@ impl SymbolTable {
 
     /// Sorts, keeps the best alias of each function, and drops labels inside functions.
     pub fn settle(&mut self) {
-        self.rows.sort_by_key(|row| (row.addresses.start, row.rank));
-        self.rows.dedup_by(|row, kept| {
-            let (is_label, kept_is_sized) = (row.rank.0, !kept.rank.0);
-            row.addresses.start == kept.addresses.start
-                || (is_label && kept_is_sized && kept.addresses.contains(&row.addresses.start))
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.sort_by_key(|row| row.start);
+        rows.dedup_by(|row, kept| {
+            if row.start == kept.start && self.rank(row) < self.rank(kept) {
+                *kept = *row;
+            }
+            row.start == kept.start || (!row.sized && kept.sized && row.start < kept.end)
         });
+        (self.index, self.rows) = (AddressIndex::new(&rows, |row| row.start), rows);
     }
 
     pub fn at(&self, address: u64) -> Option<Symbol<'_>> {
-        let after = self.rows.partition_point(|row| row.addresses.start <= address);
-        let row = self.rows[..after].last().filter(|row| address < row.addresses.end)?;
-        Some(self.symbol(row))
+        let row = self.index.find(&self.rows, |row| row.start, address)?;
+        (address < row.end).then(|| self.symbol(row))
     }
 
-    pub fn sized(&self) -> impl Iterator<Item = Symbol<'_>> {
-        self.rows.iter().filter(|row| !row.rank.0).map(|row| self.symbol(row))
+    pub fn sized(&self) -> impl Iterator<Item = Range<u64>> {
+        self.rows.iter().filter(|row| row.sized).map(|row| row.start..row.end)
+    }
+
+    /// Of several names for one address, the lowest wins.
+    fn rank(&self, row: &Row) -> impl Ord + use<> {
+        let name = self.symbol(row).name;
+        let underscores = name.bytes().take(3).take_while(|&byte| byte == b'_').count();
+        (!row.sized, underscores, !row.public, name.len())
     }
 
     fn symbol(&self, row: &Row) -> Symbol<'_> {
-        Symbol { addresses: row.addresses.clone(), name: &self.names[row.name.clone()] }
+        let name = match row.section {
+            Some(section) => name_at(&self.sections[usize::from(section)], row.name_offset),
+            None => string_at(&self.added, row.name_offset as usize),
+        };
+        Symbol { addresses: row.start..row.end, name }
     }
 }

@@ -1,24 +1,26 @@
 //! A binary's call-frame information, in its own linked addresses.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use framehop::aarch64::UnwinderAarch64;
 use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder};
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection};
+use gimli::{
+    BaseAddresses, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, LittleEndian,
+    UnwindOffset, UnwindSection,
+};
 
+use crate::address_index::AddressIndex;
 use crate::go::go_stack_roots;
 use crate::{Arch, Binary};
 
 /// Start-up code often has no unwind entry, but lies this close to the file's entry point.
 const START_UP_BYTES: u64 = 128;
 
-type Bytes = Arc<[u8]>;
-
 pub(crate) struct UnwindTables {
     /// In order of address.
     functions: Vec<Covered>,
+    index: AddressIndex,
     pub rules: Rules,
     /// Code that a stack starts with, though its unwind entry may not say so.
     pub roots: Vec<Range<u64>>,
@@ -31,14 +33,14 @@ pub(crate) struct Covered {
 }
 
 pub(crate) enum Rules {
-    X86_64(UnwinderX86_64<Bytes>),
-    Aarch64(UnwinderAarch64<Bytes>),
+    X86_64(UnwinderX86_64<Vec<u8>>),
+    Aarch64(UnwinderAarch64<Vec<u8>>),
 }
 
 impl UnwindTables {
     pub fn read(binary: &Binary) -> Self {
         let elf = &binary.elf;
-        let bytes = |name| elf.bytes_of(name).map(Bytes::from);
+        let bytes = |name| elf.bytes_of(name);
         let addresses = |name| elf.section(name).map(|section| section.addresses.clone());
         let start = |name| addresses(name).map_or(0, |addresses| addresses.start);
         let bases = BaseAddresses::default()
@@ -76,7 +78,8 @@ impl UnwindTables {
             Rules::X86_64(unwinder) => unwinder.add_module(module),
             Rules::Aarch64(unwinder) => unwinder.add_module(module),
         }
-        let mut tables = Self { functions, rules, roots: go_stack_roots(elf) };
+        let index = AddressIndex::new(&functions, |function| function.addresses.start);
+        let mut tables = Self { functions, index, rules, roots: go_stack_roots(elf) };
         let next = tables.functions.iter().map(|it| it.addresses.start).find(|&it| it > elf.entry);
         let uncovered =
             elf.entry..next.unwrap_or(u64::MAX).min(elf.entry.saturating_add(START_UP_BYTES));
@@ -86,8 +89,8 @@ impl UnwindTables {
     }
 
     pub fn function_at(&self, address: u64) -> Option<&Covered> {
-        let after = self.functions.partition_point(|function| function.addresses.start <= address);
-        self.functions[..after].last().filter(|function| address < function.addresses.end)
+        let last = self.index.find(&self.functions, |function| function.addresses.start, address);
+        last.filter(|function| address < function.addresses.end)
     }
 }
 
@@ -96,9 +99,15 @@ fn covered_by<R: gimli::Reader, S: UnwindSection<R>>(
     bases: &BaseAddresses,
 ) -> Vec<Covered> {
     let (mut entries, mut functions) = (table.entries(bases), Vec::new());
+    // Long runs of functions share one common entry.
+    let mut last: Option<CommonInformationEntry<R>> = None;
+    let mut common_entry = |table: &S, bases: &BaseAddresses, offset: S::Offset| match &last {
+        Some(last) if last.offset() == UnwindOffset::into(offset) => Ok(last.clone()),
+        _ => Ok(last.insert(table.cie_from_offset(bases, offset)?).clone()),
+    };
     while let Ok(Some(entry)) = entries.next() {
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(entry) = partial.parse(S::cie_from_offset)
+            && let Ok(entry) = partial.parse(&mut common_entry)
         {
             functions.push(Covered {
                 addresses: entry.initial_address()..entry.end_address(),

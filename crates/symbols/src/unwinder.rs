@@ -34,8 +34,22 @@ pub enum Code<'a> {
 /// One serves any number of processes.
 pub struct Unwinder {
     arch: Arch,
-    x86_cache: CacheX86_64,
-    arm_cache: CacheAarch64,
+    x86_caches: RuleCaches<CacheX86_64>,
+    arm_caches: RuleCaches<CacheAarch64>,
+}
+
+/// One of framehop's caches holds 509 rules, and a compiler's stacks pass through a hundred times
+/// as many addresses. So the addresses are dealt among many caches, each made when first needed.
+#[derive(Default)]
+struct RuleCaches<Cache>(Vec<Option<Cache>>);
+
+impl<Cache: Default> RuleCaches<Cache> {
+    const COUNT: usize = 256;
+
+    fn of(&mut self, address: u64) -> &mut Cache {
+        self.0.resize_with(Self::COUNT, || None);
+        self.0[address as usize % Self::COUNT].get_or_insert_default()
+    }
 }
 
 /// Stands for a frame pointer that is not known. No stack is near it, so using it fails.
@@ -71,7 +85,7 @@ struct Walk<'a, 'b> {
 
 impl Unwinder {
     pub fn new(arch: Arch) -> Self {
-        Self { arch, x86_cache: CacheX86_64::new(), arm_cache: CacheAarch64::new() }
+        Self { arch, x86_caches: RuleCaches::default(), arm_caches: RuleCaches::default() }
     }
 
     /// Fills `addresses`, leaf first, and says whether it reached the thread's first function.
@@ -170,7 +184,7 @@ impl<'b> Walk<'_, 'b> {
         let (result, new_sp, new_fp) = match &binary.tables().rules {
             Rules::X86_64(rules) => {
                 let mut registers = UnwindRegsX86_64::new(pc, sp, known_fp);
-                let cache = &mut self.unwinder.x86_cache;
+                let cache = self.unwinder.x86_caches.of(pc);
                 let result = rules.unwind_frame(address, &mut registers, cache, &mut read);
                 (result, registers.sp(), registers.bp())
             }
@@ -179,7 +193,7 @@ impl<'b> Walk<'_, 'b> {
                 // An unknown link register must not be zero, which would read as the stack's end.
                 let mut registers =
                     UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr.unwrap_or(1), sp, known_fp);
-                let cache = &mut self.unwinder.arm_cache;
+                let cache = self.unwinder.arm_caches.of(pc);
                 let result = rules.unwind_frame(address, &mut registers, cache, &mut read);
                 (result, registers.sp(), registers.fp())
             }
