@@ -61,6 +61,15 @@ impl Binary {
         hex(&self.elf.build_id)
     }
 
+    /// Whether `other` can stand in for it. A stripped copy keeps the build id, but not the size.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        let (own, other) = (&self.elf, &other.elf);
+        !own.build_id.is_empty()
+            && own.build_id == other.build_id
+            && own.source.len() == other.source.len()
+            && other.source.read(0, 1).is_some()
+    }
+
     /// The relative address of the first byte of an executable mapping of these file offsets.
     ///
     /// A mapping starts on a page, and so perhaps in the segment before the executable one, which

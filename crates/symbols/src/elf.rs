@@ -17,7 +17,7 @@ const LARGEST_SECTION: u64 = 4 << 30;
 
 #[derive(Debug)]
 pub(crate) struct Elf {
-    source: Source,
+    pub source: Source,
     pub machine: u16,
     pub entry: u64,
     pub segments: Vec<Segment>,

@@ -26,8 +26,8 @@ pub(super) struct Frames {
     /// `None` asks for the kernel's names.
     requests: Sender<Option<Arc<Binary>>>,
     answers: Receiver<Names>,
-    /// In the order of the requests.
-    loading: VecDeque<Rc<Module>>,
+    /// For each request, in order, the copies of one build that wait for it.
+    loading: VecDeque<Vec<Rc<Module>>>,
     generated: HashMap<Arc<str>, FrameId>,
 }
 
@@ -43,7 +43,7 @@ impl Frames {
         // Without the thread, requests fail and frames are named after their libraries.
         spawn("names", move || asked.iter().try_for_each(|binary| answer.send(load(binary)).ok()))
             .ok();
-        let kernel = Module::new(Library::at("[kernel]"), FunctionKind::Kernel, None);
+        let kernel = Module::new(Library::at("[kernel]"), FunctionKind::Kernel, None).into();
         Self { kernel, requests, answers, loading: VecDeque::new(), generated: HashMap::new() }
     }
 
@@ -60,7 +60,7 @@ impl Frames {
         if let Some(&frame) = module.frames.borrow().get(&relative) {
             return frame;
         }
-        if module.names.get().is_none() && !self.loading.iter().any(|it| Rc::ptr_eq(it, module)) {
+        if module.names.get().is_none() {
             self.request(builder, module);
         }
         let frame = match module.names.get() {
@@ -120,15 +120,17 @@ impl Frames {
                 true => Some(self.answers.recv().unwrap_or_default()),
                 false => self.answers.try_recv().ok(),
             };
-            let Some((names, module)) = answer.and_then(|it| Some((it, self.loading.pop_front()?)))
+            let Some((names, copies)) = answer.and_then(|it| Some((it, self.loading.pop_front()?)))
             else {
                 return;
             };
-            let names = module.names.get_or_init(|| names);
-            let function = placeholder(builder, &module.library, LOADING, module.kind);
-            for (id, relative) in frames_of(builder, function) {
-                let frame = describe(builder, &module, names, relative);
-                builder.rename_frame(id, frame);
+            let names = copies[0].names.get_or_init(|| names);
+            for module in &copies {
+                let function = placeholder(builder, &module.library, LOADING, module.kind);
+                for (id, relative) in frames_of(builder, function) {
+                    let frame = describe(builder, module, names, relative);
+                    builder.rename_frame(id, frame);
+                }
             }
         }
     }
@@ -143,8 +145,13 @@ impl Frames {
 
     fn request(&mut self, builder: &mut Builder, module: &Rc<Module>) {
         let is_readable = module.binary.is_some() || module.kind == FunctionKind::Kernel;
-        if is_readable && self.requests.send(module.binary.clone()).is_ok() {
-            self.loading.push_back(module.clone());
+        let mut loading = self.loading.iter_mut();
+        if let Some(copies) = loading.find(|it| Rc::ptr_eq(&it[0].names, &module.names)) {
+            if !copies.iter().any(|copy| Rc::ptr_eq(copy, module)) {
+                copies.push(module.clone());
+            }
+        } else if is_readable && self.requests.send(module.binary.clone()).is_ok() {
+            self.loading.push_back(vec![module.clone()]);
         } else {
             module.names.get_or_init(Names::default);
             Trouble::UnreadableBinaries.report(builder, 1);

@@ -1,20 +1,20 @@
 //! The binaries that processes have mapped, each opened once for all of them.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use flamewatch_profile::{FrameId, FunctionKind, Library};
+use flamewatch_profile::{FrameId, FunctionKind, Library, Time};
 use flamewatch_symbols::{Binary, Names};
 use hashbrown::HashMap;
 
 use crate::event::{FileId, Map};
-use crate::linux::{Preload, proc};
+use crate::linux::{Preload, now, proc};
 
-/// Beyond this many, binaries that no process maps any more are closed.
+/// Of the binaries that no process maps any more, this many of the latest stay open.
 const MODULES_KEPT: usize = 128;
 pub(super) const VDSO: &str = "[vdso]";
 
@@ -23,9 +23,11 @@ pub(super) struct Module {
     pub kind: FunctionKind,
     /// `None` for the kernel, and for a file that could not be opened.
     pub binary: Option<Arc<Binary>>,
-    pub names: OnceCell<Names>,
+    /// Shared, as the binary is, by the copies of one build.
+    pub names: Rc<OnceCell<Names>>,
     /// By relative address.
     pub frames: RefCell<HashMap<u64, FrameId>>,
+    last_mapped: Cell<Time>,
 }
 
 pub(super) struct Modules {
@@ -47,9 +49,9 @@ enum Version {
 }
 
 impl Module {
-    pub fn new(library: Library, kind: FunctionKind, binary: Option<Binary>) -> Rc<Self> {
-        let binary = binary.map(Arc::new);
-        Rc::new(Self { library, kind, binary, names: OnceCell::new(), frames: RefCell::default() })
+    pub fn new(library: Library, kind: FunctionKind, binary: Option<Binary>) -> Self {
+        let (names, frames, last_mapped) = Default::default();
+        Self { library, kind, binary: binary.map(Arc::new), names, frames, last_mapped }
     }
 }
 
@@ -60,6 +62,10 @@ impl Modules {
 
     /// `None` for anonymous memory. The file is opened at once, while it is most likely to exist.
     pub fn open(&mut self, tid: u32, map: &Map) -> Option<Rc<Module>> {
+        self.find(tid, map).inspect(|module| module.last_mapped.set(now()))
+    }
+
+    fn find(&mut self, tid: u32, map: &Map) -> Option<Rc<Module>> {
         let path = map.path.strip_suffix(" (deleted)").unwrap_or(&map.path);
         if path == VDSO {
             let own_copy = || Binary::from_bytes(proc::own_vdso()?, VDSO);
@@ -107,8 +113,11 @@ impl Modules {
 
     pub fn close_unused(&mut self) {
         let is_used = |module: &Rc<Module>| Rc::strong_count(module) > 1;
-        if self.all().filter(|module| !is_used(module)).count() > MODULES_KEPT {
-            self.known.retain(|_, module| is_used(module));
+        let unused = self.all().filter(|module| !is_used(module));
+        let mut times: Vec<Time> = unused.map(|module| module.last_mapped.get()).collect();
+        if let Some(excess) = times.len().checked_sub(MODULES_KEPT + 1) {
+            let (_, &mut last, _) = times.select_nth_unstable(excess);
+            self.known.retain(|_, module| is_used(module) || module.last_mapped.get() > last);
         }
     }
 
@@ -144,11 +153,20 @@ impl Modules {
         version: Version,
         open: impl FnOnce() -> Option<Binary>,
     ) -> Rc<Module> {
-        let create = || {
-            let binary = open();
-            let build_id = binary.as_ref().map(Binary::build_id).unwrap_or_default();
-            Module::new(Library { build_id, ..Library::at(path) }, FunctionKind::Native, binary)
-        };
-        self.known.entry((path.into(), version)).or_insert_with(create).clone()
+        let key = (path.into(), version);
+        if let Some(known) = self.known.get(&key) {
+            return known.clone();
+        }
+        let binary = open();
+        let original = binary.as_ref().and_then(|new| {
+            self.all().find(|old| old.binary.as_ref().is_some_and(|old| new.is_copy_of(old)))
+        });
+        let build_id = binary.as_ref().map(Binary::build_id).unwrap_or_default();
+        let library = Library { build_id, ..Library::at(path) };
+        let mut module = Module::new(library, FunctionKind::Native, binary);
+        if let Some(original) = original {
+            (module.binary, module.names) = (original.binary.clone(), original.names.clone());
+        }
+        self.known.entry(key).or_insert(module.into()).clone()
     }
 }

@@ -54,12 +54,21 @@ fn wherever_its_debug_file_is() {
     }
 }
 
+#[test]
+fn copies_of_one_build_share_its_debug_file() {
+    let stage = Stage::with("tricks");
+    stage.run(&format!("{SPLIT_OFF}; mv kept.debug tricks.debug; mkdir far; cp tricks far/twin"));
+    stage.run("echo './tricks burn 100; far/twin burn 100; true' > both.sh");
+    let profile = stage.record("sh both.sh");
+    for name in ["tricks", "twin"] {
+        let leaves = leaf_names(&profile, name);
+        assert!(leaves.iter().filter(|&it| it == "burn_inline").count() > 50, "{leaves:?}");
+    }
+}
+
 fn leaf_names(profile: &Profile, library: &str) -> Vec<String> {
-    let leaves = profile.threads[0]
-        .samples
-        .stacks()
-        .iter()
-        .map(|&stack| profile[profile[stack].frame].function);
+    let stacks = profile.threads.iter().flat_map(|thread| thread.samples.stacks().iter());
+    let leaves = stacks.map(|&stack| profile[profile[stack].frame].function);
     let own =
         leaves.filter(|&it| profile[it].library.is_some_and(|id| profile[id].name == library));
     own.map(|function| profile[profile[function].name].to_owned()).collect()
