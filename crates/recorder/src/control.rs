@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
-use flamewatch_profile::{Profile, Time};
+use flamewatch_profile::{Profile, State, Time};
 use hashbrown::HashMap;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::event::{Event, Kind};
 use crate::plan::Plan;
 use crate::{Buffer, Ending, Error, LoadedLibrary, now};
+
+const LOOKS_PER_BLOCK: u8 = 3;
+/// A thread that keeps waking and blocking stays watched even if the next batch is very late.
+const MOST_LOOKS: u8 = 30;
 
 #[derive(Debug)]
 pub(crate) struct Control {
@@ -22,14 +27,17 @@ pub(crate) struct Control {
     steered: AtomicBool,
     end: OnceLock<(Time, Ending)>,
     flush_wanted: AtomicI64,
+    /// The pump wants each batch at once, however little it holds.
+    pump_is_eager: AtomicBool,
     /// Tells the sampler of a pause, a resume or the end.
     bell: EventFd,
     watched: Mutex<Watched>,
+    newly_blocked: Condvar,
     published: Mutex<Published>,
     news: Condvar,
 }
 
-/// What the pump asks the watcher to look at.
+/// What the watcher is asked to look at.
 #[derive(Debug, Default)]
 pub(crate) struct Watched {
     /// Threads that blocked lately: by tid, the pid and how many more times to look.
@@ -57,8 +65,10 @@ impl Control {
             steered: false.into(),
             end: OnceLock::new(),
             flush_wanted: 0.into(),
+            pump_is_eager: true.into(),
             bell: bell.map_err(|cause| Error::system("start recording", cause))?,
             watched: Mutex::default(),
+            newly_blocked: Condvar::new(),
             published: Mutex::default(),
             news: Condvar::new(),
         })
@@ -129,6 +139,14 @@ impl Control {
         self.flush_wanted.load(SeqCst)
     }
 
+    pub fn set_pump_eager(&self, is_eager: bool) {
+        self.pump_is_eager.store(is_eager, SeqCst);
+    }
+
+    pub fn pump_is_eager(&self) -> bool {
+        self.pump_is_eager.load(SeqCst)
+    }
+
     pub fn bell(&self) -> BorrowedFd<'_> {
         self.bell.as_fd()
     }
@@ -143,6 +161,29 @@ impl Control {
 
     pub fn watched(&self) -> MutexGuard<'_, Watched> {
         lock(&self.watched)
+    }
+
+    /// Done as events are read, not as they are applied, so that the watcher looks sooner.
+    pub fn watch_blocked(&self, events: &[Event]) {
+        let blocked = &mut self.watched().blocked;
+        let was_empty = blocked.is_empty();
+        for Event { pid, tid, kind, .. } in events {
+            if matches!(kind, Kind::Switch(State::Blocked) | Kind::Found(_) | Kind::Rename(_)) {
+                let (_, looks) = blocked.entry(*tid).or_insert((*pid, 0));
+                *looks = (*looks + LOOKS_PER_BLOCK).min(MOST_LOOKS);
+            } else if matches!(kind, Kind::Exit) {
+                blocked.remove(tid);
+            }
+        }
+        if was_empty && !blocked.is_empty() {
+            self.newly_blocked.notify_one();
+        }
+    }
+
+    /// Returns once there is a blocked thread to look at, or after `limit`.
+    pub fn wait_for_blocked(&self, limit: Duration) {
+        let is_idle = |watched: &mut Watched| watched.blocked.is_empty();
+        drop(self.newly_blocked.wait_timeout_while(self.watched(), limit, is_idle));
     }
 
     pub fn published(&self) -> MutexGuard<'_, Published> {

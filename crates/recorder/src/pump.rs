@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flamewatch_profile::{State, Time};
+use flamewatch_profile::Time;
 
 use crate::assemble::{Assembler, Settling};
 use crate::control::Control;
@@ -11,11 +11,7 @@ use crate::linux::{Annotations, MILLISECOND, Sampling, spawn};
 use crate::plan::Plan;
 use crate::{Ending, Error, Notice};
 
-const PUBLISH_EVERY: Time = 90 * MILLISECOND;
 const FLUSH_WAITS_FOR_NAMES: Time = 2000 * MILLISECOND;
-const LOOKS_PER_BLOCK: u8 = 3;
-/// A thread that keeps waking and blocking stays watched even if the next batch is very late.
-const MOST_LOOKS: u8 = 30;
 
 struct Pump<'a> {
     control: &'a Control,
@@ -63,9 +59,8 @@ pub(crate) fn start(
 impl Pump<'_> {
     fn run(&mut self, sampling: Sampling, notify: &dyn Fn(Notice)) {
         self.publish();
-        let mut published = sampling.origin - PUBLISH_EVERY;
+        let mut published = sampling.origin;
         while let Some(batch) = sampling.next_batch() {
-            self.watch_blocked(&batch.events);
             self.annotations.iter_mut().for_each(|it| it.notice(&batch.events));
             self.waiting.extend(batch.events);
             let horizon = batch.horizon.min(self.control.ended().map_or(Time::MAX, |(end, _)| end));
@@ -74,33 +69,26 @@ impl Pump<'_> {
             let wanted = self.control.flush_wanted();
             let patience = if self.assembler.is_loading() { FLUSH_WAITS_FOR_NAMES } else { 0 };
             let flush = wanted > self.flushed && horizon >= wanted + patience;
-            if flush || horizon >= published + PUBLISH_EVERY {
+            if flush || batch.is_to_publish {
                 self.assembler.settle(horizon, if flush { Settling::All } else { Settling::Due });
                 self.flushed = if flush { wanted } else { self.flushed };
                 self.publish();
                 published = horizon;
                 notify(Notice::Snapshot);
             }
+            self.control.set_pump_eager(
+                wanted > self.flushed
+                    || self.annotations.as_ref().is_some_and(Annotations::is_in_use)
+                    || self.assembler.follows_generated_code(),
+            );
         }
-        drop(sampling);
         let end = self.control.ended().map_or(published, |(end, _)| end);
         self.apply_until(end);
         self.annotations = None;
         self.assembler.finish(end);
         self.publish();
-    }
-
-    /// Done as events arrive, not as they are applied, so that the watcher looks sooner.
-    fn watch_blocked(&self, events: &[Event]) {
-        let mut watched = self.control.watched();
-        for Event { pid, tid, kind, .. } in events {
-            if matches!(kind, Kind::Switch(State::Blocked) | Kind::Found(_) | Kind::Rename(_)) {
-                let (_, looks) = watched.blocked.entry(*tid).or_insert((*pid, 0));
-                *looks = (*looks + LOOKS_PER_BLOCK).min(MOST_LOOKS);
-            } else if matches!(kind, Kind::Exit) {
-                watched.blocked.remove(tid);
-            }
-        }
+        // The kernel takes a while to close the sampler's events, and has been at it meanwhile.
+        drop(sampling);
     }
 
     fn apply_until(&mut self, horizon: Time) {

@@ -86,7 +86,8 @@ impl Recording {
         }
         let plan = Arc::new(plan);
         let control = Arc::new(Control::new(plan.starts_paused())?);
-        let sampling = linux::start_sampler(&plan, &control)?;
+        let listeners = annotations.as_ref().map(Annotations::listeners).unwrap_or_default();
+        let sampling = linux::start_sampler(&plan, &control, listeners)?;
         let origin = sampling.origin;
         let child = gate.map(Gate::open).transpose()?;
 

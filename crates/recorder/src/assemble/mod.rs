@@ -143,6 +143,11 @@ impl Assembler {
         self.stacks.frames.is_loading()
     }
 
+    /// A name in a perf map is only timed by when it was read.
+    pub fn follows_generated_code(&self) -> bool {
+        self.processes.values().any(|process| !process.jit.table.is_empty())
+    }
+
     pub fn snapshot(&mut self) -> Profile {
         self.rows.snapshot()
     }

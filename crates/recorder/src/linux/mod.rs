@@ -23,7 +23,7 @@ pub(crate) use self::access::Access;
 pub use self::access::capabilities;
 #[cfg(feature = "fuzzing")]
 pub use self::annotations::replay::replay_channel;
-pub(crate) use self::annotations::{Annotations, Preload};
+pub(crate) use self::annotations::{Annotations, Listeners, Preload};
 pub use self::child::Child;
 pub(crate) use self::launch::{Gate, wants_own_perf_map};
 pub(crate) use self::perf::PerfEvent;

@@ -8,21 +8,25 @@ use std::time::Duration;
 
 use flamewatch_profile::Time;
 
-use super::{MILLISECOND, now, perf, ptrace, spawn};
+use super::{Listeners, MILLISECOND, now, perf, ptrace, spawn};
 use crate::control::Control;
 use crate::event::{Event, Kind};
 use crate::plan::Plan;
 use crate::trouble::Trouble;
 use crate::{Ending, Error, Sampler};
 
-/// How often a sampler hands over what it has, even if that is nothing.
-pub(super) const BATCH_EVERY: Time = 20 * MILLISECOND;
+/// How often a sampler offers what it has, even if that is nothing.
+pub(super) const OFFER_EVERY: Time = 20 * MILLISECOND;
+const PUBLISH_EVERY: Time = 90 * MILLISECOND;
+/// Stacks are unwound before this many pile up, while the CPU's caches still hold them.
+const HELD_BYTES: usize = 2 << 20;
 const QUEUE_BYTES: usize = 64 << 20;
 
 pub(crate) struct Batch {
     pub events: Vec<Event>,
     /// No later batch holds an event from before this time.
     pub horizon: Time,
+    pub is_to_publish: bool,
     bytes: usize,
 }
 
@@ -38,20 +42,43 @@ pub(crate) struct Sampling {
 /// The sampler's end.
 pub(super) struct Feed {
     started: Sender<Result<Time, Error>>,
-    batches: Sender<Batch>,
+    /// `None` after the last.
+    batches: Option<Sender<Batch>>,
     queued_bytes: Arc<AtomicUsize>,
+    control: Arc<Control>,
+    listeners: Listeners,
+    /// Of the events that were offered and not taken.
+    held_count: usize,
+    held_bytes: usize,
+    /// The horizons of the last batch, and of the last one to publish.
+    sent: Time,
+    published: Time,
 }
 
 /// Returns once the targets are being followed.
-pub(crate) fn start_sampler(plan: &Arc<Plan>, control: &Arc<Control>) -> Result<Sampling, Error> {
+pub(crate) fn start_sampler(
+    plan: &Arc<Plan>,
+    control: &Arc<Control>,
+    listeners: Listeners,
+) -> Result<Sampling, Error> {
     let ((started, outcome), (sender, batches)) = (channel(), channel());
     let queued_bytes = Arc::new(AtomicUsize::new(0));
-    let feed = Feed { started, batches: sender, queued_bytes: queued_bytes.clone() };
+    let mut feed = Feed {
+        started,
+        batches: Some(sender),
+        queued_bytes: queued_bytes.clone(),
+        control: control.clone(),
+        listeners,
+        held_count: 0,
+        held_bytes: 0,
+        sent: 0,
+        published: 0,
+    };
     let (plan, shared) = (plan.clone(), control.clone());
     let thread = spawn("sampler", move || {
         ask_for_prompt_wakeups();
         let sample = if plan.sampler == Sampler::Perf { perf::sample } else { ptrace::sample };
-        if let Err(error) = sample(&plan, &shared, &feed) {
+        if let Err(error) = sample(&plan, &shared, &mut feed) {
             feed.started.send(Err(error)).ok();
         }
         nix::unistd::gettid().as_raw()
@@ -96,8 +123,33 @@ impl Feed {
         self.started.send(Ok(now())).ok();
     }
 
+    /// Takes the events, or leaves them to be offered again with more. Waking the pump costs more
+    /// than its work on a few dozen samples, so those wait for the next snapshot.
+    pub fn offer(&mut self, events: &mut Vec<Event>, horizon: Time) {
+        let new = &events[self.held_count..];
+        self.control.watch_blocked(new);
+        self.held_count = events.len();
+        self.held_bytes += new.iter().map(Event::bytes).sum::<usize>();
+        // A binary that was just mapped, above all, must be opened while it exists.
+        let can_wait = |event: &Event| matches!(event.kind, Kind::Sample(_) | Kind::Switch(_));
+        if horizon >= self.published + PUBLISH_EVERY
+            || self.held_bytes > HELD_BYTES
+            || !new.iter().all(can_wait)
+            || self.control.pump_is_eager()
+            || self.control.flush_wanted() > self.sent
+            || self.listeners.have_callers()
+        {
+            self.send(std::mem::replace(events, Vec::with_capacity(self.held_count)), horizon);
+        }
+    }
+
+    pub fn send_last(&mut self, events: Vec<Event>, horizon: Time) {
+        self.send(events, horizon);
+        self.batches = None;
+    }
+
     /// If the pump has fallen far behind, what can be spared is dropped and counted.
-    pub fn send(&self, mut events: Vec<Event>, horizon: Time) {
+    fn send(&mut self, mut events: Vec<Event>, horizon: Time) {
         if self.queued_bytes.load(Relaxed) > QUEUE_BYTES {
             let samples = events.extract_if(.., |it| matches!(it.kind, Kind::Sample(_))).count();
             let switches = events.extract_if(.., |it| matches!(it.kind, Kind::Switch(_))).count();
@@ -111,7 +163,14 @@ impl Feed {
         }
         let bytes = events.iter().map(Event::bytes).sum();
         self.queued_bytes.fetch_add(bytes, Relaxed);
-        self.batches.send(Batch { events, horizon, bytes }).ok();
+        (self.held_count, self.held_bytes, self.sent) = (0, 0, horizon);
+        let is_to_publish = horizon >= self.published + PUBLISH_EVERY;
+        if is_to_publish {
+            self.published = horizon;
+        }
+        if let Some(batches) = &self.batches {
+            batches.send(Batch { events, horizon, is_to_publish, bytes }).ok();
+        }
     }
 }
 

@@ -25,14 +25,16 @@ const COUNTERS_EVERY: Time = 100 * MILLISECOND;
 /// Each read puts the next round off by this much, which holds the cost to about 1% of a CPU.
 const REST_PER_READ: Time = 3 * MILLISECOND;
 const LONGEST_REST: Time = 250 * MILLISECOND;
+const MOST_OPEN_FILES: usize = 64;
 
 pub(crate) struct Watcher {
     plan: Arc<Plan>,
     control: Arc<Control>,
-    child: Option<Child>,
     /// Each attached pid with its start time, which tells it from a later process.
     attached: Vec<(u32, Time)>,
     previous_stack_read: Time,
+    /// By tid, the `syscall` files of the last round. Opening one costs more than reading it.
+    call_files: HashMap<u32, File>,
     was_refused: bool,
     /// By pid: when it was last read, and its CPU time then.
     cpu_times: HashMap<u32, (Time, Time)>,
@@ -50,11 +52,19 @@ impl Watcher {
             attached: plan.roots.iter().filter_map(started).collect(),
             plan: plan.clone(),
             control: control.clone(),
-            child,
             previous_stack_read: origin,
+            call_files: HashMap::new(),
             was_refused: false,
             cpu_times: HashMap::new(),
         };
+        if let Some(child) = child {
+            // The program may outlive the recording, whose profile must not live on with it.
+            let control = Arc::downgrade(control);
+            spawn("waiter", move || {
+                child.wait();
+                control.upgrade().inspect(|control| control.end(Ending::TargetsGone));
+            })?;
+        }
         spawn("watcher", move || watcher.run(origin)).map(drop)
     }
 
@@ -63,7 +73,8 @@ impl Watcher {
         let delay = settings.delay.filter(|delay| !delay.is_zero());
         let mut delay_end = delay.map(|delay| origin + nanoseconds(delay));
         let end = settings.duration.map(|length| delay_end.unwrap_or(origin) + nanoseconds(length));
-        let (mut stacks_due, mut counters_due, mut check_due) = (origin, origin, origin);
+        let (mut stacks_due, mut check_due) = (origin, origin);
+        let mut counters_due = if self.plan.has(Feature::Counters) { origin } else { Time::MAX };
         while self.control.ended().is_none() {
             let time = now();
             if delay_end.take_if(|end| time >= *end).is_some() {
@@ -72,7 +83,7 @@ impl Watcher {
             if end.is_some_and(|end| time >= end) {
                 return self.control.end(Ending::DurationOver);
             }
-            if self.child.is_some() || time >= check_due {
+            if !self.plan.launched && time >= check_due {
                 check_due = time + COUNTERS_EVERY;
                 if self.targets_are_gone() {
                     return self.control.end(Ending::TargetsGone);
@@ -81,14 +92,24 @@ impl Watcher {
             if self.plan.has(Feature::OffCpu) && !self.control.is_paused() && time >= stacks_due {
                 stacks_due = time + (REST_PER_READ * self.read_blocked_stacks()).min(LONGEST_REST);
             }
-            if self.plan.has(Feature::Counters) && time >= counters_due {
+            if time >= counters_due {
                 let reads = self.read_counters();
                 counters_due =
                     time + (REST_PER_READ * reads).max(COUNTERS_EVERY.min(reads * COUNTERS_EVERY));
             }
-            let wake =
-                [delay_end, end].into_iter().flatten().fold(time + jittered(TICK), Time::min);
-            std::thread::sleep(Duration::from_nanos((wake - now()).max(0) as u64));
+            let rest_until = |wake: Time| {
+                let wake = [delay_end, end].into_iter().flatten().fold(wake, Time::min);
+                Duration::from_nanos((wake - now()).max(0) as u64)
+            };
+            if !self.control.watched().blocked.is_empty() {
+                std::thread::sleep(rest_until(time + jittered(TICK)));
+                continue;
+            }
+            self.control.wait_for_blocked(rest_until(
+                counters_due.clamp(time + TICK, time + COUNTERS_EVERY),
+            ));
+            // Rounds in between would have found nothing to read.
+            self.previous_stack_read = self.previous_stack_read.max(now() - TICK);
         }
     }
 
@@ -96,10 +117,7 @@ impl Watcher {
         let lives = |&(pid, started): &(u32, Time)| {
             proc::stat(pid).is_some_and(|stat| stat.started == started && !stat.process_is_gone())
         };
-        match &self.child {
-            Some(child) => child.exit_status().is_some(),
-            None => !self.attached.iter().any(lives),
-        }
+        !self.attached.iter().any(lives)
     }
 
     /// Gives the number of threads looked at.
@@ -111,9 +129,15 @@ impl Watcher {
             *looks_left > 0
         });
         let previous_read = std::mem::replace(&mut self.previous_stack_read, now());
+        let mut earlier_files = std::mem::take(&mut self.call_files);
         for &(pid, tid) in &threads {
-            let read = now();
-            match read_blocked_thread(pid, tid, self.plan.stack_size()) {
+            let (read, open) = (now(), || File::open(format!("/proc/{pid}/task/{tid}/syscall")));
+            let found = earlier_files.remove(&tid).map_or_else(open, Ok).and_then(|file| {
+                let user = read_blocked_thread(&file, tid, self.plan.stack_size())?;
+                self.call_files.extend((threads.len() <= MOST_OPEN_FILES).then_some((tid, file)));
+                Ok(user)
+            });
+            match found {
                 Ok(user) => {
                     let stack = BlockedStack { user, read, previous_read };
                     self.control.post(pid, tid, Kind::Blocked(stack.into()));
@@ -153,8 +177,7 @@ impl Watcher {
 }
 
 /// Without stopping the thread. `None` if it is not blocked, or moved on during the read.
-fn read_blocked_thread(pid: u32, tid: u32, stack_size: u32) -> io::Result<Option<UserStack>> {
-    let file = File::open(format!("/proc/{pid}/task/{tid}/syscall"))?;
+fn read_blocked_thread(file: &File, tid: u32, stack_size: u32) -> io::Result<Option<UserStack>> {
     let read_line = || {
         let mut bytes = [0; 256];
         let len = file.read_at(&mut bytes, 0)?;

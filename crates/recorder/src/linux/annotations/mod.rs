@@ -14,15 +14,17 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::IoSliceMut;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::Arc;
 
 use flamewatch_annotate::channel::{FILE_NAME, socket_name};
 use flamewatch_profile::Time;
 use hashbrown::HashSet;
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sockopt};
 
 pub(crate) use self::preload::Preload;
@@ -42,8 +44,7 @@ const CHANNELS_PER_PROCESS: usize = 16;
 
 pub(crate) struct Annotations {
     id: u64,
-    /// By id: our own, and then those of the attached pids.
-    listeners: Vec<(u64, UnixListener)>,
+    listeners: Listeners,
     started: Time,
     /// They have connected, but not yet sent.
     callers: VecDeque<UnixStream>,
@@ -56,6 +57,18 @@ pub(crate) struct Annotations {
     search_due: Time,
     /// What attached programs said before the recording began.
     early: Vec<Event>,
+}
+
+/// By id: our own, and then those of the attached pids.
+#[derive(Clone, Default)]
+pub(crate) struct Listeners(Arc<[(u64, UnixListener)]>);
+
+impl Listeners {
+    /// Much cheaper than an `accept` that fails, for which the kernel makes a socket.
+    pub fn have_callers(&self) -> bool {
+        let files = self.0.iter().map(|(_, it)| PollFd::new(it.as_fd(), PollFlags::POLLIN));
+        poll(&mut files.collect::<Vec<_>>(), PollTimeout::ZERO) != Ok(0)
+    }
 }
 
 impl Annotations {
@@ -71,7 +84,7 @@ impl Annotations {
         let pids = plan.roots.iter().filter_map(|&pid| bind(pid.into()).ok());
         let mut annotations = Self {
             id,
-            listeners: [own].into_iter().chain(pids).collect(),
+            listeners: Listeners([own].into_iter().chain(pids).collect()),
             started,
             callers: VecDeque::new(),
             readers: VecDeque::new(),
@@ -92,6 +105,15 @@ impl Annotations {
         self.id
     }
 
+    pub fn listeners(&self) -> Listeners {
+        self.listeners.clone()
+    }
+
+    /// Whether some program's rings may be filling.
+    pub fn is_in_use(&self) -> bool {
+        !self.readers.is_empty() || !self.callers.is_empty()
+    }
+
     /// Adds to `events` all that programs said up to `horizon`, and perhaps more.
     /// `processes` gives each pid with one of its threads.
     pub fn read(
@@ -108,7 +130,9 @@ impl Annotations {
         let time = now();
         // What the first read finds in force is taken to have been so from the start.
         let found_at = self.last_read.replace(time).map_or(origin, |_| time);
-        self.accept(found_at);
+        if !self.callers.is_empty() || self.listeners.have_callers() {
+            self.accept(found_at);
+        }
         if time >= self.search_due {
             self.search(processes(), found_at);
             self.search_due =
@@ -137,7 +161,7 @@ impl Annotations {
     }
 
     fn accept(&mut self, found_at: Time) {
-        let new = self.listeners.iter().flat_map(|(_, it)| it.incoming().map_while(Result::ok));
+        let new = self.listeners.0.iter().flat_map(|(_, it)| it.incoming().map_while(Result::ok));
         let new = new.take(MOST_CALLERS);
         let callers: Vec<UnixStream> = self.callers.drain(..).chain(new).collect();
         for caller in callers {
@@ -176,7 +200,7 @@ impl Annotations {
         // A child that was just forked still has its parent's file.
         let inner_pid = proc::Status::of(pid).and_then(|status| status.last_number("NStgid"));
         let is_for_us = |id: u64, created: Time| {
-            created >= self.started && self.listeners.iter().any(|&(known, _)| known == id)
+            created >= self.started && self.listeners.0.iter().any(|&(known, _)| known == id)
         };
         if let Some(mut reader) = Reader::open(pid, inner_pid, file, self.id, is_for_us, found_at) {
             reader.doubts_labels |= self.forks_are_vague;

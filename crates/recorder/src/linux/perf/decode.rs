@@ -2,11 +2,12 @@
 
 use flamewatch_profile::{State, Time};
 use flamewatch_symbols::Registers;
-use linux_perf_event_reader::constants::PERF_CONTEXT_MAX;
+use linux_perf_event_reader::constants::{
+    PERF_CONTEXT_MAX, PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+};
 use linux_perf_event_reader::{
-    BranchSampleFormat, ContextSwitchRecord, Endianness, EventRecord, Mmap2FileId, RawData,
-    RawEventRecord, ReadFormat, RecordIdParseInfo, RecordParseInfo, SampleFormat, SampleRecord,
-    TaskWasPreempted,
+    BranchSampleFormat, Endianness, EventRecord, Mmap2FileId, RawData, RawEventRecord, ReadFormat,
+    RecordIdParseInfo, RecordParseInfo, RecordType, SampleFormat, SampleRecord,
 };
 use perf_event_open_sys::bindings::perf_event_attr;
 
@@ -14,31 +15,37 @@ use super::events::REGISTERS;
 use crate::event::{Event, FileId, Kind, Map, Sample, UserStack, Weight};
 use crate::trouble::Trouble;
 
-/// Every record that is not a sample ends with its pid and tid, time, id and CPU.
+/// Every record that is not a sample ends with its pid and tid, its time, and perhaps its id.
 pub(super) fn layout(attributes: &perf_event_attr) -> RecordParseInfo {
+    let sample_format = SampleFormat::from_bits_truncate(attributes.sample_type);
+    let has_id = sample_format.contains(SampleFormat::ID);
+    let id_bytes = if has_id { 8 } else { 0 };
     RecordParseInfo {
         endian: Endianness::NATIVE,
-        sample_format: SampleFormat::from_bits_truncate(attributes.sample_type),
+        sample_format,
         branch_sample_format: BranchSampleFormat::empty(),
         read_format: ReadFormat::empty(),
         sample_regs_user: attributes.sample_regs_user,
         user_regs_count: attributes.sample_regs_user.count_ones() as u8,
         sample_regs_intr: 0,
         intr_regs_count: 0,
-        common_data_offset_from_end: Some(32),
-        nonsample_record_time_offset_from_end: Some(24),
+        common_data_offset_from_end: Some(16 + id_bytes),
+        nonsample_record_time_offset_from_end: Some(8 + id_bytes),
         sample_record_time_offset_from_start: Some(8),
         id_parse_info: RecordIdParseInfo {
-            nonsample_record_id_offset_from_end: Some(16),
-            sample_record_id_offset_from_start: Some(16),
+            nonsample_record_id_offset_from_end: has_id.then_some(8),
+            sample_record_id_offset_from_start: has_id.then_some(16),
         },
     }
 }
 
-/// `loss` is what a lost record in this ring means.
-pub(super) fn decode(record: &RawEventRecord<'_>, loss: Trouble) -> Option<Event> {
+/// `cpu` is the ring's, and `loss` is what a lost record in it means.
+pub(super) fn decode(record: &RawEventRecord<'_>, cpu: u16, loss: Trouble) -> Option<Event> {
+    if record.record_type == RecordType::SWITCH {
+        return decode_switch(record, cpu);
+    }
     let common = record.common_data().ok()?;
-    let (mut pid, mut tid, cpu) = (common.pid?, common.tid?, common.cpu? as u16);
+    let (mut pid, mut tid) = (common.pid?, common.tid?);
     let kind = match record.parse().ok()? {
         EventRecord::Sample(sample) => Kind::Sample(Box::new(Sample {
             user: user_stack(&sample),
@@ -46,11 +53,6 @@ pub(super) fn decode(record: &RawEventRecord<'_>, loss: Trouble) -> Option<Event
             cpu,
             weight: Weight::Period(sample.period.unwrap_or(0) as i64),
         })),
-        EventRecord::ContextSwitch(switch) => Kind::Switch(match switch {
-            ContextSwitchRecord::In { .. } => State::Running { cpu },
-            ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => State::Runnable,
-            ContextSwitchRecord::Out { .. } => State::Blocked,
-        }),
         // The common fields are those of the thread that acted, which here may be another.
         EventRecord::Fork(fork) => {
             (pid, tid) = (fork.pid, fork.tid);
@@ -79,6 +81,24 @@ pub(super) fn decode(record: &RawEventRecord<'_>, loss: Trouble) -> Option<Event
         _ => return None,
     };
     Some(Event { time: common.timestamp? as Time, pid: pid as u32, tid: tid as u32, kind })
+}
+
+/// These can come a million times a second. They hold only the common fields.
+fn decode_switch(record: &RawEventRecord<'_>, cpu: u16) -> Option<Event> {
+    let body = record.data.as_slice();
+    let (pid, rest) = body.split_first_chunk()?;
+    let (tid, time) = rest.split_first_chunk()?;
+    let state = match record.misc {
+        flags if flags & PERF_RECORD_MISC_SWITCH_OUT == 0 => State::Running { cpu },
+        flags if flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT != 0 => State::Runnable,
+        _ => State::Blocked,
+    };
+    Some(Event {
+        time: Time::from_ne_bytes(*time.first_chunk()?),
+        pid: u32::from_ne_bytes(*pid),
+        tid: u32::from_ne_bytes(*tid),
+        kind: Kind::Switch(state),
+    })
 }
 
 fn user_stack(sample: &SampleRecord<'_>) -> Option<UserStack> {

@@ -96,15 +96,11 @@ impl PerfEvent {
 
     /// Disabled, in user space only, and with the fields that every record carries.
     fn attributes(&self) -> perf_event_attr {
-        let fields = sys::PERF_SAMPLE_TID
-            | sys::PERF_SAMPLE_TIME
-            | sys::PERF_SAMPLE_ID
-            | sys::PERF_SAMPLE_CPU;
         let mut attributes = perf_event_attr {
             size: size_of::<perf_event_attr>() as u32,
             type_: self.kind,
             config: self.config.into(),
-            sample_type: fields.into(),
+            sample_type: (sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into(),
             clockid: libc::CLOCK_MONOTONIC,
             ..perf_event_attr::default()
         };
@@ -152,7 +148,8 @@ impl Stream {
 
 fn sample_attributes(plan: &Plan) -> perf_event_attr {
     let mut attributes = plan.event.attributes();
-    attributes.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+    attributes.sample_type |=
+        u64::from(sys::PERF_SAMPLE_ID | sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
     attributes.sample_regs_user = REGISTERS.iter().flatten().map(|number| 1 << number).sum();
     attributes.sample_stack_user = plan.stack_size();
     if plan.event.is_clock() {

@@ -8,19 +8,19 @@ mod events;
 mod ring;
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use flamewatch_profile::Time;
 use hashbrown::HashMap;
 use linux_perf_event_reader::{RawEventRecord, RecordParseInfo, RecordType};
-use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use perf_event_open_sys::bindings::perf_event_attr;
 
 pub(crate) use self::events::PerfEvent;
 use self::events::Stream;
 use self::ring::Ring;
 use super::attach::attach;
-use super::sampling::{BATCH_EVERY, Feed};
+use super::sampling::{Feed, OFFER_EVERY};
 use super::{MILLISECOND, now, proc};
 use crate::control::Control;
 use crate::event::{Event, Kind};
@@ -34,6 +34,8 @@ const RING_SPAN: Time = 80 * MILLISECOND;
 const SMALLEST_RING: usize = 128 << 10;
 const LARGEST_RING: usize = 16 << 20;
 const ALL_RINGS: usize = 256 << 20;
+/// Tells the control's bell from the rings.
+const BELL: u64 = 1;
 
 /// One stream on one CPU.
 struct Channel {
@@ -48,8 +50,10 @@ struct Channel {
 /// By tid and CPU, the id of the event whose samples count. The others are its doubles.
 type Sources = HashMap<u32, HashMap<u16, u64>>;
 
-pub(super) fn sample(plan: &Plan, control: &Control, feed: &Feed) -> Result<(), Error> {
+pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<(), Error> {
     let mut channels = open_channels(plan)?;
+    let alarms = alarms(&channels, plan, control)
+        .map_err(|cause| Error::system("wait for perf events", cause))?;
     let attached =
         attach(plan, |_, tid| channels.iter_mut().try_for_each(|it| it.follow(tid, plan)))?;
     let (mut events, mut sources) = (attached.events, attached.overlaps.then(Sources::new));
@@ -57,7 +61,7 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &Feed) -> Result<(), 
 
     // A launched program's events start at its `exec`.
     let mut sampling = plan.launched && (!plan.starts_paused() || plan.awaits_program());
-    let mut sent = now();
+    let mut offered = now();
     loop {
         let is_over = control.ended().is_some();
         if sampling != (!is_over && control.wants_samples(plan)) {
@@ -67,24 +71,40 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &Feed) -> Result<(), 
         }
         let time = now();
         channels.iter_mut().for_each(|channel| channel.drain(&mut events, sources.as_mut()));
-        if is_over || time - sent >= BATCH_EVERY {
-            feed.send(std::mem::take(&mut events), time - WRITE_DELAY);
-            sent = time;
-        }
         if is_over {
+            feed.send_last(events, time - WRITE_DELAY);
             return Ok(());
         }
-        wait(&channels, control, sent + BATCH_EVERY - now());
+        if time - offered >= OFFER_EVERY {
+            feed.offer(&mut events, time - WRITE_DELAY);
+            offered = time;
+        }
+        let longest = (offered + OFFER_EVERY - now()).max(0) / MILLISECOND + 1;
+        let mut rung = [EpollEvent::empty(); 16];
+        let count = alarms.wait(&mut rung, longest as u16).unwrap_or(0);
+        if rung[..count].iter().any(|alarm| alarm.data() == BELL) {
+            control.silence_bell();
+        }
     }
 }
 
-fn wait(channels: &[Channel], control: &Control, longest: Time) {
-    let files = channels.iter().map(|channel| channel.ring.owner.as_fd()).chain([control.bell()]);
-    let mut files: Vec<PollFd> = files.map(|file| PollFd::new(file, PollFlags::POLLIN)).collect();
-    poll(&mut files, (longest.max(0) / MILLISECOND + 1) as u16).ok();
-    if files.last().and_then(PollFd::any) == Some(true) {
-        control.silence_bell();
+/// The bell, and the rings that can fill up between two offers.
+fn alarms(channels: &[Channel], plan: &Plan, control: &Control) -> nix::Result<Epoll> {
+    let alarms = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+    alarms.add(control.bell(), EpollEvent::new(EpollFlags::EPOLLIN, BELL))?;
+    for Channel { stream, ring, .. } in channels {
+        // A clock takes one sample in an interval on each CPU, however many threads run.
+        let is_steady = *stream == Stream::Samples && plan.event.is_clock();
+        if !is_steady || ring.size() < sample_bytes(plan, RING_SPAN) {
+            alarms.add(&ring.owner, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+        }
     }
+    Ok(alarms)
+}
+
+/// What a busy CPU writes to its sample ring in this time.
+fn sample_bytes(plan: &Plan, span: Time) -> usize {
+    (plan.stack_size() as usize + 256) * (span / plan.interval) as usize
 }
 
 /// Halves the rings until they fit in the memory that this user may lock.
@@ -95,7 +115,7 @@ fn open_channels(plan: &Plan) -> Result<Vec<Channel>, Error> {
     let streams: Vec<_> =
         streams.into_iter().filter(wanted).map(|it| (it, it.attributes(plan))).collect();
 
-    let span = (plan.stack_size() as usize + 256) * (RING_SPAN / plan.interval) as usize;
+    let span = sample_bytes(plan, RING_SPAN);
     let share = 1 << (ALL_RINGS / cpus.len()).ilog2();
     let mut size = span.next_power_of_two().clamp(LARGEST_RING / 4, LARGEST_RING).min(share);
     loop {
@@ -148,7 +168,7 @@ impl Channel {
     fn drain(&mut self, events: &mut Vec<Event>, mut sources: Option<&mut Sources>) {
         self.ring.drain(|kind, flags, body| {
             let record = RawEventRecord::new(RecordType(kind), flags, body, self.layout);
-            let Some(event) = decode::decode(&record, self.stream.loss()) else { return };
+            let Some(event) = decode::decode(&record, self.cpu, self.stream.loss()) else { return };
             match (&mut sources, &event.kind) {
                 (Some(sources), Kind::Sample(_)) => {
                     let id = record.id().unwrap_or(0);

@@ -44,6 +44,10 @@ impl Ring {
         Ok(Self { owner, header: start.cast(), page, size })
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// Hands each record's type, flags and body to `take`, and frees its room.
     pub fn drain(&mut self, mut take: impl FnMut(u32, u16, RawData<'_>)) {
         // SAFETY: the header is mapped while `self` lives, and the kernel treats both as atomics.

@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 pub(super) use self::calls::is_callable;
 use self::calls::{Alarm, Request};
 use super::attach::attach;
-use super::sampling::{BATCH_EVERY, Feed};
+use super::sampling::{Feed, OFFER_EVERY};
 use super::{MILLISECOND, child, jittered, now, proc};
 use crate::control::Control;
 use crate::event::{Event, Kind, Map, Sample, UserStack, Weight};
@@ -59,12 +59,12 @@ struct Space {
     rest_until: Time,
 }
 
-pub(super) fn sample(plan: &Plan, control: &Control, feed: &Feed) -> Result<(), Error> {
+pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<(), Error> {
     let alarm = Alarm::new().map_err(|cause| Error::system("start a timer", cause))?;
     let mut tracer = Tracer::seize(plan)?;
     feed.announce_start();
 
-    let (mut tick, mut sent, mut was_paused) = (now(), now(), false);
+    let (mut tick, mut offered, mut was_paused) = (now(), now(), false);
     while control.ended().is_none() {
         let time = now();
         if time >= tick {
@@ -75,18 +75,18 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &Feed) -> Result<(), 
             was_paused = is_paused;
             tick = (tick + jittered(plan.interval)).max(now() + plan.interval / 4);
         }
-        if time - sent >= BATCH_EVERY {
-            sent = now();
-            feed.send(std::mem::take(&mut tracer.events), sent);
+        if time - offered >= OFFER_EVERY {
+            offered = now();
+            feed.offer(&mut tracer.events, offered);
         }
-        alarm.set(tick.min(sent + BATCH_EVERY));
+        alarm.set(tick.min(offered + OFFER_EVERY));
         match calls::wait() {
             Ok((tid, status)) => tracer.handle(tid, status),
             Err(error) if error.raw_os_error() == Some(libc::EINTR) => {}
             Err(_) => control.end(Ending::TargetsGone),
         }
     }
-    feed.send(tracer.events, now());
+    feed.send_last(tracer.events, now());
     Ok(())
 }
 
