@@ -12,6 +12,8 @@ use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, Sect
 use object::read::elf::{FileHeader, NoteIterator};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, Pod, pod};
 
+use crate::{Link, open_regular};
+
 /// No real section is larger, and a made-up size must not be allocated.
 const LARGEST_SECTION: u64 = 4 << 30;
 
@@ -97,9 +99,7 @@ fn read_exact_at(mut file: &File, bytes: &mut [u8], offset: u64) -> io::Result<(
 
 impl Elf {
     pub fn open(path: &Path) -> Option<Self> {
-        // Opening a pipe would block.
-        path.is_file().then_some(())?;
-        Self::parse(Source::file(File::open(path).ok()?)?)
+        Self::parse(Source::file(open_regular(path, Link::Follow).ok()?)?)
     }
 
     pub fn parse(source: Source) -> Option<Self> {

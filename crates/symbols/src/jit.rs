@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use flamewatch_profile::{FunctionKind, Time};
+use flamewatch_profile::{Builder, Frame, Function, FunctionKind, Time};
 
 use crate::elf::{span, string_at, u32_at, u64_at};
 
@@ -56,12 +56,11 @@ enum Change {
     Move { from: u64, to: Range<u64> },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct JitFunction<'a> {
-    pub name: &'a str,
-    pub file: &'a str,
-    pub line: u32,
-    pub kind: FunctionKind,
+struct JitFunction<'a> {
+    name: &'a str,
+    file: &'a str,
+    line: u32,
+    kind: FunctionKind,
 }
 
 impl JitReader {
@@ -176,7 +175,13 @@ impl JitCode {
     }
 
     /// `other` is the kind of a symbol that does not show its language.
-    pub fn function(&self, other: FunctionKind) -> JitFunction<'_> {
+    pub fn frame(&self, builder: &mut Builder, other: FunctionKind) -> Frame {
+        let JitFunction { name, file, line, kind } = self.function(other);
+        let (name, file) = (builder.string(name), builder.string(file));
+        Frame::of(builder.function(Function { name, file, line, kind, ..Function::default() }))
+    }
+
+    fn function(&self, other: FunctionKind) -> JitFunction<'_> {
         let symbol = &*self.symbol;
         if let Some(python) = symbol.strip_prefix("py::") {
             let (name, file) = python.split_once(':').unwrap_or((python, ""));

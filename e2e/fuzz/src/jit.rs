@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use flamewatch_profile::{FunctionKind, Time};
+use flamewatch_profile::{Builder, FunctionKind, Time};
 use flamewatch_symbols::{JitFormat, JitReader, JitTable};
 
 const ADDRESS: u64 = 0x1000;
@@ -15,10 +15,11 @@ pub fn read(format: JitFormat, input: &[u8]) -> bool {
         table.advance(time);
     }
     table.advance(Time::MAX);
+    let mut builder = Builder::default();
     for address in (ADDRESS..ADDRESS * 2).step_by(0x80).chain([0, u64::MAX]) {
         if let Some(code) = table.at(address) {
             assert!(code.addresses.contains(&address));
-            black_box(code.function(FunctionKind::Script));
+            black_box(code.frame(&mut builder, FunctionKind::Script));
         }
     }
     !table.is_empty()

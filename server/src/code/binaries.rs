@@ -6,9 +6,9 @@ use std::time::SystemTime;
 
 use flamewatch_profile::{Library, LibraryId, Profile};
 use flamewatch_protocol::control::{LibraryStatus, SymbolStatus};
-use flamewatch_symbols::{Binary, Names};
+use flamewatch_symbols::{Binary, Link, Names, open_regular};
 
-use super::{Code, Folders, Trust, as_user, open_regular};
+use super::{Code, Folders, Trust, as_user};
 use crate::failure::Failure;
 
 /// A Breakpad id keeps this many digits of a build id, and pads a shorter one with zeros.
@@ -122,7 +122,7 @@ fn is_same_build(wanted: &str, actual: &str) -> bool {
 
 impl Found {
     fn open(path: &Path) -> Option<Self> {
-        let file = open_regular(path).ok()?;
+        let file = open_regular(path, Link::Follow).ok()?;
         let modified = file.metadata().ok()?.modified().ok();
         let binary = Binary::from_file(file, Path::new("/"), path)?.into();
         Some(Self { binary, path: path.into(), modified })

@@ -86,18 +86,3 @@ pub fn as_user<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     #[cfg(not(target_os = "linux"))]
     Ok(work())
 }
-
-/// Never waits for a pipe, and opens no device.
-fn open_regular(path: &std::path::Path) -> std::io::Result<std::fs::File> {
-    let check = |metadata: std::fs::Metadata| match metadata.is_file() {
-        true => Ok(()),
-        false => Err(std::io::Error::other("it is not a regular file")),
-    };
-    check(path.metadata()?)?;
-    let mut options = std::fs::File::options();
-    // The path may have become a pipe since.
-    #[cfg(target_os = "linux")]
-    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
-    let file = options.read(true).open(path)?;
-    check(file.metadata()?).map(|()| file)
-}

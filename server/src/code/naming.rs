@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionKind, LibraryId, Profile};
-use flamewatch_symbols::{Names, Place};
+use flamewatch_symbols::{Names, Site};
 
 use super::{Folders, as_user};
 use crate::failure::Failure;
@@ -51,7 +51,10 @@ impl Folders {
                 let places = names.places(relative, &profile[library].name);
                 // A made-up name is still better than an address: it is one for the whole function.
                 if places.iter().any(|it| !it.unnamed) || profile.frame_name(id).starts_with("0x") {
-                    rename(&mut builder, id, relative, places);
+                    let (kind, category) = (FunctionKind::Native, profile[id].category);
+                    let site = Site { library, kind, address: Some(relative), category };
+                    let frame = site.frame(&mut builder, places);
+                    builder.rename_frame(id, frame);
                 }
             }
         }
@@ -84,16 +87,4 @@ fn return_addresses(profile: &Profile) -> Vec<bool> {
         }
     }
     returns
-}
-
-fn rename(builder: &mut Builder, id: FrameId, address: u64, places: Vec<Place>) {
-    let mut frame = Frame { address: Some(address), ..builder.profile()[id] };
-    let bare = builder.profile()[frame.function];
-    for (inline_depth, Place { name, file, line, unnamed }) in (0..=u16::MAX).zip(places) {
-        let outer = (inline_depth > 0).then(|| builder.frame(frame));
-        let (name, file) = (builder.string(&name), builder.string(&file));
-        let function = builder.function(Function { name, file, line: 0, unnamed, ..bare });
-        frame = Frame { function, line, inline_depth, outer, ..frame };
-    }
-    builder.rename_frame(id, frame);
 }

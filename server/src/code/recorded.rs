@@ -8,9 +8,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use flamewatch_formats::{CodeSource, Evidence, Machine};
 use flamewatch_profile::Library;
-use flamewatch_symbols::{Binary, Names, hex};
+use flamewatch_symbols::{Binary, Link, Names, hex, open_regular};
 
-use super::{Folders, as_user, open_regular};
+use super::{Folders, as_user};
 
 const MAX_LISTING_BYTES: u64 = 1 << 30;
 
@@ -19,7 +19,8 @@ impl CodeSource for Folders {
         let path = Path::new(&library.path);
         let by_evidence = || {
             (library.build_id.is_empty() && path.is_absolute()).then_some(())?;
-            let file = open_regular(path).ok().filter(|file| fits(file, evidence) == Some(true))?;
+            let file = open_regular(path, Link::Follow).ok()?;
+            fits(&file, evidence)?.then_some(())?;
             Binary::from_file(file, Path::new("/"), path).map(Arc::new)
         };
         let by_build_id = || Folders::binary(self, library, None).ok().map(|found| found.binary);
@@ -59,7 +60,8 @@ fn hides_addresses(kallsyms: &[u8]) -> bool {
 fn first_of(mut paths: impl Iterator<Item = PathBuf>) -> Option<Vec<u8>> {
     let read = |path: PathBuf| {
         let mut bytes = Vec::new();
-        open_regular(&path).ok()?.take(MAX_LISTING_BYTES).read_to_end(&mut bytes).ok()?;
+        let file = open_regular(&path, Link::Follow).ok()?;
+        file.take(MAX_LISTING_BYTES).read_to_end(&mut bytes).ok()?;
         Some(bytes)
     };
     as_user(|| paths.find_map(read)).ok()?

@@ -7,9 +7,10 @@ use std::time::SystemTime;
 use flamewatch_profile::FunctionKind;
 use flamewatch_protocol::Source;
 use flamewatch_protocol::control::SymbolStatus;
+use flamewatch_symbols::{Link, open_regular};
 
 use super::source_paths::Candidate;
-use super::{Code, Subject, as_user, open_regular};
+use super::{Code, Subject, as_user};
 use crate::failure::Failure;
 
 const LARGEST_FILE: u64 = 16 << 20;
@@ -146,7 +147,7 @@ impl Build {
 }
 
 fn read(path: &Path) -> io::Result<(Vec<u8>, Option<SystemTime>)> {
-    let file = open_regular(path)?;
+    let file = open_regular(path, Link::Follow)?;
     let metadata = file.metadata()?;
     if metadata.len() > LARGEST_FILE {
         return Err(io::Error::other(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));

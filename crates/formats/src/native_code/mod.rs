@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionKind, Library};
-use flamewatch_symbols::{Binary, Code, Names, Place};
+use flamewatch_profile::{Builder, FrameId, FunctionKind, Library};
+use flamewatch_symbols::{Binary, Code, Names, Place, Site};
 use hashbrown::HashMap;
 
 pub(crate) use self::kernel::Kernel;
@@ -86,12 +86,8 @@ impl<'a> Modules<'a> {
         }
         match process.generated.at(address) {
             Some(code) => *self.generated.entry(code.symbol.clone()).or_insert_with(|| {
-                let function = code.function(process.language);
-                let (name, file) = (builder.string(function.name), builder.string(function.file));
-                let (line, kind) = (function.line, function.kind);
-                let id =
-                    builder.function(Function { name, file, line, kind, ..Function::default() });
-                builder.frame(Frame::of(id))
+                let frame = code.frame(builder, process.language);
+                builder.frame(frame)
             }),
             None if process.is_mapped(address) => {
                 builder.named_frame("[generated code]", FunctionKind::Script, None)
@@ -152,11 +148,7 @@ fn add_frames(
     address: Option<u64>,
     places: Vec<Place>,
 ) -> FrameId {
-    let library = Some(builder.library(library));
-    let inner = |outer, (inline_depth, Place { name, file, line, unnamed })| {
-        let (name, file) = (builder.string(&name), builder.string(&file));
-        let function = builder.function(Function { name, library, file, line: 0, kind, unnamed });
-        Some(builder.frame(Frame { line, address, inline_depth, outer, ..Frame::of(function) }))
-    };
-    (0..=u16::MAX).zip(places).fold(None, inner).expect("an address always has a place")
+    let site = Site { library: builder.library(library), kind, address, category: None };
+    let frame = site.frame(builder, places);
+    builder.frame(frame)
 }

@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use flamewatch_profile::{
     Builder, Frame, FrameId, Function, FunctionId, FunctionKind, Library, Time,
 };
-use flamewatch_symbols::{Binary, JitCode, Names};
+use flamewatch_symbols::{Binary, Names, Site};
 use hashbrown::HashMap;
 
 use super::jit_files::JitFiles;
@@ -88,7 +88,7 @@ impl Frames {
             return builder.frame(Frame { address, ..Frame::of(function) });
         };
         *self.generated.entry(code.symbol.clone()).or_insert_with(|| {
-            let frame = describe_generated(builder, code, jit.language);
+            let frame = code.frame(builder, jit.language);
             builder.frame(frame)
         })
     }
@@ -103,7 +103,7 @@ impl Frames {
         let function = placeholder(builder, &library, GENERATED, FunctionKind::Script);
         for (id, address) in frames_of(builder, function) {
             if let Some(code) = jit.table.at(address) {
-                let frame = describe_generated(builder, code, jit.language);
+                let frame = code.frame(builder, jit.language);
                 builder.rename_frame(id, frame);
             }
         }
@@ -161,31 +161,13 @@ impl Frames {
 
 /// The innermost frame at an address. Those around it are added to the builder.
 fn describe(builder: &mut Builder, module: &Module, names: &Names, relative: u64) -> Frame {
-    let library = Some(builder.library(module.library.clone()));
-    let mut innermost: Option<Frame> = None;
-    for (inline_depth, place) in (0..=u16::MAX).zip(names.places(relative, &module.library.name)) {
-        let (name, file) = (builder.string(&place.name), builder.string(&place.file));
-        let function =
-            Function { name, library, file, line: 0, kind: module.kind, unnamed: place.unnamed };
-        // Nothing can be installed to name the vDSO's inner functions.
-        Trouble::UnnamedFrames
-            .report(builder, (place.unnamed && module.library.name != VDSO).into());
-        innermost = Some(Frame {
-            line: place.line,
-            address: Some(relative),
-            inline_depth,
-            outer: innermost.map(|outer| builder.frame(outer)),
-            ..Frame::of(builder.function(function))
-        });
-    }
-    innermost.expect("an address always has a place")
-}
-
-fn describe_generated(builder: &mut Builder, code: &JitCode, language: FunctionKind) -> Frame {
-    let function = code.function(language);
-    let (name, file) = (builder.string(function.name), builder.string(function.file));
-    let (line, kind) = (function.line, function.kind);
-    Frame::of(builder.function(Function { name, file, line, kind, ..Function::default() }))
+    let places = names.places(relative, &module.library.name);
+    // Nothing can be installed to name the vDSO's inner functions.
+    let is_unnamed = places[0].unnamed && module.library.name != VDSO;
+    Trouble::UnnamedFrames.report(builder, is_unnamed.into());
+    let library = builder.library(module.library.clone());
+    Site { library, kind: module.kind, address: Some(relative), category: None }
+        .frame(builder, places)
 }
 
 fn placeholder(

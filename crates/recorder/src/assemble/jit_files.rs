@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use flamewatch_profile::{FunctionKind, Library, Time};
-use flamewatch_symbols::{JitFormat, JitReader, JitTable};
+use flamewatch_symbols::{JitFormat, JitReader, JitTable, Link, open_regular};
 
 use crate::event::Map;
 use crate::linux::{MILLISECOND, proc};
@@ -152,7 +152,7 @@ impl JitFiles {
     /// Anyone can write to `/tmp`, and an earlier process with this pid may have.
     fn open(&self, places: [PathBuf; 2], format: JitFormat) -> Option<Followed> {
         places.into_iter().find_map(|path| {
-            let file = proc::open_regular(&path, false)?;
+            let file = open_regular(&path, Link::Refuse).ok()?;
             let metadata = file.metadata().ok()?;
             let age = nanoseconds(metadata.modified().ok()?.elapsed().unwrap_or_default());
             let uid = self.owner.and_then(|owner| owner.uid);

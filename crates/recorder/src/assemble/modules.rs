@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use flamewatch_profile::{FrameId, FunctionKind, Library, Time};
-use flamewatch_symbols::{Binary, Names};
+use flamewatch_symbols::{Binary, Link, Names, open_regular};
 use hashbrown::HashMap;
 
 use crate::event::{FileId, Map};
@@ -97,7 +97,7 @@ impl Modules {
         .into_iter()
         .chain(given)
         .collect();
-        let mut files = candidates.iter().filter_map(|path| proc::open_regular(path, true));
+        let mut files = candidates.iter().filter_map(|path| open_regular(path, Link::Follow).ok());
         let found = files.find_map(|file| self.take_if_mapped(file, &map.file, &root, path));
         match found.filter(|module| module.binary.is_some()) {
             // Some runtimes keep their generated code in a memory file.

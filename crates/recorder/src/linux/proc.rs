@@ -2,12 +2,13 @@
 //!
 //! `/proc/TID` works for any thread, and still does when the main thread has exited.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{IoSliceMut, Read};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use flamewatch_profile::{State, Time};
+use flamewatch_symbols::{Link, open_regular};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::time::ClockId;
 use nix::unistd::{Pid, SysconfVar, sysconf};
@@ -141,17 +142,11 @@ pub(crate) fn root(tid: u32) -> PathBuf {
     format!("/proc/{tid}/root").into()
 }
 
-/// Never blocks, whatever the target has put at the path.
-pub(crate) fn open_regular(path: &Path, follow_link: bool) -> Option<File> {
-    path.is_file().then_some(())?;
-    let flags = libc::O_NONBLOCK | if follow_link { 0 } else { libc::O_NOFOLLOW };
-    OpenOptions::new().read(true).custom_flags(flags).open(path).ok()
-}
-
 /// A file that the thread has open.
 pub(crate) fn open_file_named(tid: u32, name: &str) -> Option<File> {
     let mut links = fs::read_dir(format!("/proc/{tid}/fd")).ok()?.flatten().map(|it| it.path());
-    open_regular(&links.find(|link| fs::read_link(link).is_ok_and(|to| to == *name))?, true)
+    open_regular(&links.find(|link| fs::read_link(link).is_ok_and(|to| to == *name))?, Link::Follow)
+        .ok()
 }
 
 /// Every 64-bit process has the same one.
