@@ -12,13 +12,14 @@ mod kept;
 mod launched;
 mod machine;
 mod request;
+mod run;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 
 use flamewatch_profile::{Part, Profile, Time};
-use flamewatch_protocol::control::{self, Capabilities, Command, ProfileId, Push, Status};
+use flamewatch_protocol::control::{Capabilities, Command, Push, Status};
 use flamewatch_recorder::{
     Child, LoadedLibrary, Notice, Recording, Settings, Started, Target, now,
 };
@@ -32,12 +33,13 @@ use crate::profiles::Profiles;
 use crate::recent::Recent;
 use crate::selection::nanoseconds;
 use crate::sudo;
-use crate::terminal::note;
 use kept::KeptCopy;
 pub use kept::{FLUSH_INTERVAL, has_wrapped};
 use launched::Launched;
 pub use machine::processes;
 pub use request::{Keeping, Request, duration_of, launch};
+pub use run::Run;
+use run::Summary;
 
 pub struct Recorder {
     feed: Arc<Feed>,
@@ -65,26 +67,6 @@ struct State {
     /// Whether clients were last told that it is paused.
     announced_pause: bool,
     is_shut_down: bool,
-}
-
-/// One recording.
-pub struct Run {
-    pub recording: Recording,
-    pub child: Option<Child>,
-    profile: ProfileId,
-    keeping: Keeping,
-    copy: Mutex<Option<KeptCopy>>,
-    /// Set once the state and the open profile show that it is over.
-    finished: OnceLock<()>,
-}
-
-/// What is shown of a recording, and outlasts it without holding its samples.
-#[derive(Clone)]
-struct Summary {
-    profile: ProfileId,
-    settings: control::Settings,
-    buffer: control::Buffer,
-    libraries: Arc<[LoadedLibrary]>,
 }
 
 impl Recorder {
@@ -167,7 +149,13 @@ impl Recorder {
             Ok(run) => run.recording.libraries().into(),
             Err(_) => self.last()?.libraries,
         };
-        let describe = |LoadedLibrary { pid, name, path, start, end, build_id }: &LoadedLibrary| json!({"pid": pid, "name": name, "path": path, "start": start, "end": end, "build_id": build_id});
+        let describe = |library: &LoadedLibrary| {
+            let LoadedLibrary { pid, name, path, start, end, build_id } = library;
+            json!({
+                "pid": pid, "name": name, "path": path,
+                "start": start, "end": end, "build_id": build_id,
+            })
+        };
         Ok(libraries.iter().map(describe).collect())
     }
 
@@ -316,55 +304,6 @@ impl Recorder {
 
 fn no_recording() -> Failure {
     Failure::Conflict("There is no recording. Start one first.".into())
-}
-
-impl Run {
-    /// Gives the final profile. Harmless once the recording is over.
-    pub fn stop(&self) -> Arc<Profile> {
-        let profile = self.recording.stop();
-        self.wait();
-        profile
-    }
-
-    pub fn wait(&self) {
-        self.finished.wait();
-    }
-
-    /// Once the recording is over, drops its copy if it `is_saved`, and else finishes the copy.
-    pub fn settle(&self, is_saved: bool) {
-        let Some(copy) = self.copy.lock().take() else { return };
-        if is_saved {
-            copy.discard();
-        } else if let Some(path) = copy.finish(&self.recording, &self.recording.stop()) {
-            note(format_args!("The recording is kept as {}", path.display()));
-        }
-    }
-
-    fn keep_up_copy(&self, end: &mpsc::Receiver<()>) {
-        while end.recv_timeout(FLUSH_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
-            if let Some(copy) = &mut *self.copy.lock() {
-                copy.update(&self.recording);
-            }
-        }
-    }
-
-    /// Without the libraries, which are slow to list.
-    fn summary(&self) -> Summary {
-        let (settings, buffer) = (self.recording.settings(), self.recording.buffer());
-        let flamewatch_recorder::Buffer { position, size, generation } = buffer;
-        Summary {
-            profile: self.profile,
-            settings: control::Settings {
-                entries: settings.entries.map(|entries| entries as u64),
-                interval_ms: settings.interval.unwrap_or_default().as_nanos() as f64 / 1e6,
-                features: self.recording.features().iter().map(ToString::to_string).collect(),
-                threads: settings.threads.clone(),
-                sampler: self.recording.sampler().name().into(),
-            },
-            buffer: control::Buffer { position, size, generation },
-            libraries: Arc::default(),
-        }
-    }
 }
 
 impl From<flamewatch_recorder::Error> for Failure {

@@ -16,12 +16,10 @@ pub struct ProcessInfo {
     pub name: String,
     /// May be empty.
     pub command: Vec<String>,
-    pub uid: u32,
     /// The user's name, else the uid.
     pub owner: String,
     /// 100 is one busy core.
     pub cpu_percent: f64,
-    pub resident_bytes: u64,
     /// Why it cannot be recorded, with the cure.
     pub obstacle: Option<String>,
 }
@@ -44,11 +42,9 @@ pub fn list_processes() -> Vec<ProcessInfo> {
         Some(ProcessInfo {
             pid,
             command: proc::command_line(pid),
-            uid,
             owner: owners.entry(uid).or_insert_with(|| user_name(uid)).clone(),
             cpu_percent: 100.0 * (stat.cpu_time - cpu_before).max(0) as f64
                 / (now() - since) as f64,
-            resident_bytes: stat.resident_pages * proc::page_size() as u64,
             obstacle: check.err().map(|error| error.to_string()),
             name: stat.name,
         })

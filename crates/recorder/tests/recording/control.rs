@@ -186,7 +186,9 @@ fn the_process_list_shows_use_and_obstacles() {
             (process.name.as_str(), process.command.join(" ")),
             ("tricks", "./tricks burn".into())
         );
-        assert_eq!((process.uid, process.obstacle), (nix::unistd::getuid().as_raw(), None));
+        let uid = nix::unistd::getuid();
+        let user = nix::unistd::User::from_uid(uid).unwrap().map_or(uid.to_string(), |it| it.name);
+        assert_eq!((process.owner, process.obstacle), (user, None));
         assert!(find(std::process::id()).obstacle.unwrap().contains("this flamewatch"));
     });
 }

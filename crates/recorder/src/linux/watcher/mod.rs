@@ -1,0 +1,109 @@
+//! The thread that acts by the clock: blocked stacks, counters, the delay, the duration, and
+//! noticing that the targets are gone.
+
+mod blocked;
+mod usage;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flamewatch_profile::Time;
+
+use self::blocked::BlockedStacks;
+use self::usage::Usage;
+use super::{Child, MILLISECOND, jittered, now, proc, spawn};
+use crate::control::Control;
+use crate::plan::{Plan, nanoseconds};
+use crate::{Ending, Error, Feature};
+
+const TICK: Time = 20 * MILLISECOND;
+const COUNTERS_EVERY: Time = 100 * MILLISECOND;
+/// Each read puts the next round off by this much, which holds the cost to about 1% of a CPU.
+const REST_PER_READ: Time = 3 * MILLISECOND;
+const LONGEST_REST: Time = 250 * MILLISECOND;
+
+pub(crate) struct Watcher {
+    plan: Arc<Plan>,
+    control: Arc<Control>,
+    /// Each attached pid with its start time, which tells it from a later process.
+    attached: Vec<(u32, Time)>,
+}
+
+impl Watcher {
+    pub fn start(
+        plan: &Arc<Plan>,
+        control: &Arc<Control>,
+        origin: Time,
+        child: Option<Child>,
+    ) -> Result<(), Error> {
+        let started = |&pid: &u32| Some((pid, proc::stat(pid)?.started));
+        let watcher = Self {
+            attached: plan.roots.iter().filter_map(started).collect(),
+            plan: plan.clone(),
+            control: control.clone(),
+        };
+        if let Some(child) = child {
+            // The program may outlive the recording, whose profile must not live on with it.
+            let control = Arc::downgrade(control);
+            spawn("waiter", move || {
+                child.wait();
+                control.upgrade().inspect(|control| control.end(Ending::TargetsGone));
+            })?;
+        }
+        spawn("watcher", move || watcher.run(origin)).map(drop)
+    }
+
+    fn run(&self, origin: Time) {
+        let settings = &self.plan.settings;
+        let delay = settings.delay.filter(|delay| !delay.is_zero());
+        let mut delay_end = delay.map(|delay| origin + nanoseconds(delay));
+        let end = settings.duration.map(|length| delay_end.unwrap_or(origin) + nanoseconds(length));
+        let (mut stacks_due, mut check_due) = (origin, origin);
+        let mut counters_due = if self.plan.has(Feature::Counters) { origin } else { Time::MAX };
+        let mut stacks = BlockedStacks::new(self.plan.stack_size(), origin);
+        let mut usage = Usage::default();
+        while self.control.ended().is_none() {
+            let time = now();
+            if delay_end.take_if(|end| time >= *end).is_some() {
+                self.control.end_delay();
+            }
+            if end.is_some_and(|end| time >= end) {
+                return self.control.end(Ending::DurationOver);
+            }
+            if !self.plan.launched && time >= check_due {
+                check_due = time + COUNTERS_EVERY;
+                if self.targets_are_gone() {
+                    return self.control.end(Ending::TargetsGone);
+                }
+            }
+            if self.plan.has(Feature::OffCpu) && !self.control.is_paused() && time >= stacks_due {
+                stacks_due = time + (REST_PER_READ * stacks.read(&self.control)).min(LONGEST_REST);
+            }
+            if time >= counters_due {
+                let reads = usage.read(&self.control);
+                counters_due =
+                    time + (REST_PER_READ * reads).max(COUNTERS_EVERY.min(reads * COUNTERS_EVERY));
+            }
+            let rest_until = |wake: Time| {
+                let wake = [delay_end, end].into_iter().flatten().fold(wake, Time::min);
+                Duration::from_nanos((wake - now()).max(0) as u64)
+            };
+            if !self.control.watched().blocked.is_empty() {
+                std::thread::sleep(rest_until(time + jittered(TICK)));
+                continue;
+            }
+            self.control.wait_for_blocked(rest_until(
+                counters_due.clamp(time + TICK, time + COUNTERS_EVERY),
+            ));
+            // Rounds in between would have found nothing to read.
+            stacks.previous_read = stacks.previous_read.max(now() - TICK);
+        }
+    }
+
+    fn targets_are_gone(&self) -> bool {
+        let lives = |&(pid, started): &(u32, Time)| {
+            proc::stat(pid).is_some_and(|stat| stat.started == started && !stat.process_is_gone())
+        };
+        !self.attached.iter().any(lives)
+    }
+}

@@ -1,0 +1,40 @@
+//! Reads each process's CPU use and resident memory.
+
+use flamewatch_profile::Time;
+use hashbrown::HashMap;
+use nix::time::ClockId;
+use nix::unistd::Pid;
+
+use crate::control::Control;
+use crate::event::Kind;
+use crate::linux::{now, proc, read_clock};
+
+#[derive(Default)]
+pub(super) struct Usage {
+    /// By pid: when it was last read, and its CPU time then.
+    cpu_times: HashMap<u32, (Time, Time)>,
+}
+
+impl Usage {
+    /// Gives the number of processes read.
+    pub fn read(&mut self, control: &Control) -> Time {
+        let processes = control.watched().processes.clone();
+        let earlier = std::mem::take(&mut self.cpu_times);
+        for &(pid, tid) in &processes {
+            let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(pid as i32)).ok();
+            let (Some(cpu), Some(stat)) = (clock.and_then(read_clock), proc::thread_stat(pid, tid))
+            else {
+                continue;
+            };
+            let time = now();
+            self.cpu_times.insert(pid, (time, cpu));
+            if let Some((since, cpu_before)) = earlier.get(&pid).filter(|_| stat.virtual_bytes > 0)
+            {
+                let cpu_percent = 100.0 * (cpu - cpu_before).max(0) as f64 / (time - since) as f64;
+                let resident_bytes = stat.resident_pages as f64 * proc::page_size() as f64;
+                control.post(pid, tid, Kind::Usage { cpu_percent, resident_bytes });
+            }
+        }
+        processes.len() as Time
+    }
+}
