@@ -13,7 +13,7 @@
 //! ```
 
 use std::ffi::CStr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const FILE_NAME: &CStr = c"flamewatch-annotations";
@@ -45,8 +45,8 @@ pub struct Channel {
     pub created: AtomicU64,
     /// The id of a recorder that the program has told to stop.
     pub ended_for: AtomicU64,
-    /// Calls of threads that have no slot, and code that the log has no room for.
-    pub dropped: AtomicU64,
+    /// By [`Full`], the calls that were refused.
+    pub refused: [AtomicU64; 3],
     /// How often the log has started afresh (32 bits), and its length in words (32).
     pub log_end: AtomicU64,
     /// As the process sees it, like every tid here.
@@ -60,14 +60,29 @@ pub struct Channel {
     pub log: [AtomicU64; LOG_WORDS],
 }
 
+/// What had no room for a call.
+#[derive(Clone, Copy)]
+pub enum Full {
+    Slots,
+    Tags,
+    Log,
+}
+
+impl Channel {
+    pub fn refuse(&self, full: Full) {
+        self.refused[full as usize].fetch_add(1, AcqRel);
+    }
+}
+
 #[repr(C, align(64))]
 pub struct Slot {
     /// 0 while it is free.
     pub tid: AtomicU32,
     /// Goes on counting past the table's end.
     pub depth: AtomicU32,
-    /// Words written, and below, words read. Both only grow, from thread to thread too.
+    /// Words written, and as `tail`, words read. Both only grow, from thread to thread too.
     pub head: AtomicU64,
+    /// Records that the ring had no room for.
     pub dropped: AtomicU64,
     /// The name's address in the program; then its greatest length (32 bits) and the category (32).
     pub labels: [[AtomicU64; 2]; LABELS],
@@ -102,32 +117,49 @@ pub fn cut(text: &[u8]) -> &[u8] {
     &text[..text.len().min(LONGEST_TEXT)]
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $name:ident = $number:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Kind {
+            $($(#[$doc])* $name = $number,)*
+        }
+
+        impl Kind {
+            pub fn from_number(number: u8) -> Option<Self> {
+                match number {
+                    $($number => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+kinds! {
     /// The number is the depth (32 bits) and the category (32).
     Push = 1,
     /// The number is the depth that is left.
-    Pop,
+    Pop = 2,
     /// The text is the key and the value; the number is the key's length.
-    Tag,
-    ClearTag,
-    Marker,
+    Tag = 3,
+    ClearTag = 4,
+    Marker = 5,
     /// The number is the bits of an `f64`.
-    Counter,
+    Counter = 6,
     /// The number is the category, and the one word is the start.
-    AsyncSlice,
+    AsyncSlice = 7,
     /// The words are those of [`USAGE`].
-    Phase,
+    Phase = 8,
     /// The number is 1 to pause and 0 to resume.
-    Pause,
+    Pause = 9,
     /// The number is as for `Pause`, and the one word is the tid.
-    PauseThread,
-    End,
+    PauseThread = 10,
+    End = 11,
     /// The number is the address. The first word is the size, and each other an offset (32 bits)
     /// and a line (32). The text is the name, the alias and the source file, each ended by a NUL.
-    Load,
-    Unload,
-    UnloadAll,
+    Load = 12,
+    Unload = 13,
+    UnloadAll = 14,
 }
 
 pub const USAGE: [&str; 6] = [
@@ -138,29 +170,6 @@ pub const USAGE: [&str; 6] = [
     "minor_faults",
     "major_faults",
 ];
-
-impl Kind {
-    pub fn from_number(number: u8) -> Option<Self> {
-        use Kind::*;
-        let all = [
-            Push,
-            Pop,
-            Tag,
-            ClearTag,
-            Marker,
-            Counter,
-            AsyncSlice,
-            Phase,
-            Pause,
-            PauseThread,
-            End,
-            Load,
-            Unload,
-            UnloadAll,
-        ];
-        all.into_iter().find(|&kind| kind as u8 == number)
-    }
-}
 
 /// At most [`MOST_WORDS`] words, and as many bytes of text.
 #[derive(Clone, Copy)]

@@ -15,6 +15,12 @@ pub(crate) enum Trouble {
     MemoryLimit,
     StatesCut,
     DroppedAnnotations,
+    TooManyLabels,
+    TooManyTags,
+    TooManyCounters,
+    TooManyAsyncSlices,
+    TooManyAnnotators,
+    TooMuchCode,
     BadAnnotations,
     AnnotationsTaken,
     AnnotationsCut,
@@ -80,8 +86,36 @@ impl Trouble {
             ),
             Self::DroppedAnnotations => (
                 "dropped_annotations",
-                "Labels, markers or other annotations came faster than they could be read, or \
-                 passed a limit such as 64 nested labels or 16 tags. Annotate larger pieces of work.",
+                "Labels, markers or other annotations came faster than they could be read. \
+                 Annotate larger pieces of work.",
+            ),
+            Self::TooManyLabels => (
+                "too_many_labels",
+                "Labels nested more than 64 deep were left out. Check that each push has its pop.",
+            ),
+            Self::TooManyTags => (
+                "too_many_tags",
+                "Tags beyond a thread's 16 were left out. Clear those that no longer apply.",
+            ),
+            Self::TooManyCounters => (
+                "too_many_counters",
+                "Counters beyond a process's 256 were left out. Keep changing values out of \
+                 their names.",
+            ),
+            Self::TooManyAsyncSlices => (
+                "too_many_async_slices",
+                "Async slices were left out where more than 1,024 overlapped on one thread. \
+                 Annotate larger pieces of work.",
+            ),
+            Self::TooManyAnnotators => (
+                "too_many_annotators",
+                "Annotations were left out, since more than 512 threads of a process, 16 copies \
+                 of the library in it, or 8,192 processes made them at once. Annotate in fewer.",
+            ),
+            Self::TooMuchCode => (
+                "too_much_code",
+                "Generated code has no name, since the names and lines of a process's code passed \
+                 12 MiB. Unload code that is gone, or give fewer lines.",
             ),
             Self::BadAnnotations => (
                 "bad_annotations",

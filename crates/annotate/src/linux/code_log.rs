@@ -1,11 +1,11 @@
 //! Logs generated code, with or without a recorder. A full log starts afresh with what is loaded.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::fence;
 
 use super::{now, process};
-use crate::channel::{Channel, Kind, LOG_WORDS, MOST_WORDS, Record};
+use crate::channel::{Channel, Full, Kind, LOG_WORDS, MOST_WORDS, Record};
 
 const LONGEST_NAME: usize = 1024;
 /// Leaves room to go on after starting afresh.
@@ -32,8 +32,7 @@ pub fn load_code(address: usize, size: u32, lines: &[[u32; 2]], names: [&[u8]; 3
     let (log, record) = (&mut process.code, load_record(address, &words, &text));
     log.unload(channel, address);
     if log.loaded_words + record.word_count() > MOST_LOADED_WORDS {
-        channel.dropped.fetch_add(1, AcqRel);
-        return;
+        return channel.refuse(Full::Log);
     }
     log.append(channel, record);
     log.loaded_words += record.word_count();

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub use self::code_log::{load_code, unload_code};
 pub use self::steering::{end_phase, end_recording, set_paused, set_thread_paused};
-use crate::channel::{Channel, Kind, LONGEST_TEXT, RING_WORDS, Record, Slot, cut};
+use crate::channel::{Channel, Full, Kind, LONGEST_TEXT, RING_WORDS, Record, Slot, cut};
 
 /// A thread's end of the channel.
 #[derive(Clone, Copy)]
@@ -83,7 +83,7 @@ pub fn set_tag(key: &[u8], value: Option<&[u8]>) {
         return;
     };
     let Some([known, place]) = row_of(key).or_else(|| row_of(&[])) else {
-        return writer.count_drop();
+        return writer.channel.refuse(Full::Tags);
     };
     place.set(value);
     known.set(key);
@@ -152,16 +152,12 @@ impl Writer {
         let room = if steers { RING_WORDS } else { RING_WORDS - RING_WORDS / 16 };
         let mut head = slot.head.load(Relaxed);
         if head.wrapping_sub(slot.tail.load(Acquire)) > (room - record.word_count()) as u64 {
-            return self.count_drop();
+            return slot.dropped.store(slot.dropped.load(Relaxed).wrapping_add(1), Release);
         }
         record.encode(slot.tid.load(Relaxed), now(), |word| {
             slot.ring[head as usize % RING_WORDS].store(word, Relaxed);
             head = head.wrapping_add(1);
         });
         slot.head.store(head, Release);
-    }
-
-    fn count_drop(self) {
-        self.slot.dropped.store(self.slot.dropped.load(Relaxed).wrapping_add(1), Release);
     }
 }

@@ -5,12 +5,12 @@ use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::code_log::CodeLog;
 use super::{Writer, now, offer};
-use crate::channel::{Channel, FILE_NAME, MAGIC, THREADS};
+use crate::channel::{Channel, FILE_NAME, Full, MAGIC, THREADS};
 
 thread_local! {
     // None has a destructor, so they are quick, and work while the thread exits.
@@ -92,7 +92,7 @@ impl Process {
         let (channel, key) = (self.channel()?, self.exit_key?);
         let Some(index) = (0..THREADS).find(|&index| channel.slots[index].tid.load(Relaxed) == 0)
         else {
-            channel.dropped.fetch_add(1, AcqRel);
+            channel.refuse(Full::Slots);
             return None;
         };
         let writer = Writer { channel, slot: &channel.slots[index] };

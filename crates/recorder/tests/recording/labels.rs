@@ -147,14 +147,38 @@ fn a_flood_is_counted_and_leaves_the_state_right() {
 }
 
 #[test]
+fn each_limit_that_is_passed_is_named_and_what_is_within_it_is_kept() {
+    as_ordinary_user(|| {
+        let profile = stage().record("./labelled limits");
+        let kinds = [
+            "dropped_annotations",
+            "too_many_labels",
+            "too_many_tags",
+            "too_many_counters",
+            "too_many_async_slices",
+            "too_much_code",
+            "too_many_annotators",
+        ];
+        assert_eq!(kinds.map(|kind| warning_count(&profile, kind)), [0, 1, 2, 3, 4, 5, 6]);
+        assert_eq!(marker_names(&profile), ["x".repeat(255)]);
+        let rows = [Lane::User, Lane::Async].map(|lane| profile.threads[0].rows(lane).len());
+        assert_eq!(rows, [64, 1024]);
+        let own: Vec<_> = profile.counters.iter().filter(|it| it.unit.is_empty()).collect();
+        assert_eq!((own.len(), own[0].points.len()), (256, 512));
+        let samples = Stacks::of(&profile, "samples");
+        assert!(samples.under("deep … burn") > 0 && samples.under("deep;deep … burn") == 0);
+        assert!(samples_tagged(&profile, "15", "set") >= samples.under("burn"));
+        assert_eq!(samples_tagged(&profile, "16", "set"), 0);
+    });
+}
+
+#[test]
 fn rubbish_is_counted_and_the_recording_ends_as_usual() {
     as_ordinary_user(|| {
         let stage = stage();
         let session = stage.launch("./labelled rubbish", Settings::default());
-        let count = |kind| warning_count(&session.recording.snapshot(), kind);
-        wait_until("the counts", || {
-            count("dropped_annotations") == 101 - 64 && count("bad_annotations") == 2
-        });
+        let count = || warning_count(&session.recording.snapshot(), "bad_annotations");
+        wait_until("the count", || count() == 2);
         stage.touch("go");
         assert!(warning_count(&session.finish(), "bad_annotations") > 2);
     });

@@ -102,7 +102,7 @@ impl Context {
 
     fn push(&mut self, rows: &mut Rows, label: Label) {
         if self.labels.len() == LABELS {
-            return Trouble::DroppedAnnotations.report(&mut rows.builder, 1);
+            return Trouble::TooManyLabels.report(&mut rows.builder, 1);
         }
         let stack = label.below(&mut rows.builder, self.root());
         self.labels.push((label, stack));

@@ -71,7 +71,7 @@ impl Assembler {
         match annotation {
             Annotation::Load(code) => {
                 let is_kept = said.code.load(code);
-                Trouble::DroppedAnnotations.report(&mut self.rows.builder, (!is_kept).into());
+                Trouble::TooMuchCode.report(&mut self.rows.builder, (!is_kept).into());
             }
             Annotation::Unload(address) => said.code.unload(address),
             Annotation::UnloadAll => said.code = LoadedCode::default(),
@@ -136,7 +136,7 @@ impl Assembler {
         let free = rows.iter().position(|row| row.last().is_none_or(|last| last.end <= start));
         let row = free.unwrap_or(rows.len());
         if row == MOST_ASYNC_ROWS {
-            return Trouble::DroppedAnnotations.report(builder, 1);
+            return Trouble::TooManyAsyncSlices.report(builder, 1);
         }
         rows.resize_with(rows.len().max(row + 1), Default::default);
         rows[row].push(Slice { start, end, stack, args, unfinished: false });
@@ -149,7 +149,7 @@ impl Assembler {
         let (time, Rows { builder, .. }) = (self.rows.now(), &mut self.rows);
         let counters = &mut process.said.counters;
         if counters.len() == MOST_COUNTERS && !counters.contains_key(&name) {
-            return Trouble::DroppedAnnotations.report(builder, 1);
+            return Trouble::TooManyCounters.report(builder, 1);
         }
         let id =
             *counters.entry(name).or_insert_with_key(|name| builder.add_counter(row, name, ""));

@@ -5,6 +5,7 @@
 //! fills the program's own rings, and costs annotations but no samples.
 
 mod decode;
+mod mapping;
 mod preload;
 mod reader;
 #[cfg(feature = "fuzzing")]
@@ -32,6 +33,7 @@ use self::reader::{Harvest, Reader};
 use super::{MILLISECOND, now, proc};
 use crate::event::{Event, Kind};
 use crate::plan::Plan;
+use crate::trouble::Trouble;
 use crate::{Error, Sampler};
 
 const SEARCH_EVERY: Time = 200 * MILLISECOND;
@@ -53,6 +55,8 @@ pub(crate) struct Annotations {
     seen: HashSet<(u32, u64)>,
     /// The ptrace sampler cannot tell which thread forked, and so which labels a child has.
     forks_are_vague: bool,
+    /// Channels for which there was no room, since the last read.
+    refused: u64,
     last_read: Option<Time>,
     search_due: Time,
     /// What attached programs said before the recording began.
@@ -90,6 +94,7 @@ impl Annotations {
             readers: VecDeque::new(),
             seen: HashSet::new(),
             forks_are_vague: plan.sampler == Sampler::Ptrace,
+            refused: 0,
             last_read: None,
             search_due: 0,
             early: Vec::new(),
@@ -142,6 +147,7 @@ impl Annotations {
         self.readers.retain_mut(|reader| reader.read(&mut harvest));
         // When the budget runs out, it is not always on the same process.
         self.readers.rotate_left(self.readers.len().min(1));
+        harvest.count(Trouble::TooManyAnnotators, std::mem::take(&mut self.refused));
         harvest.report_trouble();
     }
 
@@ -191,10 +197,11 @@ impl Annotations {
     fn open(&mut self, pid: u32, file: &File, found_at: Time) {
         let Ok(key) = file.metadata().map(|metadata| (pid, metadata.ino())) else { return };
         let siblings = self.readers.iter().filter(|reader| reader.pid == pid).count();
-        if self.seen.contains(&key)
-            || self.readers.len() >= MOST_CHANNELS
-            || siblings >= CHANNELS_PER_PROCESS
-        {
+        if self.seen.contains(&key) {
+            return;
+        }
+        if self.readers.len() >= MOST_CHANNELS || siblings >= CHANNELS_PER_PROCESS {
+            self.refused += 1;
             return;
         }
         // A child that was just forked still has its parent's file.

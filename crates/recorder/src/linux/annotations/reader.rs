@@ -1,18 +1,15 @@
 //! Reads one process's channel. The memory is the program's, so nothing in it is trusted.
 
-#![allow(unsafe_code)]
-
 use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
-use flamewatch_annotate::channel::{Channel, LONGEST_TEXT, MAGIC, RING_WORDS, Slot, Text};
+use flamewatch_annotate::channel::{Channel, Full, LONGEST_TEXT, MAGIC, RING_WORDS, Slot, Text};
 use flamewatch_profile::Time;
 use hashbrown::HashMap;
 
 use super::decode::{self, Raw};
+use super::mapping::Mapping;
 use crate::annotation::Annotation;
 use crate::event::{Event, Kind};
 use crate::linux::{now, proc};
@@ -26,6 +23,11 @@ const PAUSES_PER_READ: usize = 1000;
 const LOG_WORDS_PER_READ: usize = 1 << 16;
 /// What reading one label's name from the program counts for.
 const WORDS_PER_NAME: usize = 64;
+const REFUSALS: [(Full, Trouble); 3] = [
+    (Full::Slots, Trouble::TooManyAnnotators),
+    (Full::Tags, Trouble::TooManyTags),
+    (Full::Log, Trouble::TooMuchCode),
+];
 
 /// What one read of all channels gives.
 pub(super) struct Harvest<'a> {
@@ -33,9 +35,7 @@ pub(super) struct Harvest<'a> {
     origin: Time,
     words_left: usize,
     pauses: usize,
-    dropped: u64,
-    bad: u64,
-    taken: u64,
+    troubles: Vec<(Trouble, u64)>,
 }
 
 pub(super) struct Reader {
@@ -52,32 +52,30 @@ pub(super) struct Reader {
     tids: Option<HashMap<u32, u32>>,
     /// By slot: how far we have read, and its count of drops then.
     places: Vec<(u64, u64)>,
-    dropped: u64,
+    /// As `Channel::refused`, when last read.
+    refused: [u64; 3],
     /// As `Channel::log_end`.
     log_read: u64,
     is_retired: bool,
 }
 
-struct Mapping(NonNull<Channel>);
-
-// SAFETY: a channel is all atomics.
-unsafe impl Send for Mapping {}
-
 impl<'a> Harvest<'a> {
     pub fn new(events: &'a mut Vec<Event>, origin: Time) -> Self {
-        Self { events, origin, words_left: WORD_BUDGET, pauses: 0, dropped: 0, bad: 0, taken: 0 }
+        Self { events, origin, words_left: WORD_BUDGET, pauses: 0, troubles: Vec::new() }
     }
 
     pub fn report_trouble(self) {
-        let troubles = [
-            (Trouble::DroppedAnnotations, self.dropped),
-            (Trouble::BadAnnotations, self.bad),
-            (Trouble::AnnotationsTaken, self.taken),
-        ];
-        for (trouble, count) in troubles.into_iter().filter(|&(_, count)| count > 0) {
+        for (trouble, count) in self.troubles {
             // Dated back, since the last read comes after the recording's end.
             let (time, kind) = (self.origin, Kind::Trouble(trouble, count));
             self.events.push(Event { time, pid: 0, tid: 0, kind });
+        }
+    }
+
+    pub fn count(&mut self, trouble: Trouble, count: u64) {
+        match self.troubles.iter_mut().find(|(known, _)| *known == trouble) {
+            Some((_, sum)) => *sum = sum.saturating_add(count),
+            None => self.troubles.extend((count > 0).then_some((trouble, count))),
         }
     }
 
@@ -87,7 +85,7 @@ impl<'a> Harvest<'a> {
 
     fn take_pause(&mut self) -> bool {
         self.pauses += 1;
-        self.dropped = self.dropped.saturating_add((self.pauses > PAUSES_PER_READ).into());
+        self.count(Trouble::DroppedAnnotations, (self.pauses > PAUSES_PER_READ).into());
         self.pauses <= PAUSES_PER_READ
     }
 
@@ -95,9 +93,10 @@ impl<'a> Harvest<'a> {
         self.words_left = self.words_left.saturating_sub(words);
     }
 
-    fn count_drops(&mut self, counted: &mut u64, count: u64) -> bool {
+    /// Says whether the program's own count has grown.
+    fn count_growth(&mut self, trouble: Trouble, counted: &mut u64, count: u64) -> bool {
         let new = count.saturating_sub(std::mem::replace(counted, count));
-        self.dropped = self.dropped.saturating_add(new);
+        self.count(trouble, new);
         new > 0
     }
 }
@@ -122,11 +121,11 @@ impl Reader {
         let is_late =
             !is_for_us(channel.recorder.load(SeqCst), channel.created.load(Relaxed) as Time);
         let skip = |slot: &Slot| (slot.head.load(Acquire), slot.dropped.load(Relaxed));
-        let (mut places, mut dropped) = (Vec::new(), 0);
+        let (mut places, mut refused) = (Vec::new(), [0; 3]);
         if is_late {
             places.extend(used_slots(channel).map(skip));
             used_slots(channel).zip(&places).for_each(|(slot, at)| slot.tail.store(at.0, Release));
-            dropped = channel.dropped.load(Relaxed);
+            refused = channel.refused.each_ref().map(|count| count.load(Relaxed));
         }
         channel.recorder.store(recorder, SeqCst);
         Some(Self {
@@ -139,7 +138,7 @@ impl Reader {
             mapping,
             recorder,
             places,
-            dropped,
+            refused,
             log_read: 0,
             is_retired: false,
         })
@@ -152,7 +151,7 @@ impl Reader {
     /// Says whether there may be more later.
     pub fn read(&mut self, harvest: &mut Harvest<'_>) -> bool {
         if self.mapping.channel().recorder.load(Relaxed) != self.recorder {
-            harvest.taken += 1;
+            harvest.count(Trouble::AnnotationsTaken, 1);
             return false;
         }
         if harvest.words_left == 0 {
@@ -175,8 +174,12 @@ impl Reader {
                 self.read_thread_tables(index, harvest);
             }
         }
-        let dropped = self.mapping.channel().dropped.load(Acquire);
-        self.doubts_pauses |= harvest.count_drops(&mut self.dropped, dropped);
+        for (full, trouble) in REFUSALS {
+            let count = self.mapping.channel().refused[full as usize].load(Acquire);
+            // A thread that has no slot can still pause.
+            self.doubts_pauses |=
+                harvest.count_growth(trouble, &mut self.refused[full as usize], count);
+        }
         if std::mem::take(&mut self.doubts_pauses) && !self.is_retired {
             self.read_pauses(harvest);
         }
@@ -191,7 +194,8 @@ impl Reader {
         if harvest.words_left == 0 && self.found_at.is_none() {
             return false;
         }
-        let lost = harvest.count_drops(dropped, slot.dropped.load(Acquire));
+        let lost =
+            harvest.count_growth(Trouble::DroppedAnnotations, dropped, slot.dropped.load(Acquire));
         let head = slot.head.load(Acquire);
         let start = std::mem::replace(tail, head);
         let len = head.wrapping_sub(start);
@@ -202,7 +206,7 @@ impl Reader {
             slot.tail.store(head, Release);
         }
         let is_whole = self.decode(&words, harvest) == words.len() && is_sane;
-        harvest.bad += u64::from(!is_whole);
+        harvest.count(Trouble::BadAnnotations, (!is_whole).into());
         lost || !is_whole
     }
 
@@ -221,7 +225,7 @@ impl Reader {
         let is_all = words.len() == new.len();
         let used = self.decode(&words, harvest);
         let is_rubbish = used < words.len() && (used == 0 || is_all);
-        harvest.bad += u64::from(is_rubbish);
+        harvest.count(Trouble::BadAnnotations, is_rubbish.into());
         self.log_read =
             if is_rubbish { end } else { generation << 32 | (u64::from(start) + used as u64) };
     }
@@ -239,7 +243,7 @@ impl Reader {
                     self.doubts_pauses = true;
                 }
                 Some(said) => harvest.add(earliest, self.pid, self.outer_tid(record.tid), said),
-                None => harvest.bad += 1,
+                None => harvest.count(Trouble::BadAnnotations, 1),
             }
         }
         words.len() - rest.len()
@@ -291,36 +295,4 @@ impl Drop for Reader {
 
 fn used_slots(channel: &Channel) -> impl Iterator<Item = &Slot> {
     channel.slots.iter().take(channel.slots_used.load(Acquire) as usize)
-}
-
-impl Mapping {
-    /// Refuses any file whose pages could vanish under us, which would raise SIGBUS.
-    fn of(file: &File) -> Option<Self> {
-        let (fd, size) = (file.as_raw_fd(), size_of::<Channel>());
-        // SAFETY: zeros are a valid statfs, fstatfs writes one, and the mapping replaces nothing.
-        unsafe {
-            let (seals, mut system) = (libc::fcntl(fd, libc::F_GET_SEALS), std::mem::zeroed());
-            let is_sound = seals >= 0
-                && seals & libc::F_SEAL_SHRINK != 0
-                && libc::fstatfs(fd, &mut system) == 0
-                && system.f_type as u64 == libc::TMPFS_MAGIC as u64
-                && file.metadata().ok()?.len() == size as u64;
-            is_sound.then_some(())?;
-            let access = libc::PROT_READ | libc::PROT_WRITE;
-            let memory = libc::mmap(std::ptr::null_mut(), size, access, libc::MAP_SHARED, fd, 0);
-            NonNull::new(memory.cast()).filter(|_| memory != libc::MAP_FAILED).map(Self)
-        }
-    }
-
-    fn channel(&self) -> &Channel {
-        // SAFETY: it is mapped until we drop, and any bytes are a valid channel.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: this is our mapping, and no reference to it outlives `self`.
-        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<Channel>()) };
-    }
 }

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,11 +91,44 @@ static void scribble(void) {
     }
 }
 
+static pthread_barrier_t everyone;
+
+static void *join_crowd(void *unused) {
+    flamewatch_counter("0", 1);
+    pthread_barrier_wait(&everyone);
+    return unused;
+}
+
+/* Goes past each limit by a number of its own. */
+static void pass_limits(void) {
+    char name[301] = "";
+    flamewatch_marker(memset(name, 'x', 300));
+    for (int i = 0; i < 64 + 1; i++) flamewatch_label_push("deep", FLAMEWATCH_DOM);
+    for (int i = 0; i < 16 + 2; i++) sprintf(name, "%d", i), flamewatch_tag(name, "set");
+    for (int i = 0; i < 256 + 3; i++) sprintf(name, "%d", i), flamewatch_counter(name, i);
+    uint64_t start = flamewatch_now();
+    for (int i = 0; i < 1024 + 4; i++) flamewatch_async_slice("wide", FLAMEWATCH_DOM, start);
+
+    /* Each takes 32 KiB. */
+    static Lineno lines[4091];
+    for (long i = 1; i <= 384 + 5; i++) collector_func_load("f", "", "", (void *)(16 * i), 16, 4091, lines);
+
+    pthread_t threads[511 + 6];
+    pthread_barrier_init(&everyone, NULL, 511 + 6);
+    for (int i = 0; i < 511 + 6; i++)
+        if (pthread_create(&threads[i], NULL, join_crowd, NULL)) exit(1);
+    for (int i = 0; i < 511 + 6; i++) pthread_join(threads[i], NULL);
+
+    for (int i = 0; i < 64; i++) flamewatch_label_pop();
+    burn(100);
+}
+
 int main(int count, char **words) {
     const char *mode = count > 1 ? words[1] : "";
     if (!strcmp(mode, "shares")) shares();
     if (!strcmp(mode, "forks")) forks();
     if (!strcmp(mode, "early")) early();
+    if (!strcmp(mode, "limits")) pass_limits();
     if (!strcmp(mode, "brief")) flamewatch_marker("at once");
     if (!strcmp(mode, "late")) {
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
@@ -122,7 +156,6 @@ int main(int count, char **words) {
         flamewatch_tag(NULL, NULL);
         collector_thread_pause(0xdeadbeef);
         collector_func_load(NULL, NULL, NULL, NULL, -1, -1, NULL);
-        for (int depth = 0; depth < 100; depth++) flamewatch_label_push("deep", FLAMEWATCH_DOM);
         while (access("go", F_OK)) burn(5);
         scribble();
     }
