@@ -9,9 +9,9 @@ use super::address_space::AddressSpace;
 use super::annotations::{Context, Said};
 use super::jit_files::JitFiles;
 use super::ledger::{Ledger, Settling};
-use crate::Feature;
 use crate::event::{Found, Map};
 use crate::linux::{MILLISECOND, proc};
+use crate::{Feature, Sampler};
 
 /// A process that did less than this before `exec` only existed to start the new program.
 const SAMPLES_OF_A_PROGRAM: u64 = 10;
@@ -24,6 +24,9 @@ pub(super) struct Process {
     pub name: String,
     /// It was forked, and has not started a program of its own.
     has_parents_name: bool,
+    /// It was launched, and has mapped nothing yet. The kernel is still freeing its copy of our
+    /// memory, which takes the longer the more profiles are open.
+    is_shedding_ours: bool,
     pub tids: BTreeSet<u32>,
     /// Made with its first thread's row.
     pub row: Option<ProcessId>,
@@ -52,6 +55,7 @@ impl Process {
         Self {
             name,
             has_parents_name: false,
+            is_shedding_ours: false,
             tids: BTreeSet::new(),
             row: None,
             counters: None,
@@ -67,7 +71,11 @@ impl Process {
 impl Assembler {
     pub(super) fn found(&mut self, pid: u32, tid: u32, found: Found) {
         let jit = JitFiles::new(&self.plan, pid, found.born);
-        self.processes.entry(pid).or_insert_with(|| Process::new(found.process_name, jit));
+        // The ptrace sampler hears of the `exec` only once that is over.
+        let is_shedding_ours =
+            self.plan.launched && self.plan.sampler == Sampler::Perf && pid == self.plan.roots[0];
+        let new = || Process { is_shedding_ours, ..Process::new(found.process_name, jit) };
+        self.processes.entry(pid).or_insert_with(new);
         self.add_thread(pid, tid, found.name, found.state);
         self.select(tid);
     }
@@ -192,6 +200,9 @@ impl Assembler {
             process.jit.notice(tid, map, module.is_none());
             process.space.insert(map, module);
         }
+        if std::mem::take(&mut process.is_shedding_ours) {
+            self.select(pid);
+        }
         whole_name.inspect(|name| self.name_process(pid, name));
     }
 
@@ -253,7 +264,9 @@ impl Assembler {
     pub(super) fn select(&mut self, tid: u32) {
         let Some(name) = self.threads.get(&tid).map(|t| t.name.to_lowercase()) else { return };
         let wanted = self.filters.is_empty() || self.filters.iter().any(|part| name.contains(part));
-        let row = wanted.then(|| self.row_of(tid)).flatten().filter(|_| !self.is_muted(tid));
+        let is_early = self.processes.get(&tid).is_some_and(|process| process.is_shedding_ours);
+        let row = wanted.then(|| self.row_of(tid)).flatten();
+        let row = row.filter(|_| !is_early && !self.is_muted(tid));
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.unjudged_since = None;
             thread.ledger.record_on(&mut self.rows, row);

@@ -44,6 +44,14 @@ fn exec_starts_a_new_program_under_the_old_pid() {
 }
 
 #[test]
+fn a_launched_program_is_not_charged_for_freeing_our_memory() {
+    let (stage, _ballast) = (Stage::new(), std::hint::black_box(vec![1u8; 256 << 20]));
+    let profile = stage.record("sleep 0.1");
+    assert_eq!(Stacks::of(&profile, "samples").under("setup_new_exec … exit_mmap"), 0);
+    assert!(Stacks::of(&profile, "wall").total() >= 100_000_000);
+}
+
+#[test]
 fn a_process_outlives_its_main_thread() {
     as_ordinary_user(|| {
         let stage = Stage::with("tricks");
