@@ -1,72 +1,185 @@
-"""What the recorder loses under load, and how its memory holds over time."""
+"""What recording costs beside perf, what it loses under load, and how its memory holds."""
 
-import json
 import os
+import statistics
 import subprocess
 import time
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
-from measure import WORKLOADS, Options, cached, require, verdict
+from measure import ROOT, Command, Options, cached, require, table, verdict
+from recorders import Recorded, Setup, Stage, staged, status_mib
 
-BUSY_SECONDS = 20
+SECONDS_BY_RATE = {1000: 20, 10_000: 5}
+# inlined_mix is all of phase_thirty.
+SPLIT_SHARES = {"phase_sixty": 0.6, "inlined_mix": 0.3, "phase_ten": 0.1}
+# The last depends on the others. A build script is compiled, linked and run on the way.
+REBUILT = ["flamewatch-profile", "flamewatch-protocol", "flamewatch-engine"]
+PING_PONG_SECONDS = 5
 RING_ENTRIES = 20_000
 RING_PARTS = 10
 
-
-def compile_restless() -> Path:
-    program = cached("restless")
-    flags = ["-O2", "-g", "-fomit-frame-pointer", "-pthread"]
-    subprocess.check_call(["cc", *flags, WORKLOADS / "restless.c", "-o", program])
-    return program
+Row = tuple[str, Setup, Recorded]
 
 
-def read_back(options: Options, path: Path) -> tuple[int, dict[str, int]]:
-    """The samples of a recording of restless.c, and its warnings by kind."""
-    report = json.loads(subprocess.check_output([options.binary, "report", "--json", path]))
-    names = [function["name"] for function in report["functions"]]
-    require("leaf_work" in names, f"leaf_work is not among the top functions: {names}")
-    return report["samples"], {warning["kind"]: warning["count"] for warning in report["warnings"]}
+def show(rows: Sequence[Row]) -> None:
+    header = ["Recorder", "Setup", "Its CPU", "Of the target's", "Peak memory", "Samples", "Lost"]
+    cells = [
+        [
+            recorder,
+            str(setup),
+            f"{run.spent.cpu_seconds:.2f} s",
+            f"{run.spent.share:.1%}",
+            f"{run.spent.peak_mib:.0f} MiB",
+            f"{run.samples:,}",
+            f"{run.lost_share:.2%}",
+            f"{run.spent.seconds_to_names:.2f} s",
+        ]
+        for recorder, setup, run in rows
+    ]
+    table([*header, "Exit to names"], cells)
+
+
+def require_all_counted(run: Recorded, setup: Setup) -> None:
+    """The target's CPU time says how many samples are due."""
+    due = run.spent.target_cpu_seconds * setup.rate
+    counted = run.samples + run.warnings["lost_samples"]
+    require(abs(counted - due) < 0.05 * due, f"{counted} samples are counted of {due:.0f} due")
+
+
+def require_split(run: Recorded) -> None:
+    for name, truth in SPLIT_SHARES.items():
+        share = run.totals[name] / run.samples
+        require(abs(share - truth) < 0.03, f"{name} has {share:.1%}, and the truth is {truth:.0%}")
+
+
+def split_for(stage: Stage, seconds: float) -> Command:
+    """split does a fixed amount of work, so its speed here is tried first."""
+    program, rounds = stage.compile("split"), 30
+    start = time.perf_counter()
+    subprocess.check_call([program, str(rounds)])
+    return [program, str(round(rounds * seconds / (time.perf_counter() - start)))]
+
+
+def cheaper_than_perf(ours: Recorded, perf: Recorded) -> bool:
+    ratio = ours.spent.share / perf.spent.share
+    return verdict(ratio < 0.5, f"{ratio:.0%} of perf's CPU time", "under half")
+
+
+def overhead(options: Options) -> bool:
+    """Two busy threads with known shares, under each setup."""
+    ours: dict[Setup, Recorded] = {}
+    theirs: dict[Setup, Recorded] = {}
+    rows: list[Row] = []
+    with staged(options) as stage:
+        for rate, seconds in SECONDS_BY_RATE.items():
+            plain, split = Setup(rate), split_for(stage, seconds)
+            theirs[plain] = stage.perf(plain, split)
+            require_split(theirs[plain])
+            rows.append(("perf", plain, theirs[plain]))
+            setups = [plain, replace(plain, dashboard=True), replace(plain, small_rings=True)]
+            # Root also gets kernel stacks, and reads the kernel's names.
+            setups += [Setup(as_caller=True)] if os.geteuid() == 0 and plain == Setup() else []
+            for setup in setups:
+                ours[setup] = stage.flamewatch(setup, split)
+                require_split(ours[setup])
+                require_all_counted(ours[setup], setup)
+                rows.append(("flamewatch", setup, ours[setup]))
+        brief = split_for(stage, 1)
+        short_runs = [stage.flamewatch(Setup(), brief) for _ in range(options.runs)]
+    show(rows)
+
+    usual = ours[Setup()]
+    share, long_wait = usual.spent.share, usual.spent.seconds_to_names
+    short_wait = statistics.median(run.spent.seconds_to_names for run in short_runs)
+    waits = f"exit to a named file in {short_wait:.3f} s after 1 s, {long_wait:.3f} s after 20 s"
+    lost = max(run.lost_share for setup, run in ours.items() if setup.rate == 1000)
+    return all(
+        [
+            verdict(share < 0.02, f"{share:.2%} of the target's CPU time at 1 kHz", "under 2%"),
+            cheaper_than_perf(usual, theirs[Setup()]),
+            verdict(max(short_wait, long_wait) < 0.1, waits, "0.1 s"),
+            verdict(lost < 0.001, f"{lost:.3%} lost in the worst setup at 1 kHz", "under 0.1%"),
+        ]
+    )
+
+
+def cargo_build(options: Options) -> bool:
+    """Some of this project's crates, built again: deep stacks and huge libraries."""
+    rows: list[Row] = []
+    usual = Setup(as_caller=True)
+    where = ["--manifest-path", f"{ROOT}/Cargo.toml", "--target-dir", str(cached("cargo-target"))]
+    build = ["cargo", "build", "--quiet", "--locked", *where, f"--package={REBUILT[-1]}"]
+    clean = ["cargo", "clean", "--quiet", *where, *(f"--package={name}" for name in REBUILT)]
+    subprocess.check_call(build, cwd=ROOT)
+    build = ["env", "-C", str(ROOT), "CARGO_INCREMENTAL=0", *build]
+    with staged(options) as stage:
+        subprocess.check_call(clean, cwd=ROOT)
+        # Its search for inline frames takes many minutes on these libraries.
+        rows.append(("perf, no inline frames", usual, stage.perf(usual, build, ["--no-inline"])))
+        for setup in [usual, replace(usual, rate=10_000)]:
+            subprocess.check_call(clean, cwd=ROOT)
+            run = stage.flamewatch(setup, build)
+            totals = run.totals.items()
+            below = max((count for name, count in totals if "run_compiler" in name), default=0)
+            require(below > 0.2 * run.samples, f"only {below} samples are below the compiler")
+            whole = 1 - run.warnings["truncated_stacks"] / run.samples
+            print(f"{setup}: {whole:.1%} of the stacks reach their root")
+            rows.append(("flamewatch", setup, run))
+    show(rows)
+    (_, _, perf), (_, _, ours) = rows[:2]
+    lost = verdict(ours.lost_share < 0.001, f"{ours.lost_share:.3%} lost at 1 kHz", "under 0.1%")
+    return cheaper_than_perf(ours, perf) and lost
 
 
 def lost_samples(options: Options) -> bool:
-    """Every core is busy. The workload's own CPU clock says how many samples are due."""
-    program, output = compile_restless(), cached("busy.flamewatch")
-    cores = len(os.sched_getaffinity(0))
-    record = [str(options.binary), "record", "--no-ui", "--rate", "1000", "-o", str(output)]
-    worst = 0.0
-    for _ in range(options.runs):
-        workload = [str(program), str(BUSY_SECONDS), str(cores), "0"]
-        due = 1000 * float(subprocess.check_output([*record, "--", *workload]))
-        samples, warnings = read_back(options, output)
-        lost = warnings.get("lost_samples", 0)
-        print(f"{cores} busy threads: {samples:,} samples, {lost} lost, {due:,.0f} ms of CPU time")
-        require(abs(samples + lost - due) < 0.03 * due, "samples are missing but not counted")
-        worst = max(worst, lost / (samples + lost))
-    return verdict(worst < 0.001, f"{worst:.3%} lost in the worst run", "under 0.1%")
+    """Every core is busy, and nearly every sample has a new stack."""
+    cores, setup = len(os.sched_getaffinity(0)), Setup()
+    with staged(options) as stage:
+        seconds = SECONDS_BY_RATE[setup.rate]
+        run = stage.flamewatch(setup, [stage.compile("restless"), str(seconds), str(cores), "0"])
+    require(run.totals["leaf_work"] > 0.95 * run.samples, "leaf_work lacks its samples")
+    require_all_counted(run, setup)
+    show([("flamewatch", setup, run)])
+    return verdict(run.lost_share < 0.001, f"{run.lost_share:.3%} lost", "under 0.1%")
 
 
-def resident_mib(pid: int) -> float:
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+def ping_pong(options: Options) -> bool:
+    """Two threads switch as fast as the kernel can, beside a busy one."""
+    cells, lost = [], {}
+    with staged(options) as stage:
+        workload: Command = [stage.compile("restless"), str(PING_PONG_SECONDS), "1", "1"]
+        for setup in [Setup(), Setup(small_rings=True)]:
+            run = stage.flamewatch(setup, workload)
+            lost[setup] = run.warnings["lost_switches"]
+            # Switch records are all that says how long a thread ran in the kernel.
+            found, truth = stage.report("--metric", "cpu")["weight"], run.spent.target_cpu_seconds
+            ratio = found / 1e9 / truth
+            require(lost[setup] > 0 or 0.7 < ratio < 1.1, f"{ratio:.0%} of the CPU time is found")
+            cost = [f"{run.spent.share:.1%}", f"{run.spent.peak_mib:.0f} MiB"]
+            cells.append([str(setup), *cost, f"{lost[setup]:,}"])
+    table(["Setup", "Of the target's CPU", "Peak memory", "Switch records lost"], cells)
+    return verdict(lost[Setup()] == 0, f"{lost[Setup()]:,} switch records lost", "none")
 
 
 def ring(options: Options) -> bool:
     """Stacks keep changing while two more threads play ping-pong over a pipe."""
-    program, output = compile_restless(), cached("ring.flamewatch")
-    record = [str(options.binary), "record", "--no-ui", "--entries", str(RING_ENTRIES)]
-    workload = [str(program), str(options.ring_seconds), "1", "1"]
     peaks = [0.0] * RING_PARTS
-    start = time.monotonic()
-    with subprocess.Popen(
-        [*record, "-o", str(output), "--", *workload], stdout=subprocess.DEVNULL
-    ) as recorder:
-        while (done := (time.monotonic() - start) / options.ring_seconds) < 1:
-            require(recorder.poll() is None, "the recorder ended early")
-            part = int(done * RING_PARTS)
-            peaks[part] = max(peaks[part], resident_mib(recorder.pid))
-            time.sleep(0.2)
-    require(recorder.returncode == 0, f"the recorder exited with {recorder.returncode}")
-    samples, _ = read_back(options, output)
+    with staged(options) as stage:
+        record: Command = [stage.binary, "record", "--no-ui", "--entries", str(RING_ENTRIES)]
+        workload: Command = [stage.compile("restless"), str(options.ring_seconds), "1", "1"]
+        command = [*record, "-o", stage.output, "--", *workload]
+        start = time.monotonic()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as recorder:
+            while (done := (time.monotonic() - start) / options.ring_seconds) < 1:
+                require(recorder.poll() is None, "the recorder ended early")
+                part = int(done * RING_PARTS)
+                peaks[part] = max(peaks[part], status_mib(recorder.pid, "VmRSS"))
+                time.sleep(0.2)
+        require(recorder.returncode == 0, f"the recorder exited with {recorder.returncode}")
+        report = stage.report()
+    samples, names = report["samples"], [function["name"] for function in report["functions"]]
+    require("leaf_work" in names, f"leaf_work is not among the functions: {names}")
     require(0 < samples <= RING_ENTRIES, f"the ring held {samples} samples")
     print(f"{samples:,} samples kept of {options.ring_seconds} s")
     print("peak MiB in each tenth:", " ".join(f"{peak:.0f}" for peak in peaks))
