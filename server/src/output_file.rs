@@ -1,6 +1,6 @@
 //! A file that replaces the one at its path only when told to, so a failure loses nothing.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -66,6 +66,14 @@ impl OutputFile {
         draft.persist(path)?;
         Ok(self.file)
     }
+}
+
+/// Makes the folder, and those above it, for their owner alone. One that exists stays as it is.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut folders = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    folders.recursive(true).create(path)
 }
 
 fn folder_of(path: &Path) -> &Path {

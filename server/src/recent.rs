@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::code::as_user;
 use crate::failure::Failure;
 use crate::files::plain_name;
-use crate::output_file::OutputFile;
+use crate::output_file::{OutputFile, create_private_folder};
 
 const LIMIT_VARIABLE: &str = "FLAMEWATCH_KEEP_MB";
 const DEFAULT_MEBIBYTES: u64 = 1024;
@@ -65,10 +65,7 @@ impl Recent {
     /// Locked from before it has its name.
     pub fn create(&self, id: &str) -> io::Result<OutputFile> {
         let path = self.path(id)?;
-        let mut folders = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        folders.recursive(true).create(path.parent().unwrap_or(&path))?;
+        create_private_folder(path.parent().unwrap_or(&path))?;
         let draft = OutputFile::create(&path)?;
         draft.file().lock()?;
         Ok(draft)

@@ -2,14 +2,14 @@
 //!
 //! A server holds a lock on its file, so the file of one that was killed is known to be stale.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::output_file::OutputFile;
+use crate::output_file::{OutputFile, create_private_folder};
 use crate::sudo;
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +64,7 @@ fn folder() -> io::Result<PathBuf> {
         Some(runtime) => runtime.join("flamewatch"),
         None => std::env::temp_dir().join(format!("flamewatch-{uid}")),
     };
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    create_private_folder(&folder)?;
     // In a shared temporary folder, someone else may have got there first.
     let found = fs::symlink_metadata(&folder)?;
     if !found.is_dir() || found.uid() != uid || found.mode() & 0o077 != 0 {

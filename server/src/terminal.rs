@@ -5,13 +5,16 @@ use std::io::{self, Write};
 
 use crate::failure::Failure;
 
-/// Spells out control characters, and those that reorder the text around them.
+/// Control characters, and those that reorder the text around them.
+fn drives_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out what could drive a terminal.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control()
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
+        if drives_terminal(character) {
             safe.extend(character.escape_default());
         } else {
             safe.push(character);
@@ -34,7 +37,13 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(),
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
     print(|out| {
-        serde_json::to_writer_pretty(&mut *out, value)?;
-        writeln!(out)
+        let json = serde_json::to_string_pretty(value)?;
+        // JSON itself escapes only what lies below a space. The rest can stand only in a string.
+        let mut done = 0;
+        for (at, found) in json.char_indices().filter(|&(_, c)| c > ' ' && drives_terminal(c)) {
+            write!(out, "{}\\u{:04x}", &json[done..at], u32::from(found))?;
+            done = at + found.len_utf8();
+        }
+        writeln!(out, "{}", &json[done..])
     })
 }

@@ -8,8 +8,8 @@ use flamewatch_formats::{Content, ExportFormat};
 use flamewatch_profile::Profile;
 use flamewatch_protocol::Comparison;
 
-use super::diff::run_files;
 use super::report::note_warnings;
+use super::side::{self, Run};
 use crate::code::{Code, Folders, Trust};
 use crate::failure::Failure;
 use crate::files::{self, Destination};
@@ -43,7 +43,7 @@ pub struct Convert {
     /// Put the source of the hot functions into a page, from the folders of --source-dir
     #[arg(long)]
     with_source: bool,
-    /// Make the page a comparison with this profile; it and IN may each be a folder of runs
+    /// Make the page a comparison with this profile; it and IN may each be a folder or archive of runs
     #[arg(long, value_name = "FILE", conflicts_with_all = ["offset", "align_starts"])]
     before: Option<PathBuf>,
     /// With --before, compare each function's share of its run instead of its weight
@@ -94,21 +94,22 @@ impl Convert {
         if save.to != HTML.name {
             return Err(Failure::Usage("Only a page can hold a comparison. Save as html.".into()));
         }
-        let mut paths = run_files(before)?;
-        let runs_before = paths.len();
-        for side in &self.inputs {
-            paths.extend(run_files(side)?);
+        let mut runs = side::load(before, &self.folders)?;
+        let runs_before = runs.len();
+        for after in &self.inputs {
+            runs.extend(side::load(after, &self.folders)?);
         }
-        let load = |(id, path): (u32, &PathBuf)| {
-            // The runs of two folders have the same names.
-            let name = match (paths.len(), id as usize <= runs_before) {
-                (2, _) if paths[0].file_name() != paths[1].file_name() => files::short_name(path),
-                (_, true) => format!("Before {id}"),
-                (_, false) => format!("After {}", id as usize - runs_before),
+        // The runs of two folders have the same names.
+        let names_differ = matches!(&runs[..], [a, b] if a.path.file_name() != b.path.file_name());
+        let input = |(id, Run { path, profile }): (u32, Run)| {
+            let name = match id as usize <= runs_before {
+                _ if names_differ => files::short_name(&path),
+                true => format!("Before {id}"),
+                false => format!("After {}", id as usize - runs_before),
             };
-            self.input(id, name, files::load(path, &self.folders)?)
+            self.input(id, name, profile)
         };
-        let mut before: Vec<Input> = (1..).zip(&paths).map(load).collect::<Result<_, _>>()?;
+        let mut before: Vec<Input> = (1..).zip(runs).map(input).collect::<Result<_, _>>()?;
         let after = before.split_off(runs_before);
         let [old, new] = [&before, &after].map(|runs| {
             Vec::from_iter(

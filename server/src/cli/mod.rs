@@ -7,22 +7,39 @@ mod dashboard;
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
+mod figures;
+mod manual;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
 #[cfg(target_os = "linux")]
 mod sdk;
+mod side;
 mod signals;
 
+use std::env;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use crate::failure::Failure;
+use crate::terminal::printable;
 
-/// A profiler you can watch. With no command, opens the dashboard.
+const EXAMPLES: &str = "\
+With no command, flamewatch opens the dashboard. For example:
+
+  flamewatch profile.json.gz             Open a file
+  flamewatch record -- ./app --fast      Launch a program, and watch its profile grow
+  flamewatch record --pid 4711           Attach to a running one
+  flamewatch convert perf.txt -o a.svg   Draw a flame graph
+
+The exit status is 0 when done, 1 for bad input or a failed run, 2 for wrong usage,
+and 3 when diff --fail-above trips.";
+
+/// A profiler you can watch
 #[derive(Parser)]
 #[command(name = "flamewatch", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -50,13 +67,27 @@ enum Command {
     /// Write the C headers and libraries with which a program annotates its recording
     #[cfg(target_os = "linux")]
     Sdk(sdk::Sdk),
-    #[cfg(target_os = "linux")]
-    #[command(name = crate::demo::SUBCOMMAND, hide = true)]
-    Demo,
+    /// Needs Linux, as do ctl, doctor and sdk
+    #[cfg(not(target_os = "linux"))]
+    #[command(aliases = ["ctl", "doctor", "sdk"])]
+    Record {
+        #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        _arguments: Vec<std::ffi::OsString>,
+    },
+    /// Print the completion script for a shell
+    Completions(manual::Completions),
+    /// Write the man pages into a folder
+    Man(manual::Man),
 }
 
 pub fn run() -> Result<ExitCode, Failure> {
-    let Arguments { command, view } = Arguments::parse();
+    // Not a subcommand, since shells would offer even a hidden one.
+    #[cfg(target_os = "linux")]
+    if env::args_os().skip(1).eq([crate::demo::SUBCOMMAND]) {
+        crate::demo::run();
+        return Ok(ExitCode::SUCCESS);
+    }
+    let Arguments { command, view } = parse();
     match command {
         None => view.run()?,
         Some(Command::Report(report)) => report.run()?,
@@ -70,8 +101,18 @@ pub fn run() -> Result<ExitCode, Failure> {
         Some(Command::Doctor) => doctor::run()?,
         #[cfg(target_os = "linux")]
         Some(Command::Sdk(sdk)) => sdk.run()?,
-        #[cfg(target_os = "linux")]
-        Some(Command::Demo) => crate::demo::run(),
+        #[cfg(not(target_os = "linux"))]
+        Some(Command::Record { .. }) => return crate::live::refuse(),
+        Some(Command::Completions(completions)) => completions.run()?,
+        Some(Command::Man(man)) => man.run()?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn parse() -> Arguments {
+    Arguments::try_parse().unwrap_or_else(|error| {
+        // The message quotes arguments, and a glob can make one of any file's name.
+        let harmless = env::args_os().map(|argument| printable(&argument.to_string_lossy()));
+        Arguments::try_parse_from(harmless).err().unwrap_or(error).exit()
+    })
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use flamewatch_engine::Report as Figures;
 use flamewatch_profile::{Metric, Profile, Warning};
 
+use super::figures::{amount, counted, number};
 use crate::code::Folders;
 use crate::failure::Failure;
 use crate::files;
@@ -52,12 +53,6 @@ impl Report {
 
 pub fn note_warnings(profile: &Profile) {
     profile.warnings.iter().for_each(|w| note(describe(&w.kind, w.count, &w.message)));
-}
-
-pub fn sample_count(profile: &Profile) -> String {
-    let metric = profile.metric_named(Metric::SAMPLES).unwrap_or(profile.meta.default_metric);
-    let weights = profile.stack_weights(metric, &profile.listed_threads(), None);
-    counted(profile[metric].value(weights.iter().sum()), "sample")
 }
 
 fn describe(kind: &str, count: u64, message: &str) -> String {
@@ -128,31 +123,4 @@ fn tables(figures: &Figures, top: usize, out: &mut dyn Write) -> io::Result<()> 
     figures.categories.iter().try_for_each(|category| {
         writeln!(out, "{}  {}", cell(category.weight.as_f64()), printable(&category.name))
     })
-}
-
-pub fn counted(count: f64, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1.0 { "" } else { "s" })
-}
-
-pub fn amount(value: f64, unit: &str) -> String {
-    // Xdebug counts in a unit such as `10 nanoseconds`.
-    if let Some(Ok(length)) = unit.strip_suffix(" nanoseconds").map(str::parse::<f64>) {
-        return amount(value * length, Metric::NANOSECONDS);
-    }
-    let (step, names): (f64, &[&str]) = match unit {
-        Metric::NANOSECONDS => (1000.0, &["ns", "µs", "ms", "s"]),
-        Metric::BYTES => (1024.0, &["B", "KiB", "MiB", "GiB"]),
-        _ => return number(value),
-    };
-    let power = (1..names.len() as i32).filter(|&power| value.abs() >= step.powi(power)).count();
-    let decimals = if power == 0 { 0 } else { 2 };
-    format!("{:.decimals$} {}", value / step.powi(power as i32), names[power])
-}
-
-/// With commas between the thousands.
-fn number(value: f64) -> String {
-    let mut text = value.to_string();
-    let (start, end) = (usize::from(value < 0.0), text.find('.').unwrap_or(text.len()));
-    (start + 1..end).rev().skip(2).step_by(3).for_each(|at| text.insert(at, ','));
-    text
 }

@@ -2,17 +2,23 @@
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::StatusCode;
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use flamewatch_protocol::control::{ProfileId, Refusal};
 use serde::de::DeserializeOwned;
 
 use crate::failure::Failure;
 
+const MAX_JSON_MEBIBYTES: usize = 2;
+
 pub fn refusal(status: StatusCode, error: &str) -> Response {
     (status, Json(Refusal { error: error.into() })).into_response()
+}
+
+pub async fn wrong_method(method: Method, uri: Uri) -> Response {
+    refusal(StatusCode::METHOD_NOT_ALLOWED, &format!("{} does not take {method}.", uri.path()))
 }
 
 impl IntoResponse for Failure {
@@ -44,11 +50,18 @@ pub fn parse_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, Failure> {
 pub struct JsonBody<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
-    type Rejection = Failure;
+    type Rejection = Response;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
-        let body = Bytes::from_request(request, state).await;
-        parse_json(&body.map_err(|error| Failure::Usage(error.body_text()))?).map(Self)
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, Response> {
+        DefaultBodyLimit::max(MAX_JSON_MEBIBYTES << 20).apply(&mut request);
+        match Bytes::from_request(request, state).await {
+            Ok(body) => parse_json(&body).map(Self).map_err(Failure::into_response),
+            Err(error) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                let cause = format!("A JSON body may hold at most {MAX_JSON_MEBIBYTES} MiB.");
+                Err(refusal(error.status(), &cause))
+            }
+            Err(error) => Err(refusal(error.status(), &error.body_text())),
+        }
     }
 }
 

@@ -11,12 +11,12 @@ use flamewatch_protocol::save::Preview;
 use flamewatch_protocol::{Comparison, Source};
 
 use super::download::download;
-use super::exchange::{Id, JsonBody, Parameters, blocking};
+use super::exchange::{Id, JsonBody, blocking};
+use super::options::Options;
 use crate::app::App;
 use crate::failure::Failure;
 use crate::files;
 use crate::save::{Export, HTML, Input, ONLY_WHOLE_COMPARISONS, Save, describe_losses};
-use crate::selection::SelectionOptions;
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -27,10 +27,9 @@ pub fn routes() -> Router<App> {
 async fn by_options(
     State(app): State<App>,
     Id(id): Id,
-    Parameters(parameters): Parameters<Vec<(String, String)>>,
+    Options { selection, mut save, by_thread, .. }: Options,
 ) -> Result<Response, Failure> {
     let mut input = input(&app, id)?;
-    let Options { selection, mut save, by_thread, .. } = Options::parse(parameters)?;
     if save.to.is_empty() {
         save.to = files::NATIVE_FORMAT.into();
     }
@@ -120,39 +119,4 @@ fn input(app: &App, id: ProfileId) -> Result<Input, Failure> {
 async fn send(export: Export) -> Result<Response, Failure> {
     let (name, format) = (export.name().to_owned(), export.format);
     download(&name, format, move |out| export.write(out)).await
-}
-
-/// The options of `report` and `convert`, as parameters.
-#[derive(Default)]
-pub struct Options {
-    pub selection: SelectionOptions,
-    pub top: Option<usize>,
-    save: Save,
-    by_thread: bool,
-}
-
-impl Options {
-    pub fn parse(parameters: Vec<(String, String)>) -> Result<Self, Failure> {
-        let mut options = Self::default();
-        for (name, value) in parameters {
-            let wrong =
-                |cause| Failure::Usage(format!("The parameter {name:?} is wrong: {cause}."));
-            options.set(&name, value).map_err(wrong)?;
-        }
-        Ok(options)
-    }
-
-    fn set(&mut self, name: &str, value: String) -> Result<(), String> {
-        let is_on = !matches!(&*value, "false" | "0");
-        match name {
-            "token" => {}
-            "top" => self.top = Some(value.parse().map_err(|_| "it must be a count")?),
-            "to" => self.save.to = value,
-            "by-thread" | "by_thread" => self.by_thread = is_on,
-            "redact" => self.save.redact = is_on,
-            "with-source" => self.save.source = is_on,
-            _ => self.selection.set(name, value)?,
-        }
-        Ok(())
-    }
 }

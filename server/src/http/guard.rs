@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::{Query, Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use flamewatch_protocol::control::{LoggedIn, Login};
@@ -16,6 +16,7 @@ use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
 use super::exchange::{JsonBody, refusal};
+use super::page;
 use crate::failure::Failure;
 
 /// Long enough for a browser to start on a busy machine.
@@ -97,6 +98,7 @@ fn is_loopback(host: &str) -> bool {
     is_local && !host.contains('@')
 }
 
+/// For every request but those for the page's files and the login.
 pub async fn require_token(
     State(keys): State<Arc<Keys>>,
     request: Request,
@@ -112,7 +114,12 @@ pub async fn require_token(
         let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().to_owned())
     });
-    if in_query.iter().chain(&in_header).any(|given| is_secret(given, &keys.token)) {
+    let is_public = match *request.method() {
+        Method::POST => request.uri().path() == "/api/login",
+        Method::GET | Method::HEAD => page::has(request.uri()),
+        _ => false,
+    };
+    if is_public || in_query.iter().chain(&in_header).any(|given| is_secret(given, &keys.token)) {
         return next.run(request).await;
     }
     unauthorized("The token is missing or wrong.")

@@ -5,6 +5,7 @@ mod download;
 mod exchange;
 mod export;
 mod guard;
+mod options;
 mod page;
 mod profiles;
 mod recent;
@@ -77,8 +78,10 @@ fn cannot_listen(port: u16, cause: &str) -> Failure {
     Failure::System(format!("Cannot listen on port {port}: {cause}. {cure}"))
 }
 
+/// The guards lie around the whole, so a route cannot be added without them.
 fn router(app: App, keys: Arc<Keys>) -> Router {
     Router::new()
+        .route("/api/login", post(guard::login).with_state(keys.clone()))
         .route("/ws", get(socket::upgrade))
         .merge(code::routes())
         .merge(export::routes())
@@ -86,9 +89,8 @@ fn router(app: App, keys: Arc<Keys>) -> Router {
         .merge(recent::routes())
         .merge(recorder::routes())
         .with_state(app)
-        .route_layer(from_fn_with_state(keys.clone(), guard::require_token))
-        // Only what follows can be reached without the token.
-        .route("/api/login", post(guard::login).with_state(keys))
+        .method_not_allowed_fallback(exchange::wrong_method)
         .fallback(page::serve)
+        .layer(from_fn_with_state(keys, guard::require_token))
         .layer(from_fn(guard::require_own_site))
 }

@@ -9,11 +9,12 @@ use crate::failure::Failure;
 #[folder = "$OUT_DIR/web"]
 struct Files;
 
+pub fn has(uri: &Uri) -> bool {
+    Files::get(file_name(uri)).is_some()
+}
+
 pub async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Response {
-    let name = match uri.path() {
-        "/" => "index.html",
-        path => path.trim_start_matches('/'),
-    };
+    let name = file_name(&uri);
     let Some(file) = Files::get(name).filter(|_| matches!(method, Method::GET | Method::HEAD))
     else {
         return Failure::Missing(format!("There is no {method} {}.", uri.path())).into_response();
@@ -26,6 +27,13 @@ pub async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Response {
         return (StatusCode::NOT_MODIFIED, caching).into_response();
     }
     (caching, [(header::CONTENT_TYPE, content_type(name))], file.data).into_response()
+}
+
+fn file_name(uri: &Uri) -> &str {
+    match uri.path() {
+        "/" => "index.html",
+        path => path.trim_start_matches('/'),
+    }
 }
 
 fn content_type(name: &str) -> &'static str {

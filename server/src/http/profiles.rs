@@ -1,6 +1,8 @@
 //! The routes under `/api/profiles`.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::Body;
 use axum::extract::State;
@@ -14,7 +16,7 @@ use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::exchange::{Id, JsonBody, Parameters, blocking};
-use super::export::Options;
+use super::options::Options;
 use crate::app::App;
 use crate::failure::Failure;
 use crate::files;
@@ -43,12 +45,21 @@ async fn upload(
     body: Body,
 ) -> Result<Json<Uploaded>, Failure> {
     let name = name.filter(|name| !name.is_empty()).unwrap_or("upload".into());
-    let chunks = body.into_data_stream().map_err(|_| io::Error::other("the upload was cut off"));
+    let cut = Arc::new(AtomicBool::new(false));
+    let is_cut = cut.clone();
+    let chunks = body.into_data_stream().map_err(move |error| {
+        cut.store(true, Ordering::Relaxed);
+        io::Error::other(error)
+    });
     let mut body = SyncIoBridge::new(StreamReader::new(chunks));
     blocking(move || {
         let files = files::import_all(&name, &mut body, &app.code.folders);
         // A browser that is still sending sees a broken connection, not the answer.
         _ = io::copy(&mut body, &mut io::sink());
+        // An importer makes the best of a short file, but this one is whole where it came from.
+        if is_cut.load(Ordering::Relaxed) {
+            return Err(Failure::Input(format!("{name}: the upload was cut off. Send it again.")));
+        }
         let add =
             |file: files::NamedProfile| app.profiles.add(file.name, file.profile.into(), false);
         let ids = Vec::from_iter(files?.into_iter().map(add));
@@ -82,10 +93,8 @@ async fn close(State(app): State<App>, Id(id): Id) -> Result<StatusCode, Failure
 async fn report(
     State(app): State<App>,
     Id(id): Id,
-    Parameters(parameters): Parameters<Vec<(String, String)>>,
+    Options { selection, top, .. }: Options,
 ) -> Result<Json<Report>, Failure> {
-    let (profile, Options { selection, top, .. }) =
-        (app.profiles.get(id)?.profile, Options::parse(parameters)?);
-    let top = top.unwrap_or(DEFAULT_TOP);
+    let (profile, top) = (app.profiles.get(id)?.profile, top.unwrap_or(DEFAULT_TOP));
     blocking(move || Ok(Json(flamewatch_engine::report(&selection.apply(&profile)?, top)))).await
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::extract::State;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
 use flamewatch_engine::Cancellation;
@@ -19,32 +20,66 @@ use crate::app::App;
 use crate::failure::Failure;
 use crate::feed::Bookmark;
 
-const MAX_FRAME_BYTES: usize = 16 << 20;
+const MAX_MESSAGE_MEBIBYTES: usize = 16;
+const MAX_MESSAGES_A_SECOND: u32 = 10_000;
 /// How many of a client's commands may wait, and how many of its answers be worked on or unsent.
 const QUEUE_LENGTH: usize = 16;
 /// A chatty program's output is passed on in batches.
 const OUTPUT_PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn upgrade(State(app): State<App>, request: WebSocketUpgrade) -> Response {
-    request.max_message_size(MAX_FRAME_BYTES).on_upgrade(|socket| async move {
+pub async fn upgrade(
+    State(app): State<App>,
+    request: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Result<Response, Failure> {
+    let request = request.map_err(|_| Failure::Usage("Connect to this as a WebSocket.".into()))?;
+    Ok(request.max_message_size(MAX_MESSAGE_MEBIBYTES << 20).on_upgrade(|socket| async move {
         let (sink, stream) = socket.split();
         let (answers, unsent) = mpsc::channel(QUEUE_LENGTH);
         let (commands, waiting) = mpsc::channel(QUEUE_LENGTH);
         // A task of its own, so that a client may send a command and leave.
         tokio::spawn(obey(app.clone(), waiting, answers.clone()));
         tokio::spawn(send(app.clone(), sink, unsent));
-        receive(&app, stream, commands, answers).await;
-    })
+        if let Err(cause) = receive(&app, stream, commands, &answers).await {
+            _ = answers.send(error_frame(format!("{cause} This socket is now closed."))).await;
+        }
+    }))
 }
 
+/// A query that is being worked on. It is cancelled when dropped, as it is when its client goes.
+struct Asked {
+    id: u32,
+    cancellation: Cancellation,
+    task: JoinHandle<()>,
+}
+
+impl Drop for Asked {
+    fn drop(&mut self) {
+        if !self.task.is_finished() {
+            self.cancellation.cancel();
+        }
+    }
+}
+
+/// Until the client goes, or passes a limit.
 async fn receive(
     app: &App,
     mut stream: SplitStream<WebSocket>,
     commands: mpsc::Sender<String>,
-    answers: mpsc::Sender<Message>,
-) {
-    let mut asked: Vec<(u32, Cancellation, JoinHandle<()>)> = Vec::new();
-    while let Some(Ok(message)) = stream.next().await {
+    answers: &mpsc::Sender<Message>,
+) -> Result<(), String> {
+    let mut asked: Vec<Asked> = Vec::new();
+    let (mut second, mut count) = (Instant::now(), 0);
+    while let Some(message) = stream.next().await {
+        let message = message.map_err(|error| {
+            format!("Cannot read a message of up to {MAX_MESSAGE_MEBIBYTES} MiB: {error}.")
+        })?;
+        if second.elapsed() >= Duration::from_secs(1) {
+            (second, count) = (Instant::now(), 0);
+        }
+        count += 1;
+        if count > MAX_MESSAGES_A_SECOND {
+            return Err(format!("Send at most {MAX_MESSAGES_A_SECOND} messages a second."));
+        }
         match message {
             Message::Text(text) => _ = commands.send(text.as_str().into()).await,
             Message::Binary(frame) => match decode(&frame) {
@@ -52,26 +87,20 @@ async fn receive(
                     let Ok(slot) = answers.clone().reserve_owned().await else { continue };
                     let (id, cancellation) = (request.id, Cancellation::default());
                     let answer = answer(app.clone(), *request, cancellation.clone());
-                    asked.retain(|(.., task)| !task.is_finished());
-                    asked.push((
-                        id,
-                        cancellation,
-                        tokio::spawn(async { _ = slot.send(answer.await) }),
-                    ));
+                    let task = tokio::spawn(async { _ = slot.send(answer.await) });
+                    asked.retain(|query| !query.task.is_finished());
+                    asked.push(Asked { id, cancellation, task });
                 }
-                Ok(FromPage::Cancel(unwanted)) => {
-                    let found = asked.iter().filter(|(id, ..)| *id == unwanted);
-                    found.for_each(|(_, cancellation, _)| cancellation.cancel());
-                }
+                Ok(FromPage::Cancel(unwanted)) => asked.retain(|query| query.id != unwanted),
                 Err(_) => {
-                    let error = "The page does not match this flamewatch. Reload it.".into();
-                    _ = answers.send(text_frame(&Push::Error { error })).await;
+                    let error = "The page does not match this flamewatch. Reload it.";
+                    _ = answers.send(error_frame(error.into())).await;
                 }
             },
             _ => {}
         }
     }
-    asked.iter().for_each(|(_, cancellation, _)| cancellation.cancel());
+    Ok(())
 }
 
 /// In order, and beside the queries, which a slow stop must not delay.
@@ -79,7 +108,7 @@ async fn obey(app: App, mut commands: mpsc::Receiver<String>, answers: mpsc::Sen
     while let Some(text) = commands.recv().await {
         let recorder = app.recorder.clone();
         if let Err(failure) = blocking(move || recorder.obey(parse_json(text.as_bytes())?)).await {
-            _ = answers.send(text_frame(&Push::Error { error: failure.to_string() })).await;
+            _ = answers.send(error_frame(failure.to_string())).await;
         }
     }
 }
@@ -124,12 +153,16 @@ async fn send(
                 }
                 answer = answers.recv() => match answer {
                     Some(answer) => answer,
-                    None => return Ok(()),
+                    None => return sink.close().await,
                 },
             };
             sink.send(message).await?;
         }
     }
+}
+
+fn error_frame(error: String) -> Message {
+    text_frame(&Push::Error { error })
 }
 
 fn text_frame(push: &Push) -> Message {

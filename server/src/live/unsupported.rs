@@ -52,6 +52,6 @@ pub fn processes() -> Vec<RunningProcess> {
     Vec::new()
 }
 
-fn refuse<T>() -> Result<T, Failure> {
+pub fn refuse<T>() -> Result<T, Failure> {
     Err(Failure::Conflict(CAUSE.into()))
 }

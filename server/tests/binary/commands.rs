@@ -71,12 +71,43 @@ fn bad_input_exits_with_1_and_wrong_usage_with_2() {
 #[test]
 fn names_cannot_drive_the_terminal() {
     let sandbox = Sandbox::new();
-    sandbox.write("hostile", "main;\x1b]0;owned\x07\u{9b}2J\u{202e}x 5\n");
-    let text = sandbox.run("report hostile").succeeded() + &sandbox.run("report \x1b[2J").stderr;
-    assert!(
-        !text.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']) && text.contains("owned"),
-        "{text:?}"
-    );
+    let name = "\x1b]0;owned\x07\u{9b}2J\u{202e}\x7f";
+    let events = [
+        json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": name}}),
+        json!({"ph": "X", "name": name, "cat": name, "pid": 1, "tid": 1, "ts": 0, "dur": 5}),
+    ];
+    sandbox.write(name, &json!(events).to_string());
+    sandbox.write(&format!("{name}.txt"), "no profile");
+    sandbox.write("small", r#"[{"ph":"X","name":"f","pid":1,"tid":1,"ts":0,"dur":1}]"#);
+    sandbox.shell("tar cf all.tar a.folded *owned*.txt");
+    let commands = [
+        "report NAME",
+        "report NAME --json",
+        "report NAME --thread nobody",
+        "report NAME.txt",
+        "report NAME.missing",
+        "report all.tar",
+        "report a.folded NAME",
+        "report a.folded --range NAME",
+        "diff small NAME --fail-above 1",
+        "diff small NAME --json",
+        "diff small NAME --markdown",
+        "convert NAME --to folded -o -",
+        "convert all.tar -o out.folded",
+        "record --no-ui -o NAME.out -- true",
+        "record --no-ui -- NAME",
+    ];
+    for arguments in commands {
+        // On a real terminal, where no library strips escape codes as it does for a pipe.
+        let line =
+            format!("{} {}", sandbox.binary.display(), arguments.replace("NAME", r#""$name""#));
+        let mut terminal = sandbox.program(&["script", "--quiet", "--command", &line, "/dev/null"]);
+        let text = Outcome::of(terminal.env("name", name).env("TERM", "xterm")).stdout;
+        let is_harmless =
+            !text.contains("\x1b]") && !text.contains(['\x07', '\x7f', '\u{9b}', '\u{202e}']);
+        assert!(is_harmless && text.contains("owned"), "{arguments}: {text:?}");
+    }
+    assert_eq!(sandbox.report(name)["threads"][0]["name"], name);
 }
 
 #[test]

@@ -107,6 +107,15 @@ fn recorded_runs_are_compared_as_folders() {
 }
 
 #[test]
+fn an_archive_holds_runs_and_one_that_is_cut_off_is_named() {
+    let sandbox = with_an_edit();
+    sandbox.shell("tar cf two.tar old new; gzip -c perf.txt | head -c -9 > cut.gz");
+    let diff = sandbox.run("diff two.tar old --json").json();
+    assert_eq!(json!([diff["before_runs"], diff["before"]]), json!([2, 9525.0]));
+    sandbox.run("diff old cut.gz").exited(0, "warning: cut.gz: ");
+}
+
+#[test]
 fn a_failed_run_ends_the_series_and_is_set_aside() {
     let sandbox = Sandbox::new();
     let mut record = sandbox.flamewatch("record --runs 4 -o runs -- sh -c");

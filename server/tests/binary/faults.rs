@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
-use flamewatch_protocol::{Query, Request, encode};
+use flamewatch_protocol::{FromPage, Query, Request, encode};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -36,9 +36,12 @@ fn crowd(sandbox: &Sandbox, threads: usize) -> Process {
     crowd
 }
 
-fn with_open_files(sandbox: &Sandbox, limit: u32, arguments: &str) -> std::process::Command {
-    let script = format!("ulimit -n {limit}; exec \"$0\" {arguments}");
-    sandbox.program(&["sh", "-c", &script, sandbox.binary.to_str().unwrap()])
+/// Sends the head of a request, whose `line` ends where the token can follow.
+fn begin(dashboard: &Dashboard, line: &str, body_length: usize) -> TcpStream {
+    let mut stream = TcpStream::connect(("127.0.0.1", dashboard.port)).unwrap();
+    let head = format!("Host: localhost\r\nContent-Length: {body_length}\r\nConnection: close");
+    write!(stream, "{line}token={} HTTP/1.1\r\n{head}\r\n\r\n", dashboard.token).unwrap();
+    stream
 }
 
 #[test]
@@ -62,15 +65,51 @@ fn a_killed_target_ends_the_recording_with_all_that_it_had() {
 fn an_upload_that_is_cut_off_or_unreadable_opens_nothing_and_harms_nothing() {
     let sandbox = Sandbox::new();
     let dashboard = recording(&sandbox);
-    let mut upload = TcpStream::connect(("127.0.0.1", dashboard.port)).unwrap();
-    let (token, length) = (&dashboard.token, 2 * FOLDED.len());
-    let head = format!("Host: localhost\r\nContent-Length: {length}\r\nConnection: close");
-    write!(upload, "POST /api/profiles?token={token} HTTP/1.1\r\n{head}\r\n\r\n{FOLDED}").unwrap();
-    upload.shutdown(Shutdown::Write).unwrap();
-    let mut answer = String::new();
-    upload.read_to_string(&mut answer).unwrap();
-    assert!(answer.contains("the upload was cut off"), "{answer}");
-    dashboard.send("POST /api/profiles", "no profile").refused(400, "unknown format");
+    sandbox.run("convert perf.txt -o a.flamewatch").succeeded();
+    sandbox.run("convert perf.txt -o a.json").succeeded();
+    sandbox.run("convert perf.txt -o a.pb.gz").succeeded();
+    sandbox.shell("tar cf a.tar a.folded perf.txt; zip -q a.zip a.folded; gzip -k perf.txt");
+    for name in ["a.folded", "a.flamewatch", "a.json", "a.pb.gz", "a.tar", "a.zip", "perf.txt.gz"] {
+        let file = fs::read(sandbox.path(name)).unwrap();
+        for sent in [file.len() / 2, file.len() - 1] {
+            let mut upload = begin(&dashboard, "POST /api/profiles?", file.len());
+            upload.write_all(&file[..sent]).unwrap();
+            upload.shutdown(Shutdown::Write).unwrap();
+            let mut answer = String::new();
+            upload.read_to_string(&mut answer).unwrap();
+            assert!(
+                answer.contains("400") && answer.contains("upload was cut off"),
+                "{name}: {answer}"
+            );
+        }
+    }
+    dashboard.upload("x", b"no profile").refused(400, "unknown format");
+    dashboard.upload("x", b"PK\x03\x04 and no more").refused(400, "x: ");
+    dashboard.upload("x", br#"{"traceEvents": [}"#).refused(400, "x: ");
+    check_it_goes_on(&dashboard);
+}
+
+#[test]
+fn a_save_that_fails_or_is_abandoned_harms_nothing() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.limited("-f 1", "--port 0 --no-open a.folded");
+    let dashboard = Dashboard::of(&sandbox, command.env("FLAMEWATCH_KEEP_MB", "0"), "out");
+    dashboard.send("POST /api/recorder/start", json!({"command": SPIN})).json();
+    dashboard.wait_for_samples(0.0);
+    sandbox.write("old.svg", "precious");
+    let before = sandbox.shell("ls -A");
+    for path in ["old.svg", "new.svg"] {
+        dashboard.send("POST /api/recorder/dump", json!({"path": path})).refused(500, "Free some");
+    }
+    assert_eq!([sandbox.read("old.svg"), sandbox.shell("ls -A")], ["precious", &before]);
+
+    // More than the connection holds, so the export is still being written when its reader goes.
+    let long: String = (0..4000).map(|id| format!("f{id:04000} 1\n")).collect();
+    dashboard.send("POST /api/profiles", long).json();
+    let mut download = begin(&dashboard, "GET /api/profiles/3/export?to=folded&", 0);
+    download.read_exact(&mut [0; 1000]).unwrap();
+    drop(download);
+    dashboard.call("DELETE /api/profiles/3");
     check_it_goes_on(&dashboard);
 }
 
@@ -118,7 +157,8 @@ fn twenty_clients_watch_while_one_asks_and_never_reads() {
     let mut deaf = dashboard.connect();
     // Each answer names every thread, so a few of them fill the socket.
     let query = Query::Summary { merge_kernel: false };
-    let request = encode(&Request { id: 1, profile: number(&id) as u32, query });
+    let request =
+        encode(&FromPage::Ask(Request { id: 1, profile: number(&id) as u32, query }.into()));
     (0..40).for_each(|_| deaf.0.send(Message::binary(request.clone())).unwrap());
 
     let mut clients: Vec<Client> = (0..19).map(|_| dashboard.connect()).collect();
@@ -131,6 +171,8 @@ fn twenty_clients_watch_while_one_asks_and_never_reads() {
     for client in &mut clients {
         client.until("status", |status| status["paused"] == true);
     }
+    let unread = std::iter::repeat_with(|| deaf.0.read().unwrap()).find(Message::is_binary);
+    assert!(unread.unwrap().len() > 800_000);
     dashboard.call("POST /api/recorder/resume").json();
     dashboard.call(&format!("DELETE /api/profiles/{id}"));
     check_it_goes_on(&dashboard);
@@ -159,9 +201,9 @@ fn a_low_open_file_limit_is_named_when_it_is_too_low_and_else_does_no_harm() {
     let sandbox = Sandbox::new();
     let mut target = crowd(&sandbox, 1000);
     let attach = format!("record --no-ui --duration 0.5 -o out --pid {}", target.pid());
-    Outcome::of(&mut with_open_files(&sandbox, 256, &attach)).exited(1, "open-file limit");
+    Outcome::of(&mut sandbox.limited("-n 256", &attach)).exited(1, "open-file limit");
 
-    let mut command = with_open_files(&sandbox, 256, "--port 0 --no-open");
+    let mut command = sandbox.limited("-n 256", "--port 0 --no-open");
     let dashboard = Dashboard::of(&sandbox, &mut command, "out");
     let start = json!({"pids": [target.pid()]});
     dashboard.send("POST /api/recorder/start", start).refused(500, "open-file limit");

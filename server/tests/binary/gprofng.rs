@@ -31,6 +31,8 @@ fn times_and_sample_points_agree_with_gprofng() {
     sandbox.shell("rm phases");
     let report = sandbox.report("run.er --metric cpu");
     assert_eq!(report["format"], "gprofng");
+    sandbox.shell("mkdir runs; cp -r run.er runs");
+    assert_eq!(sandbox.run("diff run.er runs --json").json()["change"], 0.0);
     for (metric, column) in [("e.totalcpu", "self"), ("i.totalcpu", "total")] {
         let seconds = gprofng_says(&sandbox, metric);
         assert!(

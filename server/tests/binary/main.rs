@@ -11,6 +11,7 @@ mod diff;
 mod faults;
 mod gprofng;
 mod heap_tools;
+mod manual;
 mod perf_data;
 mod profile_routes;
 mod profilers;

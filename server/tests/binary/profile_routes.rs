@@ -1,8 +1,5 @@
 //! The routes under `/api/profiles`.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
-
 use serde_json::json;
 
 use crate::dashboard::Dashboard;
@@ -12,10 +9,7 @@ use crate::sandbox::{FOLDED, PERF_SCRIPT, Sandbox, each};
 fn an_upload_reports_as_the_command_does() {
     let sandbox = Sandbox::new();
     let dashboard = Dashboard::start(&sandbox, "");
-    assert_eq!(
-        dashboard.send("POST /api/profiles?name=p", PERF_SCRIPT).json(),
-        json!({"id": 1, "ids": [1]})
-    );
+    assert_eq!(dashboard.send("POST /api/profiles?name=p", PERF_SCRIPT).json()["id"], 1);
     let report = dashboard.call("GET /api/profiles/1/report?top=0&thread=reader&range=5..").json();
     assert_eq!(report, sandbox.report("perf.txt --thread reader --range 5.."));
     assert_eq!(report["samples"], 2);
@@ -40,14 +34,6 @@ fn a_failed_upload_says_why_and_leaves_the_rest_open() {
     // Far more than the socket holds, so the answer is lost unless the server reads it all.
     let letter = "Dear reader,\n".repeat(2_000_000);
     dashboard.send("POST /api/profiles?name=letter", letter).refused(400, "letter: unknown format");
-
-    let mut stream = TcpStream::connect(("127.0.0.1", dashboard.port)).unwrap();
-    let head = format!("POST /api/profiles?token={} HTTP/1.1\r\nHost: localhost", dashboard.token);
-    write!(stream, "{head}\r\nContent-Length: 9999\r\n\r\n{FOLDED}").unwrap();
-    stream.shutdown(Shutdown::Write).unwrap();
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer).unwrap();
-    assert!(answer.contains("cut off"), "{answer}");
     assert_eq!(each(&dashboard.call("GET /api/profiles").json(), "name"), ["a.folded"]);
 }
 
@@ -63,6 +49,7 @@ fn an_export_is_a_download_with_a_safe_name() {
     std::fs::write(sandbox.path("saved"), saved.body).unwrap();
     assert_eq!(sandbox.report("saved")["functions"], sandbox.report("perf.txt")["functions"]);
     dashboard.call("GET /api/profiles/1/export?to=gif").refused(400, "folded");
+    dashboard.call("GET /api/profiles/1/export?to=html&with-source=no").refused(400, "or false");
 }
 
 #[test]

@@ -139,8 +139,7 @@ fn a_limit_of_zero_keeps_nothing_and_a_wrong_one_is_named() {
 #[test]
 fn a_disk_that_fills_is_reported_and_the_recording_goes_on() {
     let sandbox = Sandbox::new();
-    let script = "ulimit -f 4; exec \"$0\" --port 0 --no-open";
-    let mut command = sandbox.program(&["sh", "-c", script, sandbox.binary.to_str().unwrap()]);
+    let mut command = sandbox.limited("-f 4", "--port 0 --no-open");
     let dashboard = Dashboard::of(&sandbox, &mut command, "out");
     dashboard.send("POST /api/recorder/start", json!({"command": SPIN})).json();
     let trouble = || dashboard.call("GET /api/recent").json()["trouble"].as_str().map(String::from);

@@ -88,6 +88,24 @@ fn a_start_that_fails_leaves_the_old_file_and_runs_nothing() {
 }
 
 #[test]
+fn a_new_name_is_taken_from_the_start_and_given_back_if_nothing_is_recorded() {
+    let sandbox = Sandbox::new();
+    // A ring is written only at the end, long after the inner recorder has chosen its name.
+    let inner = format!("{} record --no-ui sh -c true", sandbox.binary.display());
+    Outcome::of(sandbox.flamewatch("record --no-ui --entries 9 sh -c").arg(inner)).succeeded();
+    sandbox.run("record --no-ui -- no-such-program").exited(1, "no-such-program");
+    assert_eq!(sandbox.shell("ls *.flamewatch"), "sh-2.flamewatch\nsh.flamewatch\n");
+}
+
+#[test]
+fn a_file_that_is_removed_during_the_recording_is_written_again() {
+    let sandbox = Sandbox::new();
+    let mut record = sandbox.flamewatch("record --no-ui -o out sh -c");
+    Outcome::of(record.arg("until test -e out; do :; done; rm out")).succeeded();
+    assert!(!is_cut_off(&sandbox.report("out")));
+}
+
+#[test]
 fn the_extension_picks_the_format() {
     let sandbox = Sandbox::new();
     let mut recorder =
@@ -182,8 +200,7 @@ fn a_full_disk_is_reported_and_the_profile_stays_in_the_dashboard() {
 #[test]
 fn a_file_that_outgrows_its_room_keeps_what_was_written() {
     let sandbox = Sandbox::new();
-    let script = "ulimit -f 16; exec \"$0\" record --no-ui -o out \"$@\"";
-    let mut command = sandbox.program(&["sh", "-c", script, sandbox.binary.to_str().unwrap()]);
+    let mut command = sandbox.limited("-f 16", "record --no-ui -o out");
     let mut recorder = sandbox.spawn("record", command.args(SPIN));
     wait_for_note(&sandbox, "record.err", "goes on in memory");
     assert!(is_cut_off(&sandbox.report("out")) && recorder.is_running());

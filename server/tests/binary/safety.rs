@@ -8,38 +8,59 @@ use serde_json::json;
 use crate::dashboard::Dashboard;
 use crate::sandbox::Sandbox;
 
-const ROUTES: [&str; 19] = [
-    "GET /ws",
-    "GET /api/capabilities",
-    "GET /api/processes",
-    "GET /api/profiles",
-    "POST /api/profiles",
-    "POST /api/profiles/merge",
-    "DELETE /api/profiles/1",
-    "GET /api/profiles/1/report",
-    "GET /api/profiles/1/export",
-    "GET /api/recorder",
-    "POST /api/recorder/start",
-    "POST /api/recorder/stop",
-    "POST /api/recorder/pause",
-    "POST /api/recorder/resume",
-    "POST /api/recorder/terminate",
-    "POST /api/recorder/marker",
-    "POST /api/recorder/dump",
-    "GET /api/recorder/profile",
-    "GET /api/recorder/libraries",
-];
+const LOGIN: &str = "POST /api/login";
+
+/// Every path that the server's source routes, with `{…}` for its variable parts.
+fn routed_paths() -> Vec<String> {
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/http")).unwrap();
+    let source: String = files.map(|it| fs::read_to_string(it.unwrap().path()).unwrap()).collect();
+    let path = |call: &str| {
+        let path = call.trim_start().strip_prefix('"').expect("a route's path is a literal");
+        path.split_once('"').unwrap().0.to_owned()
+    };
+    source.split(".route(").skip(1).map(path).collect()
+}
+
+/// Each method on each route, and on one that does not exist yet.
+fn requests() -> Vec<String> {
+    let paths = routed_paths().into_iter().chain(["/of/tomorrow".into()]);
+    let paths = paths.map(|path| path.replace("{id}", "1").replace("{function}", "1"));
+    let methods = ["GET", "POST", "DELETE", "OPTIONS"];
+    paths.flat_map(|path| methods.map(|method| format!("{method} {path}"))).collect()
+}
+
+#[test]
+fn every_route_is_in_the_manual_and_every_route_of_the_manual_exists() {
+    let manual = include_str!("../../../docs/api.md");
+    for path in routed_paths() {
+        let written = path.replace("{id}", "ID").replace("{function}", "N");
+        let is_listed = ['`', '?'].iter().any(|end| manual.contains(&format!(" {written}{end}")));
+        assert!(is_listed, "docs/api.md lacks {written}");
+    }
+    let sandbox = Sandbox::new();
+    let (dashboard, tried) = (Dashboard::start(&sandbox, ""), requests());
+    let is_route =
+        |code: &&str| ["GET /", "POST /", "DELETE /"].iter().any(|m| code.starts_with(m));
+    for route in manual.split('`').filter(is_route) {
+        let route = route.split('?').next().unwrap().replace("/ID", "/1").replace("/N", "/1");
+        let answer = dashboard.call(&route);
+        let exists = answer.status != 405 && !answer.text().contains(&format!("no {route}"));
+        assert!(exists && tried.contains(&route), "{route}");
+    }
+    dashboard.call("GET /api/recorder/stop").refused(405, "does not take GET");
+    dashboard.call("GET /ws").refused(400, "WebSocket");
+}
 
 #[test]
 fn every_route_needs_the_token() {
     let sandbox = Sandbox::new();
     let dashboard = Dashboard::start(&sandbox, "a.folded");
     let prefix = &dashboard.token[..31];
-    for route in ROUTES {
-        dashboard.request(route, &[], b"").refused(401, "link");
+    for route in requests().into_iter().filter(|route| route != LOGIN) {
+        dashboard.request(&route, &[], b"").refused(401, "link");
         dashboard.request(&format!("{route}?token="), &[], b"").refused(401, "token");
         dashboard.request(&format!("{route}?token={prefix}"), &[], b"").refused(401, "token");
-        dashboard.request(route, &[("Authorization", "Bearer wrong")], b"").refused(401, "token");
+        dashboard.request(&route, &[("Authorization", "Bearer wrong")], b"").refused(401, "token");
     }
     let with_token = format!("GET /api/profiles/1/report?token={}", dashboard.token);
     assert_eq!(dashboard.request(&with_token, &[], b"").json()["samples"], 10);
@@ -60,7 +81,7 @@ fn every_route_refuses_a_foreign_host_or_origin() {
     ];
     let origins =
         ["http://other.example", "null", "http://127.0.0.1:1", "http://127.0.0.1", &other_name];
-    for route in ROUTES.into_iter().chain(["GET /", "POST /api/login"]) {
+    for route in requests().into_iter().chain(["GET /".into()]) {
         let line = format!("{route}?token={}", dashboard.token);
         for host in hosts {
             dashboard.request(&line, &[("Host", host)], b"").refused(403, "Host");
@@ -122,7 +143,7 @@ fn the_page_needs_no_token_and_has_a_strict_policy() {
     assert!(policy.contains("frame-ancestors 'none'") && !policy.contains("inline"));
     assert_eq!([header("referrer-policy"), header("cache-control")], ["no-referrer", "no-cache"]);
     assert_eq!(dashboard.request("GET /", &[("If-None-Match", header("etag"))], b"").status, 304);
-    dashboard.request("GET /../Cargo.toml", &[], b"").refused(404, "There is no");
+    dashboard.call("GET /../Cargo.toml").refused(404, "There is no");
 }
 
 #[test]
@@ -133,9 +154,7 @@ fn the_browser_gets_a_code_that_works_once() {
     let opened = sandbox.line_of("opened");
     assert!(!opened.contains(&dashboard.token));
     let code = opened.split_once("/?code=").unwrap().1;
-    let login = |code| {
-        dashboard.request("POST /api/login", &[], json!({"code": code}).to_string().as_bytes())
-    };
+    let login = |code| dashboard.request(LOGIN, &[], json!({"code": code}).to_string().as_bytes());
     dashboard.request(&format!("GET /api/recorder?token={code}"), &[], b"").refused(401, "token");
     login("guess").refused(401, "code");
     assert_eq!(login(code).json()["token"], *dashboard.token);
@@ -157,4 +176,47 @@ fn the_token_is_kept_only_in_a_private_folder() {
     let _dashboard = Dashboard::start(&sandbox, "");
     assert_eq!(fs::read_dir(sandbox.path("flamewatch")).unwrap().count(), 0);
     sandbox.run("ctl status").exited(1, "not private");
+}
+
+#[test]
+fn whatever_the_umask_only_the_user_can_read_what_is_written() {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        r#"umask 0; mkdir out; cd out; export XDG_DATA_HOME=$PWD/data; flamewatch={}
+           busy='i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done'
+           $flamewatch record --no-ui sh -c "$busy"
+           $flamewatch record --no-ui -o ring.json.gz --entries 9 sh -c "$busy"
+           $flamewatch record --runs 1 -o new/runs true
+           $flamewatch record --no-ui -o /dev/full sh -c "$busy" || true
+           touch public.svg; $flamewatch convert ../a.folded -o public.svg
+           find . -mindepth 1 -printf '%m %P\n' | sed 's/[.][0-9][0-9]*[.]/./' | sort"#,
+        sandbox.binary.display()
+    );
+    let expected = [
+        "600 data/flamewatch/recordings/sh.flamewatch",
+        "600 new/runs/run-01.flamewatch",
+        "600 public.svg",
+        "600 ring.json.gz",
+        "600 sh.flamewatch",
+        "700 data",
+        "700 data/flamewatch",
+        "700 data/flamewatch/recordings",
+        "700 new",
+        "700 new/runs",
+    ];
+    assert_eq!(Vec::from_iter(sandbox.shell(&script).lines()), expected);
+}
+
+#[test]
+fn a_json_body_has_a_limit() {
+    let sandbox = Sandbox::new();
+    let dashboard = Dashboard::start(&sandbox, "a.folded");
+    let body = |length: usize| {
+        let json = r#"{"profiles": [1]}"#;
+        " ".repeat(length - json.len()) + json
+    };
+    dashboard.send("POST /api/profiles/merge", body(2 << 20)).json();
+    for route in ["POST /api/profiles/merge", LOGIN] {
+        dashboard.send(route, body((2 << 20) + 1)).refused(413, "at most 2 MiB");
+    }
 }

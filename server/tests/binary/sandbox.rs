@@ -112,6 +112,12 @@ impl Sandbox {
         command
     }
 
+    /// flamewatch under `ulimit`, with `limit` for its arguments.
+    pub fn limited(&self, limit: &str, arguments: &str) -> Command {
+        let script = format!("ulimit {limit}; exec \"$0\" {arguments} \"$@\"");
+        self.program(&["sh", "-c", &script, self.binary.to_str().unwrap()])
+    }
+
     pub fn run(&self, arguments: &str) -> Outcome {
         Outcome::of(&mut self.flamewatch(arguments))
     }

@@ -1,5 +1,7 @@
 //! The WebSocket: queries, commands, and what every tab is told.
 
+use std::io::Write;
+
 use flamewatch_protocol::*;
 use serde_json::json;
 use tungstenite::Message;
@@ -72,6 +74,35 @@ fn a_bad_frame_gets_an_error_and_the_socket_stays_open() {
         client.until("error", |push| push["error"].as_str().unwrap().contains(words));
     }
     assert!(ask(&mut client, 1, 1).is_ok());
+}
+
+#[test]
+fn a_message_that_is_too_long_closes_its_socket_before_it_is_read() {
+    let sandbox = Sandbox::new();
+    let dashboard = Dashboard::start(&sandbox, "a.folded");
+    let (mut client, mut other) = (dashboard.connect(), dashboard.connect());
+    let mut longest = encode(&FromPage::Cancel(1));
+    longest.resize(16 << 20, 0);
+    client.0.send(Message::binary(longest)).unwrap();
+    assert!(ask(&mut client, 1, 1).is_ok());
+
+    // Only the head of a binary frame: its length and its mask.
+    let head = [&[0x82, 0xff][..], &((16u64 << 20) + 1).to_be_bytes(), &[0; 4]].concat();
+    client.0.get_mut().write_all(&head).unwrap();
+    client.until("error", |push| push["error"].as_str().unwrap().contains("16 MiB"));
+    assert!(client.0.read().unwrap().is_close());
+    assert!(ask(&mut other, 1, 1).is_ok());
+}
+
+#[test]
+fn a_flood_of_messages_closes_its_socket() {
+    let sandbox = Sandbox::new();
+    let dashboard = Dashboard::start(&sandbox, "a.folded");
+    let (mut client, mut other) = (dashboard.connect(), dashboard.connect());
+    let empty_pongs = [0x8a, 0x80, 0, 0, 0, 0].repeat(100_000);
+    wait_for("the socket to close", || client.0.get_mut().write_all(&empty_pongs).err());
+    client.until("error", |push| push["error"].as_str().unwrap().contains("10000 messages"));
+    assert!(ask(&mut other, 1, 1).is_ok());
 }
 
 #[test]

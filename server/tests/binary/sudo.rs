@@ -52,4 +52,10 @@ fn the_token_gives_no_more_than_the_invoking_user_has() {
     assert_eq!(owner(&sandbox, "mine"), [NOBODY; 2]);
     fs::create_dir(sandbox.path("roots")).unwrap();
     dump("roots/file").refused(400, "Permission denied");
+
+    dashboard.send("POST /api/recorder/marker", json!({"name": "worth keeping"})).json();
+    dashboard.call("POST /api/recorder/stop").json();
+    let kept = dashboard.call("GET /api/recent").json()["recordings"][0]["id"].clone();
+    let file = format!("data/flamewatch/recordings/{}.flamewatch", kept.as_str().unwrap());
+    assert_eq!([owner(&sandbox, "data"), owner(&sandbox, &file)], [[NOBODY; 2]; 2]);
 }

@@ -13,6 +13,7 @@ use flamewatch_engine::DiffOptions;
 use flamewatch_profile::Profile;
 
 use super::dashboard::DashboardOptions;
+use super::side::{self, Run};
 use crate::failure::Failure;
 use crate::files;
 use crate::selection::SelectionOptions;
@@ -23,7 +24,7 @@ const GATE_TRIPPED: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A profile in any format, or a folder with one for each run; - is standard input
+    /// A profile in any format, or a folder or archive with one for each run; - is standard input
     before: PathBuf,
     /// The same, after the change
     after: PathBuf,
@@ -59,8 +60,8 @@ impl Diff {
         if [&self.before, &self.after].into_iter().all(|path| files::is_standard_stream(path)) {
             return Err(Failure::Usage("Only one side can be standard input. Name a file.".into()));
         }
-        let paths = [run_files(&self.before)?, run_files(&self.after)?];
-        let (before, after) = (self.runs(&paths[0])?, self.runs(&paths[1])?);
+        let (paths_before, before) = self.runs(&self.before)?;
+        let (paths_after, after) = self.runs(&self.after)?;
         let options = DiffOptions {
             metric: self.selection.metric().map(String::from),
             normalize: self.normalize,
@@ -71,7 +72,7 @@ impl Diff {
             Failure::Input(format!("Cannot compare {} with {}. {refusal}", sides[0], sides[1]))
         })?;
         if self.ui {
-            let paths = paths.concat();
+            let paths = [paths_before, paths_after].concat();
             let runs = dashboard::Runs { paths, before, after };
             return dashboard::open(runs, &options, &self.dashboard).map(|()| ExitCode::SUCCESS);
         }
@@ -90,39 +91,14 @@ impl Diff {
         Ok(ExitCode::from(GATE_TRIPPED))
     }
 
-    fn runs(&self, paths: &[PathBuf]) -> Result<Vec<Profile>, Failure> {
-        let load = |path: &PathBuf| {
-            let profile = files::load(path, &self.dashboard.folders)?;
-            let named = |failure| Failure::Input(format!("{}: {failure}", path.display()));
-            // A recording that failed must not pass a gate as the fastest run ever.
-            if profile.stacks.len() <= 1 && profile.threads.iter().all(|t| t.samples.is_empty()) {
-                let cause = "It has no samples or slices to compare. Record a longer run.";
-                return Err(named(Failure::Input(cause.into())));
-            }
-            self.selection.clone().apply(&profile).map_err(named)
+    /// Each run's path, and what the selection leaves of it.
+    fn runs(&self, side: &Path) -> Result<(Vec<PathBuf>, Vec<Profile>), Failure> {
+        let select = |Run { path, profile }| match self.selection.clone().apply(&profile) {
+            Ok(selected) => Ok((path, selected)),
+            Err(failure) => Err(Failure::Input(format!("{}: {failure}", path.display()))),
         };
-        paths.iter().map(load).collect()
+        side::load(side, &self.dashboard.folders)?.into_iter().map(select).collect()
     }
-}
-
-/// In the order of their names. Hidden files are not runs.
-pub(super) fn run_files(side: &Path) -> Result<Vec<PathBuf>, Failure> {
-    if !side.is_dir() {
-        return Ok(vec![side.into()]);
-    }
-    let paths =
-        side.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> =
-        paths.map_err(|error| Failure::io(format!("read {}", side.display()), &error))?;
-    paths.retain(|path| !files::short_name(path).starts_with('.') && !path.is_dir());
-    paths.sort();
-    if paths.is_empty() {
-        return Err(Failure::Input(format!(
-            "The folder {0} holds no profile. Fill it with `flamewatch record --runs 5 -o {0} -- CMD`.",
-            side.display()
-        )));
-    }
-    Ok(paths)
 }
 
 fn parse_percent(text: &str) -> Result<f64, String> {

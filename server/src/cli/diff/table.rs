@@ -1,7 +1,8 @@
 //! A comparison for the terminal.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use flamewatch_protocol::Change;
 
@@ -25,8 +26,7 @@ pub fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     }));
     let width = |column: usize| rows.iter().map(|(cells, _)| cells[column].chars().count()).max();
     let widths = [0, 1, 2, 3, 4].map(|column| width(column).unwrap_or(0));
-    let has_color =
-        io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
+    let has_color = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
     for (cells, style) in &rows {
         let style = if has_color { *style } else { Style::new() };
         write!(out, "{style}")?;
@@ -37,7 +37,7 @@ pub fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     }
     outcome.unlisted().iter().try_for_each(|line| writeln!(out, "{line}"))?;
     let notes = outcome.diff.notes.iter().map(|note| format!("warning: {note}"));
-    notes.chain(outcome.all_clear()).try_for_each(|line| writeln!(out, "\n{line}"))
+    notes.chain(outcome.all_clear()).try_for_each(|line| writeln!(out, "\n{}", printable(&line)))
 }
 
 fn style(change: &Change) -> Style {

@@ -4,7 +4,7 @@ use flamewatch_engine::{Diff, FunctionDiff};
 use flamewatch_profile::Metric;
 use flamewatch_protocol::{Change, NoiseTest};
 
-use crate::cli::report::{amount, counted};
+use crate::cli::figures::{amount, counted};
 use crate::selection::DEFAULT_TOP;
 
 /// Noise in a function with less than this share of the weight is not worth a row.

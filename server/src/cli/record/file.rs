@@ -1,6 +1,8 @@
 //! The file of `record -o`. Where it can, it follows the recording, so that a kill loses little.
 
 use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use flamewatch_profile::Profile;
@@ -25,16 +27,31 @@ enum Stage {
     Whole,
 }
 
-pub fn unused_name(program: &str) -> PathBuf {
-    let stem = files::plain_name(program);
-    let mut path = PathBuf::from(format!("{stem}.flamewatch"));
-    for number in 2.. {
-        if path.symlink_metadata().is_err() {
-            break;
+/// A new name after the program. An empty file holds it against other recorders that start now.
+pub struct NewName(pub PathBuf);
+
+impl NewName {
+    pub fn reserve(program: &str) -> Result<Self, Failure> {
+        let stem = files::plain_name(program);
+        let mut path = PathBuf::from(format!("{stem}.flamewatch"));
+        for number in 2.. {
+            match File::options().write(true).create_new(true).mode(0o600).open(&path) {
+                Ok(_) => break,
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(Failure::io(format!("write {}", path.display()), &error)),
+            }
+            path = format!("{stem}-{number}.flamewatch").into();
         }
-        path = format!("{stem}-{number}.flamewatch").into();
+        Ok(Self(path))
     }
-    path
+}
+
+impl Drop for NewName {
+    fn drop(&mut self) {
+        if self.0.metadata().is_ok_and(|file| file.len() == 0) {
+            _ = std::fs::remove_file(&self.0);
+        }
+    }
 }
 
 impl<'a> RecordingFile<'a> {
@@ -94,11 +111,13 @@ impl<'a> RecordingFile<'a> {
     }
 
     pub fn finish(&mut self, profile: &Profile) -> Result<(), Failure> {
-        match std::mem::replace(&mut self.stage, Stage::Whole) {
-            Stage::Following(writer) => {
-                writer.finish(profile).map(drop).map_err(|error| self.destination.failure(&error))
+        if let Stage::Following(writer) = std::mem::replace(&mut self.stage, Stage::Whole) {
+            let file = writer.finish(profile).map_err(|error| self.destination.failure(&error))?;
+            // It may have been removed or replaced meanwhile, as by a recorded `make clean`.
+            if file.metadata().is_ok_and(|file| file.nlink() > 0) {
+                return Ok(());
             }
-            _ => self.destination.save(profile),
         }
+        self.destination.save(profile)
     }
 }

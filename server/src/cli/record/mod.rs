@@ -146,7 +146,9 @@ impl Record {
             });
         }
         let request = Request::new(target, settings);
-        let output = self.output.or_else(|| self.no_ui.then(|| file::unused_name(&request.name)));
+        let needs_name = self.no_ui && self.output.is_none();
+        let new_name = needs_name.then(|| file::NewName::reserve(&request.name)).transpose()?;
+        let output = self.output.or(new_name.as_ref().map(|name| name.0.clone()));
         let dashboard = (!self.no_ui).then_some(&self.dashboard);
         with_runtime(|runtime| session::run(runtime, &app, request, output.as_deref(), dashboard))
     }

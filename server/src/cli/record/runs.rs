@@ -10,6 +10,7 @@ use tokio::runtime::Runtime;
 use crate::cli::dashboard::with_runtime;
 use crate::cli::signals::{self, Signal};
 use crate::failure::Failure;
+use crate::output_file::create_private_folder;
 use crate::terminal::note;
 use crate::{files, sudo};
 
@@ -67,7 +68,7 @@ impl Runs {
                 "With --runs, -o names a folder, and {name} is none."
             )));
         }
-        let entries = sudo::with_user_access(|| std::fs::create_dir_all(folder))
+        let entries = sudo::with_user_access(|| create_private_folder(folder))
             .flatten()
             .and_then(|()| folder.read_dir())
             .map_err(|error| Failure::io(format!("make the folder {name}"), &error))?;

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use flamewatch_profile::Profile;
+use flamewatch_profile::{Metric, Profile};
 use flamewatch_protocol::control::Push;
 use flamewatch_recorder::{Child, Sampler};
 use nix::sys::signal::Signal::{SIGINT, SIGTERM};
@@ -17,7 +17,8 @@ use tokio::runtime::Runtime;
 use super::file::RecordingFile;
 use crate::app::App;
 use crate::cli::dashboard::{Dashboard, DashboardOptions};
-use crate::cli::report::{note_warnings, sample_count};
+use crate::cli::figures::counted;
+use crate::cli::report::note_warnings;
 use crate::cli::signals::{self, Signal};
 use crate::failure::Failure;
 use crate::live::{FLUSH_INTERVAL, Request, Run};
@@ -164,6 +165,12 @@ impl Session<'_> {
         }
         None
     }
+}
+
+fn sample_count(profile: &Profile) -> String {
+    let metric = profile.metric_named(Metric::SAMPLES).unwrap_or(profile.meta.default_metric);
+    let weights = profile.stack_weights(metric, &profile.listed_threads(), None);
+    counted(profile[metric].value(weights.iter().sum()), "sample")
 }
 
 fn pass_on(signal: Signal, child: &Child) {
