@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import peers
-from measure import ROOT, WORKLOADS, Command, Options, measure, require
+from measure import ROOT, WORKLOADS, Command, Cost, Options, measure, require
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # The target prints its pid, so that the moment of its exit can be taken.
@@ -105,16 +105,22 @@ class Stage:
         warnings = Counter({warning["kind"]: warning["count"] for warning in report["warnings"]})
         return Recorded(spent, report["samples"], warnings, totals)
 
-    def perf(self, setup: Setup, target: Command, script_options: Sequence[str] = ()) -> Recorded:
-        """With perf's own defaults for DWARF stacks, which copy 8 KiB where flamewatch copies 48."""
+    def perf_record(self, setup: Setup, target: Command) -> Spent:
+        """With perf's defaults for DWARF stacks, which copy 8 KiB where flamewatch copies 48."""
         record = [peers.perf(), "record", "-e", "cpu-clock", "-F", str(setup.rate)]
         record += ["--call-graph", "dwarf", "--no-buildid-cache"]
         record += [] if setup.as_caller else ["--user-callchains"]
-        spent = self.run(setup, record, target)
+        return self.run(setup, record, target)
+
+    def perf_script(self, options: Sequence[str]) -> tuple[Cost, Counter[str], int]:
+        """Its cost, the samples by their innermost function, and how many were lost."""
         text = self.folder / "perf.txt"
         script: Command = ["perf", "script", "-f", "--show-lost-events", "-i", self.output]
-        naming = measure([*script, "-F", "tid,ip,sym", *script_options], text)
-        leaves, lost = read_perf_script(text)
+        return measure([*script, "-F", "tid,ip,sym", *options], text), *read_perf_script(text)
+
+    def perf(self, setup: Setup, target: Command, script_options: Sequence[str] = ()) -> Recorded:
+        spent = self.perf_record(setup, target)
+        naming, leaves, lost = self.perf_script(script_options)
         both = Spent(
             spent.cpu_seconds + naming.cpu_seconds,
             spent.target_cpu_seconds,
@@ -202,7 +208,6 @@ def peak_mib_until_exit(recorder: int, target: int) -> float:
 
 
 def read_perf_script(path: Path) -> tuple[Counter[str], int]:
-    """Samples by their innermost function, and how many were lost."""
     leaves: Counter[str] = Counter()
     lost, wants_leaf = 0, False
     with path.open(errors="replace") as lines:

@@ -104,22 +104,24 @@ def overhead(options: Options) -> bool:
     )
 
 
-def cargo_build(options: Options) -> bool:
-    """Some of this project's crates, built again: deep stacks and huge libraries."""
-    rows: list[Row] = []
-    usual = Setup(as_caller=True)
+def rebuild() -> Command:
+    """Cleans some of this project's crates, and gives the command that builds them again."""
     where = ["--manifest-path", f"{ROOT}/Cargo.toml", "--target-dir", str(cached("cargo-target"))]
     build = ["cargo", "build", "--quiet", "--locked", *where, f"--package={REBUILT[-1]}"]
     clean = ["cargo", "clean", "--quiet", *where, *(f"--package={name}" for name in REBUILT)]
     subprocess.check_call(build, cwd=ROOT)
-    build = ["env", "-C", str(ROOT), "CARGO_INCREMENTAL=0", *build]
+    subprocess.check_call(clean, cwd=ROOT)
+    return ["env", "-C", str(ROOT), "CARGO_INCREMENTAL=0", *build]
+
+
+def cargo_build(options: Options) -> bool:
+    """A real program, with deep stacks and huge libraries."""
+    usual = Setup(as_caller=True)
     with staged(options) as stage:
-        subprocess.check_call(clean, cwd=ROOT)
         # Its search for inline frames takes many minutes on these libraries.
-        rows.append(("perf, no inline frames", usual, stage.perf(usual, build, ["--no-inline"])))
+        rows = [("perf, no inline frames", usual, stage.perf(usual, rebuild(), ["--no-inline"]))]
         for setup in [usual, replace(usual, rate=10_000)]:
-            subprocess.check_call(clean, cwd=ROOT)
-            run = stage.flamewatch(setup, build)
+            run = stage.flamewatch(setup, rebuild())
             totals = run.totals.items()
             below = max((count for name, count in totals if "run_compiler" in name), default=0)
             require(below > 0.2 * run.samples, f"only {below} samples are below the compiler")

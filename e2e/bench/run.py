@@ -18,6 +18,7 @@ import comparing
 import inputs
 import labels
 import opening
+import perf_data
 import recording
 from measure import ROOT, Options
 
@@ -25,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "formats": opening.formats,
     "reopening": opening.reopening,
     "shapes": opening.shapes,
+    "perf-data": perf_data.with_dwarf_stacks,
     "start-up": browser.start_up,
     "first-paint": browser.first_paint,
     "interactions": browser.interactions,
