@@ -120,9 +120,9 @@ fn a_failed_upload_is_not_a_short_file() {
 
 #[test]
 fn cut_off_compression_keeps_whole_lines_and_warns() {
-    let lines: String = (0..5000).map(|n| format!("main;f{n} 1000\n")).collect();
-    for packed in [gzip(lines.as_bytes()), zstd::encode_all(lines.repeat(5).as_bytes(), 1).unwrap()]
-    {
+    let lines = |count| (0..count).map(|n| format!("main;f{n} 1000\n")).collect::<String>();
+    let zstd = zstd::encode_all(lines(25_000).as_bytes(), 1).unwrap();
+    for packed in [gzip(lines(5000).as_bytes()), zstd] {
         for cut in 1..12 {
             let profile = import(&packed[..packed.len() - 8 - cut]).unwrap();
             let samples = &profile.threads[0].samples;
