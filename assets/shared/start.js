@@ -1,7 +1,7 @@
 // Runs after the dashboard's bindings, which define `initSync`.
 
 /** The bytes of a part of this file. Each of its lines is base64 of its own. */
-function unpack(part) {
+async function unpack(part) {
   const decode = (line) => {
     const text = atob(line);
     const bytes = new Uint8Array(text.length);

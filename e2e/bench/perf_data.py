@@ -8,7 +8,9 @@ from recorders import Setup, Stage, staged
 from recording import SPLIT_SHARES, rebuild, split_for
 
 
-def race(options: Options, stage: Stage, rate: int, target: Command) -> tuple[list[str], Counter[str]]:
+def race(
+    options: Options, stage: Stage, rate: int, target: Command
+) -> tuple[list[str], Counter[str]]:
     """A row's cells, and each function's share with its callees, in percent."""
     stage.perf_record(Setup(rate, as_caller=True), target)
     report: Command = [stage.binary, "report", stage.output]
@@ -18,7 +20,9 @@ def race(options: Options, stage: Stage, rate: int, target: Command) -> tuple[li
     found = stage.report()
     samples = found["samples"]
     # perf prints no frame for a sample that it cannot unwind.
-    require(0.95 * samples < leaves.total() <= samples, f"{samples} samples, {leaves.total()} in perf")
+    require(
+        0.95 * samples < leaves.total() <= samples, f"{samples} samples, {leaves.total()} in perf"
+    )
     shares: Counter[str] = Counter()
     for function in found["functions"]:
         shares[function["name"]] += 100 * function["total"] // samples
@@ -34,6 +38,15 @@ def with_dwarf_stacks(options: Options) -> bool:
         for name, truth in SPLIT_SHARES.items():
             require(abs(shares[name] - 100 * truth) <= 3, f"{name} has {shares[name]}%")
         build, _ = race(options, stage, 1000, rebuild())
-    header = ["Recorded", "Samples", "MB", "Time", "Memory", "perf script", "Its memory", "Speed-up"]
+    header = [
+        "Recorded",
+        "Samples",
+        "MB",
+        "Time",
+        "Memory",
+        "perf script",
+        "Its memory",
+        "Speed-up",
+    ]
     table(header, [["split.c", *split], ["cargo build", *build]])
     return True

@@ -132,7 +132,9 @@ class Stage:
     def run(self, setup: Setup, record: Command, target: Command) -> Spent:
         self.output.unlink(missing_ok=True)
         command = [*setup.wrapper(), *record, "-o", self.output, "--", *TELLING_ITS_PID, *target]
-        homes = dict.fromkeys(["HOME", "TMPDIR", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"], str(self.folder))
+        homes = dict.fromkeys(
+            ["HOME", "TMPDIR", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"], str(self.folder)
+        )
         with ExitStack() as stack:
             browser = stack.enter_context(chromium()) if setup.dashboard else None
             recorder = subprocess.Popen(

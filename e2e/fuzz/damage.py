@@ -9,7 +9,6 @@ import argparse
 import gzip
 import os
 import random
-import resource
 import shutil
 import subprocess
 import sys
@@ -22,6 +21,7 @@ SECONDS = 5
 MIB = 2048
 # On the wall clock, for a command that hangs without using the CPU.
 HANG_SECONDS = 120
+CONFINED = ["prlimit", f"--cpu={4 * SECONDS}", f"--data={2 * MIB << 20}"]
 EXPORTS = ["flamewatch", "firefox", "chrome", "speedscope", "pprof", "folded", "svg"]
 
 
@@ -52,21 +52,16 @@ def write_damaged(profile: Path, copy: Path, dice: random.Random) -> None:
     """In an experiment, which is a folder, one file is damaged."""
     if profile.is_dir():
         shutil.copytree(profile, copy, copy_function=shutil.copyfile)
-        profile = copy = dice.choice(sorted(file for file in copy.rglob("*") if file.is_file()))
+        profile = copy = dice.choice(
+            sorted(file for file in copy.rglob("*") if file.is_file())
+        )
     copy.write_bytes(damaged(profile.read_bytes(), dice))
-
-
-def confine() -> None:
-    resource.setrlimit(resource.RLIMIT_CPU, (4 * SECONDS, 4 * SECONDS))
-    resource.setrlimit(resource.RLIMIT_DATA, (2 * MIB << 20, 2 * MIB << 20))
 
 
 def fault(command: list[str | Path], tally: Tally) -> tuple[str, bool]:
     """What went wrong, if anything did, and whether there was a result."""
     with tempfile.TemporaryFile() as stderr:
-        process = subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=stderr, preexec_fn=confine
-        )
+        process = subprocess.Popen([*CONFINED, *command], stdout=subprocess.DEVNULL, stderr=stderr)
         timer = threading.Timer(HANG_SECONDS, process.kill)
         timer.start()
         _, status, usage = os.wait4(process.pid, 0)
@@ -79,9 +74,16 @@ def fault(command: list[str | Path], tally: Tally) -> tuple[str, bool]:
     tally.commands += 1
     tally.results += code == 0
     tally.seconds, tally.mib = max(tally.seconds, seconds), max(tally.mib, mib)
-    if code not in (0, 1) or "panicked at" in said or (code == 1 and "error: " not in said):
+    if (
+        code not in (0, 1)
+        or "panicked at" in said
+        or (code == 1 and "error: " not in said)
+    ):
         return f"exit {code}: {said[:300]!r}", False
-    return f"{seconds:.1f} s and {mib:.0f} MiB" if seconds > SECONDS or mib > MIB else "", code == 0
+    return (
+        f"{seconds:.1f} s and {mib:.0f} MiB" if seconds > SECONDS or mib > MIB else "",
+        code == 0,
+    )
 
 
 def main() -> int:
@@ -101,7 +103,15 @@ def main() -> int:
             problem, opened = fault([options.binary, "report", copy], tally)
             if opened and not problem:
                 to = dice.choice(EXPORTS)
-                convert = [options.binary, "convert", copy, "--to", to, "-o", folder / "export"]
+                convert = [
+                    options.binary,
+                    "convert",
+                    copy,
+                    "--to",
+                    to,
+                    "-o",
+                    folder / "export",
+                ]
                 problem = fault(convert, tally)[0]
                 problem = problem and f"to {to}: {problem}"
             if problem:

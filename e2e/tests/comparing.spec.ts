@@ -1,15 +1,5 @@
 import type { Locator, Page } from "@playwright/test";
-import {
-  button,
-  details,
-  drag,
-  inFlameGraph,
-  inTrack,
-  open,
-  painted,
-  rows,
-  showPanel,
-} from "./dashboard.ts";
+import { button, details, drag, inFlameGraph, inTrack, open, painted, rows, showPanel } from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
 import { perfScript, TRACE } from "./profiles.ts";
 
@@ -56,7 +46,10 @@ test("two profiles: colours, figures, search, inverting, transforms and the addr
     "200 −200 gone −200 gone copy",
     "300 310 +10 +3.3% +10 +3.3% draw",
   ]);
-  await expect(page.getByRole("gridcell", { name: "+3.3%" }).first()).toHaveAttribute("title", "Within noise");
+  await expect(page.getByRole("gridcell", { name: "+3.3%" }).first()).toHaveAttribute(
+    "title",
+    "Within noise",
+  );
 
   await showPanel(page, "Call tree");
   await page.getByRole("searchbox", { name: "Search" }).fill("copy");

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import type { Page } from "@playwright/test";
-import { expect, test } from "./harness";
+import { expect, test } from "./harness.ts";
 
 async function drop(page: Page, ...files: string[]): Promise<void> {
   const session = await page.context().newCDPSession(page);
@@ -21,7 +21,7 @@ test("a dropped archive opens as a tab for each profile", async ({ page, stage }
   await page.getByRole("tab", { name: "Call tree" }).click();
   await expect(page.getByRole("treegrid")).toContainText("parse");
   await page.getByRole("button", { name: /warning/ }).click();
-  await expect(page.getByText("notes.txt (unknown format)")).toBeVisible();
+  await expect(page.locator("footer").getByText("notes.txt (unknown format)")).toBeVisible();
   await page.keyboard.press("Escape");
   await page.getByText("second.folded").click();
   await page.getByRole("tab", { name: "Call tree" }).click();
@@ -29,8 +29,8 @@ test("a dropped archive opens as a tab for each profile", async ({ page, stage }
 });
 
 test("a dropped gprofng experiment opens with its sample points", async ({ page, stage }) => {
-  const words = ["collect", "app", "-p", "hi", "-O", "run.er", "sh", "-c", "i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done"];
-  execFileSync("gprofng", words, { cwd: stage.folder });
+  const busy = ["/bin/sh", "-c", "i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done"];
+  execFileSync("gprofng", ["collect", "app", "-p", "hi", "-O", "run.er", ...busy], { cwd: stage.folder });
   await drop(page, stage.path("run.er"));
   await expect(page.locator('[data-painted="flame-graph"]')).toBeVisible();
   await expect(page.getByRole("banner")).toContainText("run.er");
