@@ -73,7 +73,7 @@ impl Assembler {
         let jit = JitFiles::new(&self.plan, pid, found.born);
         // The ptrace sampler hears of the `exec` only once that is over.
         let is_shedding_ours =
-            self.plan.launched && self.plan.sampler == Sampler::Perf && pid == self.plan.roots[0];
+            self.plan.launched && self.plan.sampler == Sampler::Perf && self.plan.roots == [pid];
         let new = || Process { is_shedding_ours, ..Process::new(found.process_name, jit) };
         self.processes.entry(pid).or_insert_with(new);
         self.add_thread(pid, tid, found.name, found.state);
