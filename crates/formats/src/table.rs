@@ -14,6 +14,8 @@ use crate::*;
 pub struct ImportFormat {
     /// For people. It fits "flamewatch reads …" or, if there is no reader, "this is …".
     pub label: &'static str,
+    /// Lists for people start with these.
+    is_common: bool,
     pub(crate) signature: Signature,
     pub(crate) reader: Reader,
 }
@@ -48,11 +50,15 @@ pub(crate) enum Reader {
 }
 
 const fn readable(label: &'static str, signature: Signature, reader: Reader) -> ImportFormat {
-    ImportFormat { label, signature, reader }
+    ImportFormat { label, is_common: false, signature, reader }
+}
+
+const fn common(label: &'static str, signature: Signature, reader: Reader) -> ImportFormat {
+    ImportFormat { is_common: true, ..readable(label, signature, reader) }
 }
 
 const fn unreadable(label: &'static str, signature: Signature, cure: &'static str) -> ImportFormat {
-    ImportFormat { label, signature, reader: Reader::None { cure } }
+    ImportFormat { label, is_common: false, signature, reader: Reader::None { cure } }
 }
 
 const UNPACK: &str = "Unpack it, and open the profile inside";
@@ -77,7 +83,7 @@ impl ImportFormat {
                 Bytes(archive::zip::recognise),
                 Reader::Archive(archive::zip::open),
             ),
-            readable("perf.data", Bytes(perf_data::recognise), Reader::WithCode(perf_data::read)),
+            common("perf.data", Bytes(perf_data::recognise), Reader::WithCode(perf_data::read)),
             readable(
                 "gprofng experiments",
                 Bytes(gprofng::recognise_log),
@@ -88,7 +94,7 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"2ELIFREP")),
                 "Run `perf script -i FILE > profile.txt`, and open that",
             ),
-            readable("Java Flight Recorder files", Bytes(jfr::recognise), Reader::Bytes(jfr::read)),
+            common("Java Flight Recorder files", Bytes(jfr::recognise), Reader::Bytes(jfr::read)),
             readable(
                 "simpleperf reports",
                 Bytes(simpleperf::recognise),
@@ -152,8 +158,8 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"\xdc\xdfJSLB")),
                 "Save it as JSON with the tool that wrote it, and open that",
             ),
-            readable("Perfetto traces", Bytes(perfetto::recognise), Reader::Packed(perfetto::read)),
-            readable("pprof profiles", Bytes(pprof::recognise), Reader::Bytes(pprof::read)),
+            common("Perfetto traces", Bytes(perfetto::recognise), Reader::Packed(perfetto::read)),
+            common("pprof profiles", Bytes(pprof::recognise), Reader::Bytes(pprof::read)),
             unreadable("an xz file", Bytes(|head| head.starts_with(b"\xfd7zXZ\0")), UNPACK),
             unreadable("a bzip2 file", Bytes(|head| head.get(4..10) == Some(b"1AY&SY")), UNPACK),
             unreadable("a 7z archive", Bytes(|head| head.starts_with(b"7z\xbc\xaf")), UNPACK),
@@ -163,11 +169,7 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"\x7fELF")),
                 "To profile it, run `flamewatch record -- PROGRAM`",
             ),
-            readable(
-                "speedscope JSON",
-                Json(speedscope::recognise),
-                Reader::Text(speedscope::read),
-            ),
+            common("speedscope JSON", Json(speedscope::recognise), Reader::Text(speedscope::read)),
             unreadable(
                 "a V8 heap snapshot",
                 Json(|key, _| matches!(key, "snapshot" | "trace_tree" | "trace_function_infos")),
@@ -218,7 +220,7 @@ impl ImportFormat {
                 Lines(pprof::is_text),
                 "Run `go tool pprof -proto FILE > profile.pb.gz`, and open that",
             ),
-            readable(
+            common(
                 "callgrind profiles",
                 Lines(callgrind::recognise),
                 Reader::Text(callgrind::read),
@@ -261,18 +263,14 @@ impl ImportFormat {
                 Lines(collapsed::is_dtrace),
                 Reader::Text(collapsed::read_dtrace),
             ),
-            readable(
-                "Chrome trace-event JSON",
-                Json(chrome::recognise),
-                Reader::Text(chrome::read),
-            ),
-            readable(
+            common("Chrome trace-event JSON", Json(chrome::recognise), Reader::Text(chrome::read)),
+            common(
                 "V8 .cpuprofile files",
                 Json(v8::cpuprofile::recognise),
                 Reader::Text(v8::cpuprofile::read),
             ),
-            readable(
-                "Firefox profiles (Gecko and processed, so samply's too)",
+            common(
+                "Firefox and samply profiles",
                 Json(firefox::recognise),
                 Reader::Text(firefox::read),
             ),
@@ -286,17 +284,19 @@ impl ImportFormat {
                 Lines(ftrace::recognise),
                 Reader::Text(ftrace::read),
             ),
-            readable(
+            common(
                 "perf script text",
                 Lines(perf_script::recognise),
                 Reader::Text(perf_script::read),
             ),
-            readable("folded stacks", Lines(folded::recognise), Reader::Text(folded::read)),
+            common("folded stacks", Lines(folded::recognise), Reader::Text(folded::read)),
         ]
     };
 
-    /// The formats that [`import`] reads.
+    /// The formats that [`import`] reads, the common ones first.
     pub fn readable() -> impl Iterator<Item = &'static Self> {
-        Self::ALL.iter().filter(|format| !matches!(format.reader, Reader::None { .. }))
+        let common = Self::ALL.iter().filter(|format| format.is_common);
+        let others = Self::ALL.iter().filter(|format| !format.is_common);
+        common.chain(others).filter(|format| !matches!(format.reader, Reader::None { .. }))
     }
 }

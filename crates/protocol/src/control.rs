@@ -134,7 +134,7 @@ pub struct Capabilities {
     pub sampler: Option<String>,
     pub features: Vec<String>,
     pub limits: Vec<Limit>,
-    /// The labels of the formats that open.
+    /// The labels of the formats that open, the common ones first.
     pub imports: Vec<String>,
     pub exports: Vec<Export>,
 }

@@ -21,6 +21,7 @@ use std::env;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use flamewatch_formats::ImportFormat;
 
 use crate::failure::Failure;
 use crate::terminal::printable;
@@ -36,10 +37,16 @@ With no command, flamewatch opens the dashboard. For example:
 The exit status is 0 when done, 1 for bad input or a failed run, 2 for wrong usage,
 and 3 when diff --fail-above trips.";
 
+fn examples_and_formats() -> String {
+    let labels: Vec<&str> = ImportFormat::readable().map(|format| format.label).collect();
+    let lines: Vec<String> = labels.chunks(3).map(|line| line.join(", ")).collect();
+    format!("{EXAMPLES}\n\nIt reads these, also under gzip or zstd:\n\n  {}", lines.join(",\n  "))
+}
+
 /// A profiler you can watch
 #[derive(Parser)]
 #[command(name = "flamewatch", version, args_conflicts_with_subcommands = true)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = examples_and_formats())]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,

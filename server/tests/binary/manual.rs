@@ -58,3 +58,11 @@ fn bash_completes_commands_options_and_their_values() {
         assert!(sandbox.run(&format!("completions {shell}")).succeeded().contains("fail-above"));
     }
 }
+
+#[test]
+fn the_help_names_every_format_that_opens() {
+    let help = Sandbox::new().run("--help").succeeded();
+    for format in flamewatch_formats::ImportFormat::readable() {
+        assert!(help.contains(format.label), "{}", format.label);
+    }
+}

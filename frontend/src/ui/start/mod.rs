@@ -70,7 +70,7 @@ pub fn StartPage() -> impl IntoView {
                     <Icon name="upload" />
                     <span>
                         <b>"Drop a profile anywhere, or choose a file"</b>
-                        <small>{move || link.capabilities.read().imports.join(" · ")}</small>
+                        <Formats />
                     </span>
                 </button>
                 <RecentProfiles />
@@ -182,5 +182,17 @@ fn Limits(severe: bool) -> impl IntoView {
             .filter(|limit| limit.severe == severe)
             .map(row)
             .collect_view()
+    }
+}
+
+#[component]
+fn Formats() -> impl IntoView {
+    const NAMED: usize = 11;
+    let link = expect_context::<Link>();
+    move || {
+        let capabilities = link.capabilities.read();
+        let (named, others) = capabilities.imports.split_at_checked(NAMED)?;
+        let (named, more) = (named.join(" · "), format!("{} more", others.len()));
+        Some(view! { <small>{named}" · "<abbr title=others.join("\n")>{more}</abbr></small> })
     }
 }
