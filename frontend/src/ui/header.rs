@@ -1,6 +1,7 @@
 //! The top bar: open profiles, the recording's controls, and saving.
 
 use flamewatch_protocol::control::{Command, OpenProfile};
+use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
@@ -66,8 +67,10 @@ fn ProfileTab(open: OpenProfile) -> impl IntoView {
         });
     };
     let close_label = format!("Close {name}");
+    let tab = NodeRef::<html::Div>::new();
+    Effect::new(move |_| tab.get().filter(|_| is_shown.get()).map(|tab| tab.scroll_into_view()));
     view! {
-        <div class="profile-tab" class:shown=is_shown>
+        <div class="profile-tab" class:shown=is_shown node_ref=tab>
             <button title=name.clone() aria-current=move || is_shown.get().then_some("page") on:click=move |_| page.show(Some(id))>
                 {name.clone()}
             </button>
