@@ -105,18 +105,20 @@ def interactions(options: Options) -> bool:
 
 def smoothness(options: Options) -> bool:
     """One run each: a gesture is already many frames."""
-    rows, rates, growths = [], [], []
+    rows, rates, fresh, growths = [], [], [], []
     for form in ["gecko", "chrome-trace"]:
         small, large = (inputs.generated(form, n) for n in (inputs.SIZES[0], options.largest))
         found = [explore(options, given, ["gestures"], 1) for given in (small, large)]
         for given, figures in zip((small, large), found, strict=True):
-            cells = [f"{figures[gesture]:.0f}" for gesture in GESTURES]
+            cells = [f"{figures[it]:.0f} ({figures[f'{it} fresh']:.0f})" for it in GESTURES]
             memory = [f"{figures[key]:.0f} MiB" for key in ("tabAtEnd", "serverAtEnd")]
             rows.append([label(given), f"{figures['open'] / 1000:.2f} s", *cells, *memory])
         rates += [found[1][gesture] for gesture in GESTURES]
+        fresh += [found[1][f"{gesture} fresh"] for gesture in GESTURES]
         growths.append(found[1]["tabAtEnd"] / found[0]["tabAtEnd"])
-    table(["Input", "Drop to paint", "Drag, frames/s", "Zoom", "Pan", "Tab", "Server"], rows)
-    is_smooth = verdict(round(min(rates)) >= 30, f"{min(rates):.0f} frames a second at least", "30")
+    table(["Input", "Drop to paint", "Drag, frames/s (fresh)", "Zoom", "Pan", "Tab", "Server"], rows)
+    figure = f"at least {min(rates):.0f} frames a second, {min(fresh):.0f} with a new answer"
+    is_smooth = verdict(round(min(fresh)) >= 30, figure, "30")
     figure = f"the tab takes {max(growths):.2f} times what it does for the smallest input"
     return verdict(max(growths) < 1.25, figure, "no growth, to within a quarter") and is_smooth
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from measure import WORKLOADS, cached, require
 
 SIZES = [100_000, 1_000_000, 10_000_000]
-# Of each sample in perf script text, in nanoseconds.
+# Of each sample in perf script text and speedscope files, in nanoseconds.
 PERIOD = 1_000_000
 
 
@@ -24,7 +24,7 @@ class Input:
     # Samples, or a Chrome trace's slices.
     count: int
     top_function: str
-    # In samples, or for a Chrome trace in nanoseconds.
+    # In samples, or for a Chrome trace or a speedscope file in nanoseconds.
     top_self: int
 
 
@@ -32,6 +32,7 @@ def with_truth(path: Path) -> Input:
     truth = json.loads(truth_path(path).read_text())
     count = truth.get("samples") or truth["slices"]
     top_self = truth.get("top_self_samples") or 1000 * truth["top_self_us"]
+    top_self *= PERIOD if truth["format"] == "speedscope" else 1
     return Input(path, truth["format"], count, truth["top_self"], top_self)
 
 

@@ -7,7 +7,7 @@ use flamewatch_profile::*;
 use flamewatch_protocol::{Filter, Roots};
 use serde::Serialize;
 
-use crate::calls::functions::sums_by;
+use crate::calls::functions::{Sums, sums_by};
 use crate::calls::labels;
 use crate::calls::nodes::CallNodes;
 use crate::calls::tree::CallTree;
@@ -163,9 +163,13 @@ fn functions(scope: &Scope, tree: &CallTree, top: usize) -> Vec<FunctionReport> 
     let sums = sums_by(tree, |node| tree.nodes[node].key).into_iter();
     let mut used: Vec<_> =
         sums.filter_map(|(key, sums)| Some((labels::function(profile, key)?, sums))).collect();
-    used.sort_by_key(|(function, sums)| {
-        (Reverse(sums.own), Reverse(sums.total), &profile[function.name])
-    });
+    let weights = |sums: &Sums| Reverse((sums.own, sums.total));
+    if (1..used.len()).contains(&top) {
+        let mut all: Vec<_> = used.iter().map(|(_, sums)| weights(sums)).collect();
+        let least = *all.select_nth_unstable(top - 1).1;
+        used.retain(|(_, sums)| weights(sums) <= least);
+    }
+    used.sort_by_cached_key(|(function, sums)| (weights(sums), &profile[function.name]));
     used.truncate(if top == 0 { usize::MAX } else { top });
     used.into_iter()
         .map(|(function, sums)| FunctionReport {

@@ -204,6 +204,17 @@ impl<T: Copy + PartialEq> SparseColumn<T> {
         }
     }
 
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Uniform { len, .. } => *len,
+            Self::Varied(rows) => rows.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn drop_front(&mut self, count: usize) {
         match self {
             Self::Uniform { len, .. } => *len = len.saturating_sub(count),

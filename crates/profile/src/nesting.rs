@@ -169,7 +169,6 @@ fn put_parents_first(entries: &mut [Entry]) {
         }
         held.push(entry);
     }
-    held.reverse();
     entries[..placed].copy_from_slice(&held);
 }
 
@@ -256,5 +255,23 @@ impl RowEnds {
             tree[node] = tree[2 * node].min(tree[2 * node + 1]);
         }
         self.tree = tree;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sort that follows would hide a mistake here, but for the time that it takes.
+    #[test]
+    fn slices_that_were_written_as_they_ended_need_no_sorting() {
+        let mut pending = Pending::default();
+        for (start, end) in [(2, 3), (4, 5), (1, 6), (7, 8), (0, 9), (11, 12), (10, 13)] {
+            pending
+                .add(Span { start, end: Some(end), frame: FrameId(0), args: StringId::EMPTY }, 0);
+        }
+        put_parents_first(&mut pending.whole);
+        let starts: Vec<Time> = pending.whole.iter().map(|entry| entry.start).collect();
+        assert_eq!(starts, [0, 1, 2, 4, 7, 10, 11]);
     }
 }

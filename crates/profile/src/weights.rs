@@ -75,7 +75,8 @@ impl Profile {
         // Kernel slices lie within user slices, so counting both would count their time twice.
         let lane = if thread.rows(Lane::User).is_empty() { Lane::Kernel } else { Lane::User };
         for row in thread.rows(lane) {
-            row.range(Slice::rows_in(row, range)).for_each(|slice| {
+            let slices = row.range(Slice::first_in(row, range)..row.len());
+            slices.take_while(|slice| slice.start < range.end).for_each(|slice| {
                 let time = slice.start.max(range.start)..slice.end.min(range.end);
                 add(slice.stack, time.clone(), 1);
                 let parent = self[slice.stack].parent;
@@ -90,8 +91,11 @@ impl Profile {
 impl Slice {
     /// The slices of a row that start in `range` or reach into it.
     pub fn rows_in(row: &Column<Self>, range: &Range<Time>) -> Range<usize> {
-        let first =
-            row.partition_point(|slice| slice.end <= range.start && slice.start < range.start);
+        let first = Self::first_in(row, range);
         first..row.partition_point(|slice| slice.start < range.end).max(first)
+    }
+
+    fn first_in(row: &Column<Self>, range: &Range<Time>) -> usize {
+        row.partition_point(|slice| slice.end <= range.start && slice.start < range.start)
     }
 }

@@ -31,12 +31,14 @@ export async function toPaint(
 
 export type Gesture = "drag" | "zoom" | "pan";
 
+/** A second. `fresh` frames are those that show a new answer; in the others, the last one is moved. */
+export type Rates = { frames: number; fresh: number };
+
 /**
- * Frames a second over a gesture of two seconds in the timeline. Only a frame that shows the answer
- * to the last step counts, and the next step waits for it. Steps go by the clock, so slow ones are
- * longer. A drag goes from a tenth of the width, where the button must be down, to nine tenths.
+ * A gesture of two seconds in the timeline, with an event in each frame, as a mouse sends them.
+ * A drag goes from a tenth of the width, where the button must be down, to nine tenths.
  */
-export function framesPerSecond(page: Page, gesture: Gesture): Promise<number> {
+export function frameRates(page: Page, gesture: Gesture): Promise<Rates> {
   return page.locator(".track-area canvas").evaluate(async (canvas, gesture) => {
     const { x, y, width } = canvas.getBoundingClientRect();
     const at = (share: number) => ({ clientX: x + share * width, clientY: y + 10, bubbles: true });
@@ -52,16 +54,27 @@ export function framesPerSecond(page: Page, gesture: Gesture): Promise<number> {
         new WheelEvent("wheel", { ...at(0.2), ctrlKey: true, deltaY: turn / notches });
       return Array.from({ length: notches }, notch);
     };
+    // The page keeps its socket to itself. Boxes and tracks are its only answers of a kilobyte.
+    let hasAnswer = false;
+    const onMessage = ({ data }: MessageEvent): void => {
+      hasAnswer ||= data.byteLength > 1000;
+    };
+    const send = WebSocket.prototype.send;
+    WebSocket.prototype.send = function (data) {
+      this.addEventListener("message", onMessage);
+      send.call(this, data);
+    };
     const frame = (): Promise<number> => new Promise(requestAnimationFrame);
     const start = await frame();
-    let [now, done, frames] = [start, 0, 0];
+    let [now, done, frames, fresh] = [start, 0, 0, 0];
     while (done < 1) {
       const share = Math.min((now - start + 16) / 2000, 1);
       for (const event of step(done, share)) canvas.dispatchEvent(event);
-      do now = await frame();
-      while (document.querySelector("[aria-busy=true]"));
-      [done, frames] = [share, frames + 1];
+      now = await frame();
+      [done, frames, fresh, hasAnswer] = [share, frames + 1, fresh + Number(hasAnswer), false];
     }
-    return (1000 * frames) / (now - start);
+    WebSocket.prototype.send = send;
+    while (document.querySelector("[aria-busy=true]")) await frame();
+    return { frames: (1000 * frames) / (now - start), fresh: (1000 * fresh) / (now - start) };
   }, gesture);
 }

@@ -3,7 +3,7 @@ import { pathToFileURL } from "node:url";
 import { expect, type Page } from "@playwright/test";
 import { frame, inFlameGraph, rows, sampleCount } from "../../tests/dashboard.ts";
 import { check, type Figures, firstMatch, peakMib, tabPeakMib, withPage, withServer } from "./rig.ts";
-import { framesPerSecond, toPaint } from "./timing.ts";
+import { frameRates, toPaint } from "./timing.ts";
 
 type Input = { path: string; form: string; count: number; top_function: string; top_self: number };
 type Job = { binary: string; input: Input; parts: (keyof typeof PARTS)[] };
@@ -96,9 +96,9 @@ async function interactions(page: Page, input: Input): Promise<Figures> {
   figures.Select = await inFlames("mousedown", () => page.mouse.click(...outermost));
   await page.mouse.move(0, 0);
   figures.Transform = await inFlames("keydown", () => page.keyboard.press("m"));
-  await expect(page.locator(".crumbs button")).toHaveCount(2);
+  await expect(page.locator("#panel .crumbs button")).toHaveCount(2);
   if (isSampled(input)) check((await sampleCount(page)) === input.count, "merging lost samples");
-  await inFlames("click", () => page.locator(".crumbs button").first().click());
+  await inFlames("click", () => page.locator("#panel .crumbs button").first().click());
 
   for (const panel of ["Call tree", "Functions", "Stack chart", "Markers", "Heat map", "Flame graph"]) {
     figures[panel] = await showPanel(page, panel);
@@ -110,11 +110,17 @@ async function gestures(page: Page, input: Input): Promise<Figures> {
   const { x, y, width } = await frame(page.locator(".track-area canvas"));
   await page.mouse.move(x + 0.1 * width, y + 10);
   await page.mouse.down();
-  const drag = await framesPerSecond(page, "drag");
+  const drag = await frameRates(page, "drag");
   await page.mouse.up();
   // The generator's samples are evenly spread.
   const share = isSampled(input) ? (await sampleCount(page)) / input.count : 0.8;
   check(Math.abs(share - 0.8) < 0.005, `a drag over 80% of the time holds ${share} of the samples`);
   await toPaint(page, "keydown", "flame-graph", () => page.keyboard.press("Escape"));
-  return { drag, zoom: await framesPerSecond(page, "zoom"), pan: await framesPerSecond(page, "pan") };
+  const rates = { drag, zoom: await frameRates(page, "zoom"), pan: await frameRates(page, "pan") };
+  return Object.fromEntries(
+    Object.entries(rates).flatMap(([gesture, { frames, fresh }]) => [
+      [gesture, frames],
+      [`${gesture} fresh`, fresh],
+    ]),
+  );
 }

@@ -13,7 +13,7 @@ use super::nodes::CallNodes;
 use super::pending::Pending;
 use super::roots::Rooted;
 use super::tracked::Tracked;
-use super::transforms::Transformed;
+use super::transforms::{self, Transformed};
 use super::tree::CallTree;
 use super::{functions, rows};
 use crate::recent::{Recent, Slots};
@@ -49,18 +49,22 @@ impl Cache {
 
     pub fn nodes(&mut self, scope: &Scope, classifier: &mut Classifier) -> Arc<CallNodes> {
         let (profile, Filter { unfolded, transforms, .. }) = (scope.profile, scope.filter);
+        let plain = &mut self.plain[usize::from(*unfolded)];
+        if plain.of_stack.len() < profile.stacks.len() {
+            Arc::make_mut(plain).update(profile, classifier, !unfolded);
+        }
         if transforms.is_empty() {
-            let plain = &mut self.plain[usize::from(*unfolded)];
-            if plain.of_stack.len() < profile.stacks.len() {
-                Arc::make_mut(plain).update(profile, classifier, !unfolded);
-            }
             return plain.clone();
         }
-        let unmerged =
-            self.unmerged[usize::from(*unfolded)].get_or_insert_with(CallNodes::unmerged);
-        unmerged.update(profile, classifier, !unfolded);
+        let mut source = &**plain;
+        if transforms::need_each_frame(plain, transforms) {
+            let unmerged =
+                self.unmerged[usize::from(*unfolded)].get_or_insert_with(CallNodes::unmerged);
+            unmerged.update(profile, classifier, !unfolded);
+            source = unmerged;
+        }
         let transformed = self.transformed.slot((*unfolded, transforms.clone()), Default::default);
-        transformed.update(profile, unmerged, transforms)
+        transformed.update(profile, source, transforms)
     }
 
     pub fn tree(

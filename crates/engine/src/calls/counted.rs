@@ -1,6 +1,7 @@
 //! Which rows some sums hold, so that they can follow a selection by reading only the rows that
 //! enter or leave it. A dragged range, a growing recording and a turning ring are all that.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -86,6 +87,7 @@ impl Counted {
             return None;
         }
         let (mut steps, mut to_follow, mut to_count) = (Vec::new(), 0, profile.stacks.len());
+        let bounds = LazyCell::new(|| profile.bounds().unwrap_or(0..0));
         for (place, &id) in scope.threads.iter().enumerate() {
             let new = &profile.threads[id.index()];
             let (old, old_range) = match self.threads.get(place) {
@@ -106,9 +108,9 @@ impl Counted {
             }
             // A recording stretches and cuts slices that it has already published.
             Arc::ptr_eq(old, new).then_some(())?;
-            to_count += slices_in(new, &range);
+            to_count += usual_slices_in(new, &range, &bounds);
             for (span, sign) in differences(old_range, range.clone()) {
-                to_follow += slices_in(new, &span);
+                to_follow += usual_slices_in(new, &span, &bounds);
                 steps.push((id, Step::Slices(span), sign));
             }
         }
@@ -122,8 +124,12 @@ fn rows_ever(samples: &Samples, range: &Range<Time>) -> Range<usize> {
     rows.start + dropped..rows.end + dropped
 }
 
-fn slices_in(thread: &Thread, range: &Range<Time>) -> usize {
-    thread.lanes.iter().flatten().map(|row| Slice::rows_in(row, range).len()).sum()
+/// As if they were spread evenly. To count them would take as long as a short step does.
+fn usual_slices_in(thread: &Thread, range: &Range<Time>, bounds: &Range<Time>) -> usize {
+    let length = |start: Time, end: Time| end.saturating_sub(start).max(0) as f64;
+    let inside = length(range.start.max(bounds.start), range.end.min(bounds.end));
+    let all: usize = thread.lanes.iter().flatten().map(Column::len).sum();
+    (all as f64 * inside / length(bounds.start, bounds.end).max(1.0)) as usize
 }
 
 /// What only `old` holds, with the sign -1, and what only `new` holds, with the sign 1.

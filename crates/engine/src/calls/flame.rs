@@ -6,7 +6,7 @@ use flamewatch_protocol::{Flame, FlameBox, FlameWindow, NodeKey};
 use hashbrown::HashMap;
 
 use super::labels;
-use super::walk::{Node, Walk};
+use super::walk::{Light, Node, Walk};
 use crate::scope::Scope;
 
 const MAX_WIDTH: u32 = 16_384;
@@ -39,14 +39,15 @@ pub fn lay_out(scope: &Scope, walk: &Walk, window: &FlameWindow) -> Flame {
             layout.flame.deeper |= walk.has_children(&node);
             continue;
         }
-        let (mut wide, narrow): (Vec<Node>, Vec<Node>) =
-            walk.children(&node).into_iter().partition(|child| child.total as f64 >= pixel);
+        let (mut wide, narrow) = walk.heavy_children(&node, pixel, scope.search);
         wide.sort_by_cached_key(|child| {
             let weight = if window.heaviest_first { child.total } else { 0 };
             (Reverse(weight), labels::name(scope.profile, child.key), child.key)
         });
         let mut end = wide.iter().fold(start, |end, child| end.saturating_add(child.total));
-        layout.add_narrow(&narrow, index, end, pixel);
+        if let Some(narrow) = narrow.filter(|narrow| narrow.total as f64 >= pixel / 2.0) {
+            layout.add_narrow(&narrow, index, end);
+        }
         for child in wide.into_iter().rev() {
             end = end.saturating_sub(child.total);
             waiting.push((child, index, end));
@@ -77,15 +78,11 @@ impl Layout<'_> {
         self.flame.boxes.len() as u32 - 1
     }
 
-    /// One box for all the children that are too narrow to draw, if together they are not.
-    fn add_narrow(&mut self, narrow: &[Node], parent: u32, start: i64, pixel: f64) {
-        let total = narrow.iter().fold(0i64, |sum, node| sum.saturating_add(node.total));
-        let heaviest = narrow.iter().max_by_key(|node| (node.total, node.key));
-        if let Some(heaviest) = heaviest.filter(|_| total as f64 >= pixel / 2.0) {
-            let matches = narrow.iter().any(|node| self.scope.search.matches_node(node.key));
-            let merged = self.flame_box(heaviest, parent, start, total);
-            self.flame.boxes.push(FlameBox { own: 0.0, inlined: false, matches, ..merged });
-        }
+    /// One box for all the children that are too narrow to draw.
+    fn add_narrow(&mut self, narrow: &Light, parent: u32, start: i64) {
+        let merged = self.flame_box(&narrow.heaviest, parent, start, narrow.total);
+        let matches = narrow.has_match;
+        self.flame.boxes.push(FlameBox { own: 0.0, inlined: false, matches, ..merged });
     }
 
     fn flame_box(&self, node: &Node, parent: u32, start: i64, total: i64) -> FlameBox {

@@ -1,6 +1,7 @@
 //! Call trees: the flame graph, the tree's rows, the function table and a node's details.
 
 mod cache;
+mod child_lists;
 mod code;
 mod counted;
 mod flame;
@@ -13,6 +14,7 @@ mod pending;
 mod rivals;
 mod roots;
 mod rows;
+mod siblings;
 mod tracked;
 mod transforms;
 pub mod tree;

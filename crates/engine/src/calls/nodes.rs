@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use flamewatch_profile::{CategoryPair, Classifier, Frame, PairId, Profile, StackId};
+use flamewatch_profile::{CategoryPair, Classifier, Frame, FrameId, PairId, Profile, StackId};
 use flamewatch_protocol::NodeKey;
-use hashbrown::HashMap;
 
 use super::folding::folded_key;
+use super::siblings::Siblings;
 
 /// Node 0 is the root, so 0 also means "none" in the links. Parents come before children.
 #[derive(Clone, Copy, Debug)]
@@ -44,12 +44,6 @@ pub fn children(nodes: &[CallNode], parent: u32) -> impl Iterator<Item = u32> {
 /// In place of a node: a transform has dropped the stack.
 pub const DROPPED: u32 = u32::MAX;
 
-/// Most nodes have a child or two, which their links lead to faster than a hash would.
-const LINKED_CHILDREN: usize = 4;
-
-/// By parent and key, all children but each parent's newest [`LINKED_CHILDREN`].
-type OlderChildren = HashMap<(u32, NodeKey), u32>;
-
 #[derive(Clone)]
 pub struct CallNodes {
     pub nodes: Arc<Vec<CallNode>>,
@@ -59,12 +53,23 @@ pub struct CallNodes {
     /// By stack, after transforms: the category of the frame that it now ends in.
     end_categories: Option<Vec<PairId>>,
     /// `None` keeps a node for each frame of each stack, with its own category and inlining.
-    index: Option<OlderChildren>,
+    siblings: Option<Siblings>,
+    functions: Vec<Option<Met>>,
+    has_folded: bool,
+}
+
+/// What the stacks so far have shown of a function.
+#[derive(Clone, Copy)]
+struct Met {
+    /// Its frame, while it has only one and that is no part of an inline chain.
+    only_frame: Option<FrameId>,
+    /// It is folded whatever calls it.
+    folds: bool,
 }
 
 impl Default for CallNodes {
     fn default() -> Self {
-        Self { index: Some(HashMap::new()), ..Self::unmerged() }
+        Self { siblings: Some(Siblings::default()), ..Self::unmerged() }
     }
 }
 
@@ -76,7 +81,9 @@ impl CallNodes {
             of_stack: vec![0],
             has_mixed_categories: false,
             end_categories: None,
-            index: None,
+            siblings: None,
+            functions: Vec::new(),
+            has_folded: false,
         }
     }
 
@@ -89,27 +96,48 @@ impl CallNodes {
         let nodes = Arc::make_mut(&mut self.nodes);
         nodes.reserve(new.len());
         self.of_stack.reserve(new.len());
+        self.functions.resize(profile.functions.len(), None);
         let mut chain: Vec<&Frame> = Vec::new();
         for stack in profile.stacks.range(new) {
             chain.clear();
             chain.extend(profile.inline_chain(stack.frame).map(|frame| &profile[frame]));
+            let only_frame = (chain.len() == 1).then_some(stack.frame);
             let frames = chain.iter().rev().copied();
             let mut node = self.of_stack[stack.parent.index()];
             for (frame, category) in
                 frames.clone().zip(classifier.along(profile, stack.parent, frames))
             {
-                let caller = nodes[node as usize].key;
-                let folded = if fold { folded_key(profile, frame.function, caller) } else { None };
-                let key = folded.unwrap_or(NodeKey::Function(frame.function.0));
-                if folded != Some(caller) {
-                    let inlined = frame.inline_depth > 0 && folded.is_none();
-                    let child = CallNode { category, inlined, ..CallNode::new(key) };
-                    node = find_or_adopt(nodes, &mut self.index, node, child);
+                let function = frame.function;
+                let met = self.functions[function.index()].get_or_insert_with(|| Met {
+                    only_frame,
+                    folds: fold && folded_key(profile, function, NodeKey::All).is_some(),
+                });
+                met.only_frame.take_if(|first| Some(*first) != only_frame);
+                self.has_folded |= met.folds;
+                let caller = self.has_folded.then(|| nodes[node as usize].key);
+                let folded = caller
+                    .filter(|&caller| met.folds || caller == NodeKey::Startup)
+                    .and_then(|caller| folded_key(profile, function, caller));
+                let key = folded.unwrap_or(NodeKey::Function(function.0));
+                let inlined = frame.inline_depth > 0 && folded.is_none();
+                let child = CallNode { category, inlined, ..CallNode::new(key) };
+                let is_distinct = folded.is_none() && met.only_frame.is_some();
+                match (&mut self.siblings, folded.is_some() && folded == caller) {
+                    (Some(siblings), true) => siblings.join(node),
+                    (Some(siblings), false) => {
+                        node = siblings.find_or_adopt(nodes, node, child, is_distinct);
+                    }
+                    (None, true) => {}
+                    (None, false) => node = adopt(nodes, node, child),
                 }
                 self.has_mixed_categories |= nodes[node as usize].category != category;
             }
             self.of_stack.push(node);
         }
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.siblings.is_some()
     }
 
     /// No stack at all, to be filled by [`Self::merge`].
@@ -118,18 +146,22 @@ impl CallNodes {
     }
 
     /// Makes one node of the siblings that have one key. `places` says what became of those of
-    /// `unmerged` that it had before, and `new_stacks` end at nodes of `unmerged`.
+    /// `unmerged` that it had before, and `new_stacks` end at nodes of `unmerged`. `may_clash` says
+    /// whether two children of one of those can have one key.
     pub fn merge(
         &mut self,
         unmerged: &[CallNode],
+        may_clash: impl Fn(u32) -> bool,
         places: &mut Vec<u32>,
         new_stacks: impl Iterator<Item = u32>,
     ) {
         let nodes = Arc::make_mut(&mut self.nodes);
         places.resize(places.len().max(1), 0);
         nodes.reserve(unmerged.len() - places.len());
+        let siblings = self.siblings.get_or_insert_default();
         for &node in &unmerged[places.len()..] {
-            places.push(find_or_adopt(nodes, &mut self.index, places[node.parent as usize], node));
+            let parent = places[node.parent as usize];
+            places.push(siblings.find_or_adopt(nodes, parent, node, !may_clash(node.parent)));
         }
         let end_categories = self.end_categories.get_or_insert_default();
         for end in new_stacks {
@@ -147,29 +179,4 @@ impl CallNodes {
         let ends = self.end_categories.as_ref();
         ends.map_or_else(|| classifier.of_stack(stack), |ends| ends[stack.index()])
     }
-}
-
-#[inline]
-fn find_or_adopt(
-    nodes: &mut Vec<CallNode>,
-    index: &mut Option<OlderChildren>,
-    parent: u32,
-    node: CallNode,
-) -> u32 {
-    let Some(older) = index else { return adopt(nodes, parent, node) };
-    let (mut child, mut last_linked) = (nodes[parent as usize].first_child, 0);
-    for _ in 0..LINKED_CHILDREN {
-        if child == 0 {
-            return adopt(nodes, parent, node);
-        }
-        if nodes[child as usize].key == node.key {
-            return child;
-        }
-        (child, last_linked) = (nodes[child as usize].next_sibling, child);
-    }
-    if let Some(&known) = older.get(&(parent, node.key)) {
-        return known;
-    }
-    older.insert((parent, nodes[last_linked as usize].key), last_linked);
-    adopt(nodes, parent, node)
 }

@@ -1,7 +1,7 @@
 //! Applies transforms to call nodes. None of them reads a sample.
 //!
-//! They work on a node for each frame of each stack, so that a frame's own category and inlining
-//! decide. Each is one forward loop that says what becomes of a node; siblings merge once, at the end.
+//! Where a frame's own category or inlining decides, they work on a node for each frame of each
+//! stack. Each is one forward loop that says what becomes of a node; siblings merge once, at the end.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ pub struct Transformed {
     nodes: Arc<CallNodes>,
     /// What it takes to go on with new stacks. It is large, so it is kept only once there were some.
     progress: Option<(Vec<Stage>, Vec<u32>)>,
+    is_from_merged: bool,
 }
 
 /// The nodes after one transform.
@@ -25,37 +26,48 @@ struct Stage {
     places: Vec<u32>,
     /// By old node: how much of the path it has matched, or the outermost call above it.
     notes: Vec<Option<u32>>,
+    /// By new node: two of its children may have one key, even if none of the old ones did.
+    may_clash: Vec<bool>,
 }
 
 impl Default for Transformed {
     fn default() -> Self {
-        Self { nodes: CallNodes::for_merging().into(), progress: None }
+        Self { nodes: CallNodes::for_merging().into(), progress: None, is_from_merged: false }
     }
+}
+
+/// Whether merged nodes have lost something that a transform goes by.
+pub fn need_each_frame(merged: &CallNodes, transforms: &[Transform]) -> bool {
+    merged.has_mixed_categories || transforms.contains(&Transform::HideInlined)
 }
 
 impl Transformed {
     pub fn update(
         &mut self,
         profile: &Profile,
-        unmerged: &CallNodes,
+        source: &CallNodes,
         transforms: &[Transform],
     ) -> Arc<CallNodes> {
-        if self.nodes.of_stack.len() == unmerged.of_stack.len() {
+        if self.nodes.of_stack.len() == source.of_stack.len() {
             return self.nodes.clone();
         }
         let is_growing = !self.nodes.of_stack.is_empty();
+        self.progress.take_if(|_| self.is_from_merged != source.is_merged());
+        self.is_from_merged = source.is_merged();
+        // A later stage has not seen the marks that an earlier one has since put on old nodes.
+        let trusts_marks = source.is_merged() && self.progress.is_none();
         // Starting over numbers the nodes as before, so the trees on them stay true.
         let (mut stages, mut places) = self.progress.take().unwrap_or_else(|| {
             self.nodes = CallNodes::for_merging().into();
             (transforms.iter().map(Stage::new).collect(), Vec::new())
         });
-        let mut last: &[CallNode] = &unmerged.nodes;
+        let mut last: (&[CallNode], &[bool]) = (&source.nodes, &[]);
         for (stage, transform) in stages.iter_mut().zip(transforms) {
-            stage.update(profile, last, transform);
-            last = &stage.nodes;
+            stage.update(profile, last.0, last.1, transform);
+            last = (&stage.nodes, &stage.may_clash);
         }
-        let last = stages.last().map_or(&*unmerged.nodes, |stage| &stage.nodes);
-        let ends = unmerged.of_stack[self.nodes.of_stack.len()..].iter().map(|&end| {
+        let last = stages.last().expect("there is a transform");
+        let ends = source.of_stack[self.nodes.of_stack.len()..].iter().map(|&end| {
             let mut steps = stages.iter().zip(transforms);
             let end = steps.try_fold(end, |end, (stage, transform)| {
                 let place = Some(stage.places[end as usize]).filter(|&place| place != DROPPED)?;
@@ -63,7 +75,8 @@ impl Transformed {
             });
             end.unwrap_or(DROPPED)
         });
-        Arc::make_mut(&mut self.nodes).merge(last, &mut places, ends);
+        let may_clash = |node: u32| !trusts_marks || last.may_clash[node as usize];
+        Arc::make_mut(&mut self.nodes).merge(&last.nodes, may_clash, &mut places, ends);
         self.progress = is_growing.then_some((stages, places));
         self.nodes.clone()
     }
@@ -84,18 +97,26 @@ impl Stage {
             nodes: vec![CallNode::new(NodeKey::All)],
             places: vec![if starts_dropped { DROPPED } else { 0 }],
             notes: vec![matches!(transform, FocusSubtree(_) | MergeNode(_)).then_some(0)],
+            may_clash: vec![true],
         }
     }
 
     /// Takes in the nodes of `old` that are new since the last call.
-    fn update(&mut self, profile: &Profile, old: &[CallNode], transform: &Transform) {
+    fn update(
+        &mut self,
+        profile: &Profile,
+        old: &[CallNode],
+        old_may_clash: &[bool],
+        transform: &Transform,
+    ) {
         use Transform::*;
-        let Self { nodes: new, places, notes } = self;
+        let Self { nodes: new, places, notes, may_clash } = self;
         let unseen = &old[places.len()..];
         new.reserve(unseen.len());
         places.reserve(unseen.len());
         notes.reserve(unseen.len());
         for &(mut node) in unseen {
+            let old_key = node.key;
             let (caller, mut note) = (places[node.parent as usize], notes[node.parent as usize]);
             let caller_key = new.get(caller as usize).map(|caller| caller.key);
             let unless =
@@ -151,8 +172,14 @@ impl Stage {
                 | WithinSlices(_) => Fate::Below(caller),
             };
             places.push(match fate {
-                Fate::Into(place) => place,
+                Fate::Into(DROPPED) => DROPPED,
+                Fate::Into(place) => {
+                    may_clash[place as usize] = true;
+                    place
+                }
                 Fate::Below(parent) => {
+                    may_clash[parent as usize] |= node.key != old_key;
+                    may_clash.push(old_may_clash.get(places.len()) == Some(&true));
                     new.push(CallNode { parent, ..node });
                     new.len() as u32 - 1
                 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use flamewatch_profile::{Classifier, PairId, StackId};
 use flamewatch_protocol::Roots;
 
+use super::child_lists::ChildLists;
 use super::nodes::{CallNode, CallNodes, DROPPED};
 use super::roots::Rooted;
 use crate::scope::Scope;
@@ -19,6 +20,7 @@ pub struct CallTree {
     pub own: Vec<i64>,
     pub total: Vec<i64>,
     pub category: Vec<PairId>,
+    pub child_lists: ChildLists,
 }
 
 /// The self weight of one stack.
@@ -95,7 +97,7 @@ impl CallTree {
         }
         let mut total = own.clone();
         sum_upwards(&mut total, |node| nodes[node].parent as usize);
-        Self { nodes, leaves, own, total, category }
+        Self { nodes, leaves, own, total, category, child_lists: ChildLists::default() }
     }
 }
 

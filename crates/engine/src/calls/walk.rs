@@ -3,12 +3,16 @@
 //! The inverted tree is never built. One of its nodes is the set of leaves whose stacks end in that
 //! node's path, and its children are found by moving each of them one caller up.
 
+use std::ops::Range;
+use std::rc::Rc;
+
 use flamewatch_profile::PairId;
 use flamewatch_protocol::NodeKey;
 use hashbrown::HashMap;
 
 use super::nodes::children;
 use super::tree::{CallTree, Leaf};
+use crate::search::Search;
 
 pub struct Walk<'a> {
     tree: &'a CallTree,
@@ -24,16 +28,33 @@ pub struct Node {
     place: Place,
 }
 
+/// The children of a node that are too light to be shown on their own.
+pub struct Light {
+    pub total: i64,
+    pub heaviest: Node,
+    pub has_match: bool,
+}
+
 enum Place {
     Upright(u32),
-    Inverted(Vec<Climber>),
+    /// Its part of the climbers that it shares with its siblings.
+    Inverted(Rc<Vec<Climber>>, Range<usize>),
 }
 
 /// A leaf, and the next node on its way to the root.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Climber {
     leaf: u32,
     next: u32,
+    weight: i64,
+}
+
+/// The climbers that stand at nodes with one key.
+struct Party {
+    count: usize,
+    total: i64,
+    /// The weight and the node of the one that gives the looks.
+    heaviest: (i64, u32),
 }
 
 impl<'a> Walk<'a> {
@@ -46,15 +67,54 @@ impl<'a> Walk<'a> {
         if !self.inverted {
             return root;
         }
-        let climbers = (0..)
-            .zip(&self.tree.leaves)
-            .map(|(index, leaf)| Climber { leaf: index, next: leaf.node });
-        Node { place: Place::Inverted(climbers.collect()), ..root }
+        let climbers = (0..).zip(&self.tree.leaves).map(|(index, leaf)| Climber {
+            leaf: index,
+            next: leaf.node,
+            weight: leaf.weight,
+        });
+        let place = Place::Inverted(Rc::new(climbers.collect()), 0..self.tree.leaves.len());
+        Node { place, ..root }
     }
 
     /// In no particular order.
     pub fn children(&self, parent: &Node) -> Vec<Node> {
         self.children_where(parent, |_| true)
+    }
+
+    /// The children that weigh `least` or more, and the rest as one.
+    pub fn heavy_children(
+        &self,
+        parent: &Node,
+        least: f64,
+        search: &Search,
+    ) -> (Vec<Node>, Option<Light>) {
+        let Place::Upright(id) = parent.place else {
+            let (heavy, light): (_, Vec<Node>) =
+                self.children(parent).into_iter().partition(|child| child.total as f64 >= least);
+            let total = light.iter().map(|node| node.total).fold(0, i64::saturating_add);
+            let has_match = light.iter().any(|node| search.matches_node(node.key));
+            let heaviest = light.into_iter().max_by_key(|node| (node.total, node.key));
+            return (heavy, heaviest.map(|heaviest| Light { total, heaviest, has_match }));
+        };
+        // Most children are light, and of those only the total is read.
+        let CallTree { nodes, total: totals, child_lists, .. } = self.tree;
+        child_lists.with(nodes, id, |children| {
+            let (mut heavy, mut total, mut heaviest, mut has_match) =
+                (Vec::new(), 0i64, None, false);
+            for &child in children {
+                match totals[child as usize] {
+                    ..=0 => {}
+                    weight if weight as f64 >= least => heavy.push(self.upright(child)),
+                    weight => {
+                        total = total.saturating_add(weight);
+                        heaviest = heaviest.max(Some((weight, child)));
+                        has_match |=
+                            search.is_active() && search.matches_node(nodes[child as usize].key);
+                    }
+                }
+            }
+            (heavy, heaviest.map(|(_, id)| Light { total, heaviest: self.upright(id), has_match }))
+        })
     }
 
     pub fn child(&self, parent: &Node, key: NodeKey) -> Option<Node> {
@@ -68,7 +128,7 @@ impl<'a> Walk<'a> {
     pub fn has_children(&self, parent: &Node) -> bool {
         match &parent.place {
             Place::Upright(_) => parent.total != parent.own,
-            Place::Inverted(climbers) => climbers.iter().any(|climber| climber.next != 0),
+            Place::Inverted(all, own) => all[own.clone()].iter().any(|climber| climber.next != 0),
         }
     }
 
@@ -76,8 +136,8 @@ impl<'a> Walk<'a> {
     pub fn leaves(&self, node: &Node) -> Vec<Leaf> {
         match &node.place {
             Place::Upright(top) => self.tree.leaves_below(|id, _| id == *top).collect(),
-            Place::Inverted(climbers) => {
-                climbers.iter().map(|c| self.tree.leaves[c.leaf as usize]).collect()
+            Place::Inverted(all, own) => {
+                all[own.clone()].iter().map(|c| self.tree.leaves[c.leaf as usize]).collect()
             }
         }
     }
@@ -91,18 +151,8 @@ impl<'a> Walk<'a> {
                 })
                 .map(|child| self.upright(child))
                 .collect(),
-            Place::Inverted(climbers) => {
-                let mut groups: HashMap<NodeKey, Vec<Climber>> = HashMap::new();
-                for &climber in climbers.iter().filter(|climber| climber.next != 0) {
-                    let key = nodes[climber.next as usize].key;
-                    if wanted(key) {
-                        groups.entry(key).or_default().push(climber);
-                    }
-                }
-                groups
-                    .into_values()
-                    .map(|group| self.climb(group, parent.key == NodeKey::All))
-                    .collect()
+            Place::Inverted(all, own) => {
+                self.climb(&all[own.clone()], wanted, parent.key == NodeKey::All)
             }
         };
         found.retain(|node| node.total > 0);
@@ -121,16 +171,47 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// `climbers` is not empty, and all stand at nodes with one key. The heaviest gives the looks.
-    fn climb(&self, mut climbers: Vec<Climber>, is_top: bool) -> Node {
-        let (mut total, mut heaviest) = (0i64, (i64::MIN, 0));
-        for climber in &mut climbers {
-            let weight = self.tree.leaves[climber.leaf as usize].weight;
-            total = total.saturating_add(weight);
-            heaviest = heaviest.max((weight, climber.next));
-            climber.next = self.tree.nodes[climber.next as usize].parent;
+    /// Moves each climber one caller up, and makes a node of those that left nodes with one key.
+    fn climb(
+        &self,
+        climbers: &[Climber],
+        wanted: impl Fn(NodeKey) -> bool,
+        is_top: bool,
+    ) -> Vec<Node> {
+        // The nodes lie all over memory. In a loop of their own, many are fetched at once.
+        let climbing = || climbers.iter().filter(|climber| climber.next != 0);
+        let nodes = climbing().map(|climber| &self.tree.nodes[climber.next as usize]);
+        let steps: Vec<(NodeKey, u32)> = nodes.map(|node| (node.key, node.parent)).collect();
+
+        let (mut parties, mut places) = (Vec::<Party>::new(), HashMap::new());
+        let mut moved: Vec<(usize, Climber)> = Vec::with_capacity(steps.len());
+        for (climber, (key, next)) in climbing().zip(steps).filter(|(_, step)| wanted(step.0)) {
+            let place = *places.entry(key).or_insert_with(|| {
+                parties.push(Party { count: 0, total: 0, heaviest: (i64::MIN, 0) });
+                parties.len() - 1
+            });
+            let party = &mut parties[place];
+            party.count += 1;
+            party.total = party.total.saturating_add(climber.weight);
+            party.heaviest = party.heaviest.max((climber.weight, climber.next));
+            moved.push((place, Climber { next, ..*climber }));
         }
-        let own = if is_top { total } else { 0 };
-        Node { total, own, place: Place::Inverted(climbers), ..self.upright(heaviest.1) }
+
+        let starts =
+            parties.iter().scan(0, |end, it| Some(std::mem::replace(end, *end + it.count)));
+        let mut ends: Vec<usize> = starts.collect();
+        let mut sorted = vec![Climber::default(); moved.len()];
+        for (place, climber) in moved {
+            sorted[ends[place]] = climber;
+            ends[place] += 1;
+        }
+        let sorted = Rc::new(sorted);
+        let node = |(Party { count, total, heaviest }, end): (Party, usize)| Node {
+            total,
+            own: if is_top { total } else { 0 },
+            place: Place::Inverted(sorted.clone(), end - count..end),
+            ..self.upright(heaviest.1)
+        };
+        parties.into_iter().zip(ends).map(node).collect()
     }
 }

@@ -108,18 +108,25 @@ struct Bands<'a> {
 }
 
 impl Bands<'_> {
-    fn add(&mut self, summed: &Summed<impl Fn(StackId) -> Option<PairId>>, scale: &Scale) {
+    fn add(&mut self, summed: &Summed, scale: &Scale) {
         let (axis, times) = (self.axis, summed.samples.times());
         let Range { start: mut row, end } = summed.samples.rows_in(&axis.range);
         // Samples just after the range reach back into it.
         let (end, mut sums) = ((end + 2).min(times.len()), Vec::new());
+        // One pixel holds about as many samples as the last, so the search starts near there.
+        let mut usual = 0;
         while row < end {
             let (time, weight) = (times[row], summed.weights.get(row));
             let mut pixels = axis.x(time.saturating_sub(scale.span(weight)))..axis.x(time);
             let mut next = row + 1;
             if pixels.start >= 0.0 && pixels.start as usize == pixels.end as usize {
                 let next_pixel = axis.time((pixels.end as usize).saturating_add(1));
+                let near = row + usual - usual.min(usual / 32 + 2);
+                if near < end && times[near] < next_pixel {
+                    next = near + 1;
+                }
                 next = skip_while(times, next..end, |&time| time < next_pixel);
+                usual = next - row;
             }
             if next > row + 1 {
                 pixels.end = axis.x(times[next - 1]);

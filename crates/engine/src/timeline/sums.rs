@@ -18,6 +18,8 @@ pub struct BlockSums(HashMap<(ThreadId, MetricId), Blocks>);
 struct Blocks {
     /// Where the first block starts, counted from the thread's first sample ever.
     origin: usize,
+    /// Of each sample from there on, since looking it up by stack is a cache miss.
+    pairs: SparseColumn<Option<PairId>>,
     levels: [Level; SIZES.len()],
 }
 
@@ -29,22 +31,23 @@ struct Level {
 }
 
 /// A thread's samples with their blocks.
-pub struct Summed<'a, F> {
+pub struct Summed<'a> {
     pub samples: &'a Samples,
     pub weights: &'a SparseColumn<i64>,
-    pair_of: F,
     blocks: &'a Blocks,
+    /// How many samples since the blocks' origin a ring has dropped.
+    gone: usize,
 }
 
 impl BlockSums {
     /// Samples for which `pair_of` gives `None` are left out.
-    pub fn of<'a, F: Fn(StackId) -> Option<PairId>>(
+    pub fn of<'a>(
         &'a mut self,
         profile: &'a Profile,
         thread: ThreadId,
         metric: MetricId,
-        pair_of: F,
-    ) -> Summed<'a, F> {
+        pair_of: impl Fn(StackId) -> Option<PairId>,
+    ) -> Summed<'a> {
         let (samples, blocks) =
             (&profile[thread].samples, self.0.entry((thread, metric)).or_default());
         let (weights, dropped) = (samples.weights(metric), samples.stacks().dropped());
@@ -54,12 +57,16 @@ impl BlockSums {
             *blocks = Blocks { origin: dropped, ..Blocks::default() };
         }
         let (gone, mut sums) = (dropped - blocks.origin, Sums::new());
+        for stacks in samples.stacks().chunks(blocks.pairs.len() - gone..samples.len()) {
+            let pairs: Vec<_> = stacks.iter().map(|&stack| pair_of(stack)).collect();
+            blocks.pairs.extend_from_slice(&pairs);
+        }
         for (level, size) in SIZES.into_iter().enumerate() {
             for block in blocks.levels[level].ends.len()..(gone + samples.len()) / size {
                 match level.checked_sub(1) {
                     None => {
-                        let rows = block * size - gone..(block + 1) * size - gone;
-                        add_samples(samples, weights, &pair_of, rows, &mut sums);
+                        let rows = block * size..(block + 1) * size;
+                        add_samples(&blocks.pairs, weights, rows, gone, &mut sums);
                     }
                     Some(below) => {
                         let count = size / SIZES[below];
@@ -71,7 +78,7 @@ impl BlockSums {
                 level.ends.push(level.sums.len());
             }
         }
-        Summed { samples, weights, pair_of, blocks }
+        Summed { samples, weights, blocks, gone }
     }
 
     /// The weight of a thread's samples that are not Idle.
@@ -90,15 +97,14 @@ impl BlockSums {
     }
 }
 
-impl<F: Fn(StackId) -> Option<PairId>> Summed<'_, F> {
+impl Summed<'_> {
     pub fn pair_at(&self, row: usize) -> Option<PairId> {
-        (self.pair_of)(self.samples.stacks()[row])
+        self.blocks.pairs.get(row + self.gone)
     }
 
     /// Adds the rows to `sums`, by the largest blocks that fit.
     pub fn add_up(&self, rows: Range<usize>, sums: &mut Sums) {
-        let gone = self.samples.stacks().dropped() - self.blocks.origin;
-        let (mut at, end) = (rows.start + gone, rows.end + gone);
+        let (mut at, end) = (rows.start + self.gone, rows.end + self.gone);
         while at < end {
             let fits = |&size: &usize| at & (size - 1) == 0 && at + size <= end;
             if let Some(level) = SIZES.iter().rposition(fits) {
@@ -107,13 +113,7 @@ impl<F: Fn(StackId) -> Option<PairId>> Summed<'_, F> {
                 at += SIZES[level];
             } else {
                 let next = (at + 1).next_multiple_of(SIZES[0]).min(end);
-                add_samples(
-                    self.samples,
-                    self.weights,
-                    &self.pair_of,
-                    at - gone..next - gone,
-                    sums,
-                );
+                add_samples(&self.blocks.pairs, self.weights, at..next, self.gone, sums);
                 at = next;
             }
         }
@@ -129,20 +129,38 @@ impl Level {
     }
 }
 
+/// `rows` count from the blocks' origin, and `weights` start `gone` rows after it.
 fn add_samples(
-    samples: &Samples,
+    pairs: &SparseColumn<Option<PairId>>,
     weights: &SparseColumn<i64>,
-    pair_of: impl Fn(StackId) -> Option<PairId>,
     rows: Range<usize>,
+    gone: usize,
     sums: &mut Sums,
 ) {
-    let mut row = rows.start;
-    samples.stacks().range(rows).for_each(|&stack| {
-        if let Some(pair) = pair_of(stack) {
-            add(sums, pair, weights.get(row));
+    let mut add_run = |pair: Option<PairId>, run: Range<usize>| {
+        let Some(pair) = pair else { return };
+        add(
+            sums,
+            pair,
+            match weights {
+                SparseColumn::Uniform { value, .. } => value.saturating_mul(run.len() as i64),
+                SparseColumn::Varied(weights) => {
+                    let run = weights.range(run.start - gone..run.end - gone);
+                    run.fold(0, |sum: i64, &weight| sum.saturating_add(weight))
+                }
+            },
+        );
+    };
+    match pairs {
+        SparseColumn::Uniform { value, .. } => add_run(*value, rows),
+        SparseColumn::Varied(pairs) => {
+            let mut row = rows.start;
+            for run in pairs.chunks(rows).flat_map(|pairs| pairs.chunk_by(|a, b| a == b)) {
+                add_run(run[0], row..row + run.len());
+                row += run.len();
+            }
         }
-        row += 1;
-    });
+    }
 }
 
 #[inline]

@@ -20,8 +20,12 @@ const NAMES: [&str; 12] =
 type Sample = (usize, Vec<&'static str>, i64);
 
 fn samples(most: usize) -> impl Strategy<Value = Vec<Sample>> {
-    let stack = prop::collection::vec(prop::sample::select(&NAMES[..]), 0..4);
-    prop::collection::vec((0..3usize, stack, 0..4i64), 1..most)
+    // Other shortcuts apply until a function first has two frames or two categories.
+    let of = |names: &'static [&'static str]| {
+        let stack = prop::collection::vec(prop::sample::select(names), 0..4);
+        prop::collection::vec((0..3usize, stack, 0..4i64), 1..most / 2)
+    };
+    (of(&NAMES[..7]), of(&NAMES)).prop_map(|(plain, mixed)| [plain, mixed].concat())
 }
 
 fn ranges(end: i64) -> impl Strategy<Value = Vec<Range<i64>>> {
@@ -74,6 +78,7 @@ fn queries(filter: &Filter) -> Vec<Query> {
         all_open(filter(), plain),
         all_open(filter(), Shape { roots: Roots::Threads, ..plain }),
         all_open(Filter { transforms: Vec::new(), ..filter() }, plain),
+        flame_query(filter(), plain, Vec::new(), 30),
         flame_query(filter(), Shape { inverted: true, ..plain }, Vec::new(), 500),
         Query::Node { filter: filter(), shape: plain, path: Vec::new() },
         Query::Functions { filter: filter(), window: functions },

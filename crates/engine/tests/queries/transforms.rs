@@ -223,7 +223,8 @@ fn within_slices() {
     );
 }
 
-const FRAMES: [&str; 7] = ["a", "b", "a+b", "z_c", "z_d", "e.js", "a=Extra"];
+/// Without the last, transforms start from merged nodes. Without the last two, no function has two frames.
+const FRAMES: [&str; 7] = ["a", "b", "z_c", "z_d", "e.js", "a+b", "a=Extra"];
 
 /// A frame of the naive twin.
 #[derive(Clone)]
@@ -308,11 +309,11 @@ fn every_kind(path: NodePath) -> [Transform; 17] {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, ..crate::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 1200, ..crate::seeded() })]
 
     #[test]
     fn stacked_transforms_agree_with_their_naive_twins(
-        samples in prop::collection::vec((prop::collection::vec(prop::sample::select(&FRAMES[..]), 0..6), any::<bool>()), 1..40),
+        samples in (5..=7usize).prop_flat_map(|kinds| prop::collection::vec((prop::collection::vec(prop::sample::select(&FRAMES[..kinds]), 0..6), any::<bool>()), 1..40)),
         steps in prop::collection::vec((0..17usize, prop::collection::vec(prop::sample::select(&["a", "b", "z_c"][..]), 1..3)), 1..4),
     ) {
         let mut builder = with_threads(1);
