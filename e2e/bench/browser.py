@@ -116,7 +116,9 @@ def smoothness(options: Options) -> bool:
         rates += [found[1][gesture] for gesture in GESTURES]
         fresh += [found[1][f"{gesture} fresh"] for gesture in GESTURES]
         growths.append(found[1]["tabAtEnd"] / found[0]["tabAtEnd"])
-    table(["Input", "Drop to paint", "Drag, frames/s (fresh)", "Zoom", "Pan", "Tab", "Server"], rows)
+    table(
+        ["Input", "Drop to paint", "Drag, frames/s (fresh)", "Zoom", "Pan", "Tab", "Server"], rows
+    )
     figure = f"at least {min(rates):.0f} frames a second, {min(fresh):.0f} with a new answer"
     is_smooth = verdict(round(min(fresh)) >= 30, figure, "30")
     figure = f"the tab takes {max(growths):.2f} times what it does for the smallest input"

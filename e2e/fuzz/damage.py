@@ -52,9 +52,7 @@ def write_damaged(profile: Path, copy: Path, dice: random.Random) -> None:
     """In an experiment, which is a folder, one file is damaged."""
     if profile.is_dir():
         shutil.copytree(profile, copy, copy_function=shutil.copyfile)
-        profile = copy = dice.choice(
-            sorted(file for file in copy.rglob("*") if file.is_file())
-        )
+        profile = copy = dice.choice(sorted(file for file in copy.rglob("*") if file.is_file()))
     copy.write_bytes(damaged(profile.read_bytes(), dice))
 
 
@@ -74,11 +72,7 @@ def fault(command: list[str | Path], tally: Tally) -> tuple[str, bool]:
     tally.commands += 1
     tally.results += code == 0
     tally.seconds, tally.mib = max(tally.seconds, seconds), max(tally.mib, mib)
-    if (
-        code not in (0, 1)
-        or "panicked at" in said
-        or (code == 1 and "error: " not in said)
-    ):
+    if code not in (0, 1) or "panicked at" in said or (code == 1 and "error: " not in said):
         return f"exit {code}: {said[:300]!r}", False
     return (
         f"{seconds:.1f} s and {mib:.0f} MiB" if seconds > SECONDS or mib > MIB else "",
