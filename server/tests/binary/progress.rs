@@ -9,7 +9,9 @@ use crate::sandbox::{FOLDED, Process, Sandbox, wait_for};
 /// `convert`, on a terminal, of a pipe that stays open until the returned file is dropped.
 fn convert_slowly(sandbox: &Sandbox) -> (Process, File) {
     sandbox.shell("mkfifo slow");
-    let line = format!("exec {} convert slow -o out.folded", sandbox.binary.display());
+    // Tests that a script runs in the background inherit an ignored SIGINT, as no terminal's do.
+    let binary = sandbox.binary.display();
+    let line = format!("exec env --default-signal=INT {binary} convert slow -o out.folded");
     let mut command = sandbox.program(&["script", "--quiet", "--command", &line, "/dev/null"]);
     let terminal = sandbox.spawn("terminal", command.env("TERM", "xterm").stdin(Stdio::piped()));
     let mut pipe = File::options().read(true).write(true).open(sandbox.path("slow")).unwrap();

@@ -5,7 +5,9 @@ function spin(steps) {
 }
 
 function work() {
-  while (process.cpuUsage().user < 800000) spin(5000000);
+  // Start-up takes much longer on some machines, and must stay a small share on all.
+  const end = Math.max(800000, 6 * process.cpuUsage().user);
+  while (process.cpuUsage().user < end) spin(5000000);
 }
 
 work();
