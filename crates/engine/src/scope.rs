@@ -70,7 +70,19 @@ impl<'a> Scope<'a> {
     ) {
         let Some(metric) = self.metric else { return };
         let (weights, mut row) = (samples.weights(metric), rows.start);
-        samples.stacks().range(rows).for_each(|&stack| {
+        let stacks = samples.stacks().range(rows);
+        if let (
+            &SparseColumn::Uniform { value: tags, .. },
+            &SparseColumn::Uniform { value: weight, .. },
+        ) = (samples.tags(), weights)
+        {
+            // `add` misses the cache, and the shorter the loop, the more misses overlap.
+            if self.accepts(tags) {
+                stacks.for_each(|&stack| add(stack, tags, weight));
+            }
+            return;
+        }
+        stacks.for_each(|&stack| {
             let tags = samples.tags().get(row);
             if self.accepts(tags) {
                 add(stack, tags, weights.get(row));

@@ -75,10 +75,13 @@ pub struct BlockReader<R> {
     /// Where the next block starts.
     pub offset: u64,
     unpacked: u64,
+    /// Both are kept from block to block, so that neither is grown and zeroed again.
+    bytes: Vec<u8>,
+    records: Vec<u8>,
 }
 
-pub enum Block {
-    Whole(Vec<u8>),
+pub enum Block<'a> {
+    Whole(&'a [u8]),
     /// The file ends before this block, or within it.
     Missing,
     Damaged,
@@ -86,7 +89,7 @@ pub enum Block {
 
 impl<R: Read> BlockReader<R> {
     pub fn new(input: R) -> Result<Self, Error> {
-        let mut reader = Self { input, offset: 0, unpacked: 0 };
+        let mut reader = Self { input, offset: 0, unpacked: 0, bytes: vec![], records: vec![] };
         let header = reader.up_to(MAGIC.len() as u32 + 4)?;
         let other_format = Error::Damaged { offset: 0, cause: "the magic number is wrong" };
         let version = header.strip_prefix(MAGIC).ok_or(other_format)?;
@@ -98,19 +101,20 @@ impl<R: Read> BlockReader<R> {
         }
     }
 
-    pub fn next(&mut self) -> Result<Block, Error> {
+    pub fn next(&mut self) -> Result<Block<'_>, Error> {
         let offset = self.offset;
         let header = self.up_to(BLOCK_HEADER_BYTES as u32)?;
         let &[packed_length, unpacked_length, expected] = header.as_chunks().0 else {
             return Ok(Block::Missing);
         };
+        let lengths = [packed_length, unpacked_length];
         let [packed_length, unpacked_length, expected] =
             [packed_length, unpacked_length, expected].map(u32::from_le_bytes);
         let packed = self.up_to(packed_length)?;
         if packed.len() < packed_length as usize {
             return Ok(Block::Missing);
         }
-        if checksum(&header[..8], &packed) != expected {
+        if checksum(lengths.as_flattened(), packed) != expected {
             return Ok(Block::Damaged);
         }
         self.unpacked += u64::from(unpacked_length);
@@ -118,14 +122,15 @@ impl<R: Read> BlockReader<R> {
             let cause = "its unpacked size is over the limit of 16 MiB plus 32 times its own";
             return Err(Error::Damaged { offset, cause });
         }
-        let records = lz4_flex::block::decompress(&packed, unpacked_length as usize);
-        Ok(records.map_or(Block::Damaged, Block::Whole))
+        self.records.resize(unpacked_length as usize, 0);
+        let length = lz4_flex::block::decompress_into(&self.bytes, &mut self.records);
+        Ok(length.map_or(Block::Damaged, |length| Block::Whole(&self.records[..length])))
     }
 
     /// Memory follows the bytes that are really there, not `length`.
-    fn up_to(&mut self, length: u32) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.offset += self.input.by_ref().take(length.into()).read_to_end(&mut bytes)? as u64;
-        Ok(bytes)
+    fn up_to(&mut self, length: u32) -> io::Result<&[u8]> {
+        self.bytes.clear();
+        self.offset += self.input.by_ref().take(length.into()).read_to_end(&mut self.bytes)? as u64;
+        Ok(&self.bytes)
     }
 }

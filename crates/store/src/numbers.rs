@@ -76,10 +76,11 @@ impl<'a> Decoder<'a> {
     #[inline]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Checked<T> {
         let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let &byte = self.bytes.split_off_first().ok_or(SHORT)?;
-            number |= u64::from(byte & 0x7f) << shift;
+        for at in 0..u64::BITS.div_ceil(7) as usize {
+            let &byte = self.bytes.get(at).ok_or(SHORT)?;
+            number |= u64::from(byte & 0x7f) << (7 * at);
             if byte < 0x80 {
+                self.bytes = &self.bytes[at + 1..];
                 return number.try_into().map_err(|_| "a number is too large for its field");
             }
         }
@@ -99,6 +100,7 @@ impl<'a> Decoder<'a> {
         if (id as usize) < rows { Ok(id) } else { Err("an id names a row that does not exist") }
     }
 
+    #[inline]
     pub fn flag(&mut self) -> Checked<bool> {
         self.choice(&[false, true])
     }
@@ -115,6 +117,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// A start, and an end that is no earlier.
+    #[inline]
     pub fn span(&mut self) -> Checked<(Time, Time)> {
         let (start, end) = (self.time()?, self.time()?);
         if start <= end { Ok((start, end)) } else { Err("something ends before it starts") }
@@ -143,6 +146,7 @@ impl<'a> Decoder<'a> {
         (0..self.count()?).map(|_| take(self)).collect()
     }
 
+    #[inline]
     pub fn choice<T: Copy>(&mut self, all: &[T]) -> Checked<T> {
         all.get(self.number::<usize>()?).copied().ok_or("a value is of an unknown kind")
     }

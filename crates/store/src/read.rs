@@ -21,7 +21,7 @@ pub fn read(input: impl Read) -> Result<Profile, Error> {
         let damaged = |cause| Error::Damaged { offset, cause };
         match blocks.next()? {
             Block::Whole(records) => {
-                if replay(&mut profile, &records).map_err(damaged)? {
+                if replay(&mut profile, records).map_err(damaged)? {
                     break None;
                 }
             }

@@ -37,6 +37,7 @@ impl Sizes {
         }
     }
 
+    #[inline]
     fn string(&self, from: &mut Decoder) -> Checked<StringId> {
         from.id(self.strings).map(StringId)
     }
@@ -229,6 +230,7 @@ impl Row for Slice {
         out.number(unfinished);
     }
 
+    #[inline]
     fn take(from: &mut Decoder, sizes: &Sizes) -> Checked<Self> {
         let (start, end) = from.span()?;
         let stack = StackId(from.id(sizes.stacks)?);

@@ -95,10 +95,11 @@ fn clear_arguments<T: Copy>(
     args: impl Fn(&mut T) -> &mut StringId,
     mut is_bad: impl FnMut(StringId) -> bool,
 ) {
-    for index in 0..rows.len() {
-        let mut row = rows[index];
+    let mut cleared = Vec::new();
+    rows.iter().copied().enumerate().for_each(|(index, mut row)| {
         if is_bad(std::mem::take(args(&mut row))) {
-            rows.set(index, row);
+            cleared.push((index, row));
         }
-    }
+    });
+    cleared.into_iter().for_each(|(index, row)| rows.set(index, row));
 }

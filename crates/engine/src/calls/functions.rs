@@ -8,7 +8,6 @@ use flamewatch_protocol::*;
 use hashbrown::HashMap;
 
 use super::labels;
-use super::nodes::children;
 use super::tree::CallTree;
 use crate::scope::Scope;
 
@@ -18,8 +17,8 @@ pub struct Sums {
     /// A stack counts once, however many of its frames are in the group.
     pub total: i64,
     pub heaviest_node: usize,
-    /// How many of the group's nodes the walk is inside.
-    open: u32,
+    /// The step of the walk at which it leaves the last subtree that `total` counted.
+    counted_until: usize,
 }
 
 pub fn sums_by<K: Copy + Eq + Hash>(
@@ -27,32 +26,56 @@ pub fn sums_by<K: Copy + Eq + Hash>(
     group_of: impl Fn(usize) -> K,
 ) -> Vec<(K, Sums)> {
     let (mut groups, mut places) = (Vec::<(K, Sums)>::new(), HashMap::new());
-    // A node to enter, or the place of a group to leave.
-    let mut waiting: Vec<Result<u32, usize>> = children(&tree.nodes, 0).map(Ok).collect();
-    while let Some(step) = waiting.pop() {
-        let node = match step {
-            Ok(node) if tree.total[node as usize] == 0 => continue,
-            Ok(node) => node as usize,
-            Err(place) => {
-                groups[place].1.open -= 1;
-                continue;
-            }
-        };
+    for (step, visit) in depth_first(tree).into_iter().enumerate().skip(1) {
+        let node = visit.node as usize;
         let place = *places.entry(group_of(node)).or_insert_with_key(|&key| {
-            groups.push((key, Sums { own: 0, total: 0, heaviest_node: node, open: 0 }));
+            groups.push((key, Sums { own: 0, total: 0, heaviest_node: node, counted_until: 0 }));
             groups.len() - 1
         });
         let sums = &mut groups[place].1;
         sums.own = sums.own.saturating_add(tree.own[node]);
-        sums.total = sums.total.saturating_add(if sums.open == 0 { tree.total[node] } else { 0 });
-        sums.open += 1;
+        if step >= sums.counted_until {
+            sums.total = sums.total.saturating_add(tree.total[node]);
+            sums.counted_until = step + visit.subtree_size as usize;
+        }
         if tree.total[node] > tree.total[sums.heaviest_node] {
             sums.heaviest_node = node;
         }
-        waiting.push(Err(place));
-        waiting.extend(children(&tree.nodes, node as u32).map(Ok));
     }
     groups
+}
+
+#[derive(Clone, Copy, Default)]
+struct Visit {
+    node: u32,
+    subtree_size: u32,
+}
+
+/// The nodes that have a total, oldest child first. To follow the links would be one cache miss
+/// after another, while the misses of these passes overlap.
+fn depth_first(tree: &CallTree) -> Vec<Visit> {
+    let parent = |node: usize| tree.nodes[node].parent as usize;
+    let weighed = || (1..tree.nodes.len()).filter(|&node| tree.total[node] != 0);
+    // By node: the size of its subtree, and once it has a step, that of its next child.
+    let mut slots = vec![0u32; tree.nodes.len()];
+    for node in weighed().rev() {
+        slots[node] += 1;
+        slots[parent(node)] += slots[node];
+    }
+    let mut visits = vec![Visit::default(); 1 + slots[0] as usize];
+    slots[0] = 1;
+    for node in weighed() {
+        // Weights of both signs can leave a parent with no total.
+        if parent(node) != 0 && (tree.total[parent(node)] == 0 || slots[parent(node)] == 0) {
+            slots[node] = 0;
+            continue;
+        }
+        let (step, subtree_size) = (slots[parent(node)], slots[node]);
+        visits[step as usize] = Visit { node: node as u32, subtree_size };
+        slots[parent(node)] += subtree_size;
+        slots[node] = step + 1;
+    }
+    visits
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -128,7 +151,7 @@ impl Table {
 
 /// A node has one category but its samples may have several, and the legend goes by those.
 fn by_sample_category(scope: &Scope, tree: &CallTree, sums: &mut Vec<(Group, Sums)>) {
-    let unused = Sums { own: 0, total: 0, heaviest_node: 0, open: 0 };
+    let unused = Sums { own: 0, total: 0, heaviest_node: 0, counted_until: 0 };
     let mut by_group: HashMap<Group, Sums> =
         sums.drain(..).map(|(group, sums)| (group, Sums { own: 0, ..sums })).collect();
     for leaf in &tree.leaves {
