@@ -62,7 +62,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/flamewatch")
     parser.add_argument("--runs", type=positive, default=3, help="runs behind each median (3)")
-    parser.add_argument("--ring-seconds", type=positive, default=60, help="length of ring (60)")
+    parser.add_argument("--ring-seconds", type=positive, default=300, help="length of ring (300)")
     parser.add_argument("--live-seconds", type=positive, default=60, help="of live-delay (60)")
     parser.add_argument("--peer-seconds", type=positive, default=45, help="a peer's limit (45)")
     parser.add_argument(

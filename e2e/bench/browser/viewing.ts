@@ -94,8 +94,10 @@ async function interactions(page: Page, input: Input): Promise<Figures> {
   // Merging the outermost function moves every node.
   const outermost = await inFlameGraph(page, 0.5, 1);
   figures.Select = await inFlames("mousedown", () => page.mouse.click(...outermost));
-  await page.mouse.move(0, 0);
-  figures.Transform = await inFlames("keydown", () => page.keyboard.press("m"));
+  // The menu offers it once the selection's details have come. A key would wait for them unseen.
+  await page.getByRole("button", { name: "Transform" }).click();
+  const merge = page.getByRole("button", { name: "Merge function" });
+  figures.Transform = await inFlames("click", () => merge.click());
   await expect(page.locator("#panel .crumbs button")).toHaveCount(2);
   if (isSampled(input)) check((await sampleCount(page)) === input.count, "merging lost samples");
   await inFlames("click", () => page.locator("#panel .crumbs button").first().click());
