@@ -96,7 +96,7 @@ async function interactions(page: Page, input: Input): Promise<Figures> {
   figures.Select = await inFlames("mousedown", () => page.mouse.click(...outermost));
   // The menu offers it once the selection's details have come. A key would wait for them unseen.
   await page.getByRole("button", { name: "Transform" }).click();
-  const merge = page.getByRole("button", { name: "Merge function" });
+  const merge = page.getByRole("button", { name: "Merge the function" });
   figures.Transform = await inFlames("click", () => merge.click());
   await expect(page.locator("#panel .crumbs button")).toHaveCount(2);
   if (isSampled(input)) check((await sampleCount(page)) === input.count, "merging lost samples");
