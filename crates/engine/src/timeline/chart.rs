@@ -121,7 +121,7 @@ impl Chart<'_> {
             } else {
                 open.clear();
             }
-            reached = time.max(start.saturating_add(axis.pixel as Time));
+            reached = time.max(start.saturating_add(axis.pixel as Time).min(axis.range.end));
             path.clear();
             path.extend(
                 std::iter::successors(Some(leaf), |&node| Some(nodes.nodes[node as usize].parent))

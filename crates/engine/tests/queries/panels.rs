@@ -94,6 +94,17 @@ fn the_stack_chart_keeps_time_order_below_the_slices() {
 }
 
 #[test]
+fn the_last_box_of_the_stack_chart_ends_with_the_range() {
+    let mut builder = with_threads(1);
+    (1..=10).for_each(|ms| add_sample(&mut builder, 0, ms * MS, ["main"].into_iter(), 1));
+    let end = 10 * MS + 1;
+    let filter = Filter { range: Some(0..end), ..Filter::default() };
+    let window = ChartWindow { thread: 0, width: 3, depth: 20 };
+    let chart: Flame = ask(&builder.finish(), Query::StackChart { filter, window });
+    assert_eq!(chart.boxes.iter().map(|it| it.total).collect::<Vec<_>>(), [end as f64; 2]);
+}
+
+#[test]
 fn periodic_work_is_one_row_of_the_heat_map() {
     let mut builder = with_threads(1);
     add_sample(&mut builder, 0, 0, ["start"].into_iter(), 1);
