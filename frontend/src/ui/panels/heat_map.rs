@@ -89,7 +89,9 @@ pub fn HeatMapPanel() -> impl IntoView {
     };
     view! {
         <section class="panel" data-painted=move || (!map.is_busy()).then_some("heat-map") aria-busy=move || map.is_busy().to_string()>
-            <PanelBar has_folded=false><span class="muted clip">"Drag, or use Shift and the arrows, to select a range"</span></PanelBar>
+            <PanelBar has_folded=false>
+                <Show when=move || grid.read().is_some()><span class="muted clip">"Drag, or use Shift and the arrows, to select a range"</span></Show>
+            </PanelBar>
             <div class="heat-map" tabindex="0" role="application" aria-label="Heat map" node_ref=frame
                 on:pointerdown=press
                 on:pointermove=move |event| _ = point(&event)

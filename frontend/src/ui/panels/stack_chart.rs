@@ -113,7 +113,9 @@ pub fn StackChart() -> impl IntoView {
         <section class="panel" data-painted=move || (!flame.is_busy()).then_some("stack-chart") aria-busy=move || flame.is_busy().to_string()
             on:wheel=move |event| _ = on_wheel(event) on:keydown=move |event| _ = on_key(event)
         >
-            <PanelBar has_folded=area.has_folded()><span class="muted clip">"Click a track to chart another thread"</span></PanelBar>
+            <PanelBar has_folded=area.has_folded()>
+                <Show when=move || explorer.limits().is_some()><span class="muted clip">"Click a track to chart another thread"</span></Show>
+            </PanelBar>
             <FlameView area label="Stack chart" selected select=Callback::new(select) note=|total, _| format::duration(total)
                 enter=Callback::new(move |chosen| _ = time_of(chosen).map(show))
             >
