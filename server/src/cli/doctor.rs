@@ -25,7 +25,7 @@ fn describe(found: &Capabilities, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\nFeatures")?;
     for feature in Feature::ALL {
         let allowed = answer(found.features.contains(&feature));
-        writeln!(out, "  {allowed:<4}{feature:<11}{}", feature.description())?;
+        writeln!(out, "  {allowed:<4}{feature:<13}{}", feature.description())?;
     }
     for limit in &found.limits {
         writeln!(out, "\n{}\n  {}", limit.effect, limit.cause)?;

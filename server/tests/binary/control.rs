@@ -207,6 +207,7 @@ fn doctor_and_the_page_say_what_is_lost_without_perf_events() {
     };
     let text = Outcome::of(&mut no_perf(&["doctor"])).succeeded();
     assert!(text.starts_with("Sampler  ptrace") && text.contains("no  kernel"), "{text}");
+    assert!(text.contains(" annotations  The labels"), "{text}");
     let dashboard = Dashboard::of(&sandbox, &mut no_perf(&["--port", "0", "--no-open"]), "out");
     let capabilities = dashboard.call("GET /api/capabilities").json();
     assert_eq!(
