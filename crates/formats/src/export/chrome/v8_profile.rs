@@ -4,6 +4,7 @@
 use std::io;
 
 use flamewatch_profile::{FunctionKind, Metric, MetricSource, ThreadId, Time};
+use hashbrown::HashMap;
 use serde_json::json;
 
 use super::Writer;
@@ -78,14 +79,25 @@ impl Writer<'_> {
     ) -> io::Result<()> {
         let known = tree.rows.len();
         let ids: Vec<u32> = chunk.iter().map(|sample| node_id(tree.row(sample.stack))).collect();
-        let root =
-            json!({ "id": ROOT_ID, "callFrame": { "functionName": "(root)", "scriptId": 0 } });
-        let new = tree.rows.iter().zip(0..).skip(known).map(|(row, index)| self.node(row, index));
-        let nodes: serde_json::Value = is_first.then_some(root).into_iter().chain(new).collect();
-        write!(self.out, r#""cpuProfile":{{"nodes":{nodes},"samples":{ids:?}}}"#)
+        write!(self.out, r#""cpuProfile":{{"nodes":["#)?;
+        if is_first {
+            let frame = json!({ "functionName": "(root)", "scriptId": 0 });
+            write!(self.out, r#"{{"callFrame":{frame},"id":{ROOT_ID}}}"#)?;
+        }
+        // Every node repeats its frame in full, and nodes far outnumber frames.
+        let mut frames = HashMap::new();
+        for (row, index) in tree.rows.iter().zip(0..).skip(known) {
+            let comma = if is_first || index as usize > known { "," } else { "" };
+            let frame = frames
+                .entry((row.frame, row.category))
+                .or_insert_with(|| self.call_frame(row).to_string());
+            let (id, parent) = (node_id(Some(index)), node_id(row.parent));
+            write!(self.out, r#"{comma}{{"callFrame":{frame},"id":{id},"parent":{parent}}}"#)?;
+        }
+        write!(self.out, r#"],"samples":{ids:?}}}"#)
     }
 
-    fn node(&self, row: &Row, index: u32) -> serde_json::Value {
+    fn call_frame(&self, row: &Row) -> serde_json::Value {
         let (profile, categories) = (self.profile, &self.profile.categories);
         let (function, category) =
             (profile[profile[row.frame].function], categories.category(row.category));
@@ -105,7 +117,7 @@ impl Writer<'_> {
             frame["library"] =
                 json!(if library.path.is_empty() { &library.name } else { &library.path });
         }
-        json!({ "id": node_id(Some(index)), "parent": node_id(row.parent), "callFrame": frame })
+        frame
     }
 
     fn write_deltas(&mut self, chunk: &[Sample], mut previous: Time) -> io::Result<()> {
