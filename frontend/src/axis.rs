@@ -36,10 +36,9 @@ impl Axis {
         let steps = [1, 2, 5].map(|factor| power.saturating_mul(factor));
         let step =
             steps.into_iter().find(|&step| step >= least).unwrap_or(power.saturating_mul(10));
-        let first = self
-            .range
-            .start
-            .saturating_add(origin.saturating_sub(self.range.start).rem_euclid(step));
+        // A recording's first event comes a little after its zero, whose label still fits.
+        let from = self.time(-3.0);
+        let first = from.saturating_add(origin.saturating_sub(from).rem_euclid(step));
         let ticks = std::iter::successors(Some(first), move |tick| tick.checked_add(step));
         (step, ticks.take_while(|&tick| tick < self.range.end))
     }
@@ -104,5 +103,11 @@ mod tests {
         let axis = Axis { range: 1030..1130, width: 400.0 };
         let (step, ticks) = axis.ticks(1003, 70.0);
         assert_eq!((step, ticks.collect::<Vec<_>>()), (20, vec![1043, 1063, 1083, 1103, 1123]));
+    }
+
+    #[test]
+    fn a_tick_just_left_of_the_view_is_kept() {
+        let first = |start| Axis { range: start..10_000, width: 1000.0 }.ticks(0, 70.0).1.next();
+        assert_eq!([first(20), first(50)], [Some(0), Some(1000)]);
     }
 }
