@@ -54,6 +54,15 @@ fn time_in_a_hidden_kernel_is_shown_as_kernel_time() {
 }
 
 #[test]
+fn a_launched_program_is_running_before_its_first_sample() {
+    as_ordinary_user(|| {
+        let profile = Stage::with("tricks").record("./tricks system-calls 20");
+        let first = profile.threads[0].states.iter().next().unwrap();
+        assert!(matches!(first.state, State::Running { .. }), "{first:?}");
+    });
+}
+
+#[test]
 fn a_process_has_cpu_and_memory_counters() {
     as_ordinary_user(|| {
         let profile = Stage::with("tricks").record("./tricks memory 700");

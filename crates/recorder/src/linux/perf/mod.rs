@@ -10,7 +10,7 @@ mod ring;
 use std::io;
 use std::os::fd::OwnedFd;
 
-use flamewatch_profile::Time;
+use flamewatch_profile::{State, Time};
 use hashbrown::HashMap;
 use linux_perf_event_reader::{RawEventRecord, RecordParseInfo, RecordType};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
@@ -166,17 +166,23 @@ impl Channel {
     }
 
     fn drain(&mut self, events: &mut Vec<Event>, mut sources: Option<&mut Sources>) {
+        let cpu = self.cpu;
         self.ring.drain(|kind, flags, body| {
             let record = RawEventRecord::new(RecordType(kind), flags, body, self.layout);
-            let Some(event) = decode::decode(&record, self.cpu, self.stream.loss()) else { return };
+            let Some(event) = decode::decode(&record, cpu, self.stream.loss()) else { return };
             match (&mut sources, &event.kind) {
                 (Some(sources), Kind::Sample(_)) => {
                     let id = record.id().unwrap_or(0);
-                    if *sources.entry(event.tid).or_default().entry(self.cpu).or_insert(id) != id {
+                    if *sources.entry(event.tid).or_default().entry(cpu).or_insert(id) != id {
                         return;
                     }
                 }
                 (Some(sources), Kind::Exit) => drop(sources.remove(&event.tid)),
+                // Events that start at `exec` have missed the switch that gave the thread its CPU.
+                (_, Kind::Exec(_)) => {
+                    let running = Event { kind: Kind::Switch(State::Running { cpu }), ..event };
+                    return events.extend([event, running]);
+                }
                 _ => {}
             }
             events.push(event);
