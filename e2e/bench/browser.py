@@ -9,7 +9,7 @@ from typing import Any
 import inputs
 import peers
 from inputs import Input
-from measure import ROOT, WORKLOADS, Options, cached, require, table, verdict
+from measure import WORKLOADS, Options, cached, require, table, verdict
 
 Figures = dict[str, float]
 
@@ -25,8 +25,7 @@ JOB_SECONDS = 300
 
 
 def run_job(name: str, **job: Any) -> Any:
-    e2e = ROOT / "e2e"
-    require((e2e / "node_modules").exists(), f"Playwright is missing; run `npm ci` in {e2e}")
+    e2e = peers.playwright_project()
     command = [
         str(peers.node()),
         "bench/browser/main.ts",

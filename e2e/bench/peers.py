@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from inputs import PERIOD, Input
-from measure import Cost, Failure, cached, measure, require
+from measure import ROOT, Cost, Failure, cached, measure, require
 
 INFERNO_VERSION = "0.12.8"
 NPM_VERSIONS = {"speedscope": "1.25.0", "@firefox-devtools/profiler-cli": "0.10.0"}
@@ -46,6 +46,13 @@ def npm_package(name: str) -> Path:
         npm = [node(), node().with_name("npm")]
         subprocess.check_call([*npm, *install, "--prefix", root, f"{name}@{version}"])
     return manifest.parent
+
+
+def playwright_project() -> Path:
+    """The folder in which the scripts of browser/ run, with its packages installed."""
+    install = "source scripts/tools.sh && require_npm_packages"
+    subprocess.check_call(["bash", "-ec", install], cwd=ROOT)
+    return ROOT / "e2e"
 
 
 def speedscope_page() -> Path:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import peers
-from measure import ROOT, WORKLOADS, Command, Cost, Options, measure, require
+from measure import WORKLOADS, Command, Cost, Options, measure, require
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # The target prints its pid, so that the moment of its exit can be taken.
@@ -181,10 +181,10 @@ def staged(options: Options) -> Iterator[Stage]:
 def chromium() -> Iterator[IO[str]]:
     """A browser that has started, and opens the link that is written to it."""
     command: Command = [peers.node(), "bench/browser/watch.ts"]
-    e2e, pipe = ROOT / "e2e", subprocess.PIPE
+    e2e, pipe = peers.playwright_project(), subprocess.PIPE
     with subprocess.Popen(command, cwd=e2e, stdin=pipe, stdout=pipe, text=True) as browser:
         assert browser.stdin and browser.stdout
-        require(bool(browser.stdout.readline()), "Chromium did not start; run `npm ci` in e2e")
+        require(bool(browser.stdout.readline()), "Chromium did not start; is it on PATH?")
         yield browser.stdin
     require(browser.returncode == 0, "the dashboard did not show the recording grow")
 
