@@ -29,6 +29,10 @@ pub struct Report {
     pub cpu_slices: usize,
     pub markers: usize,
     pub counters: usize,
+    /// Totals were estimated from calls, since the source has no stacks.
+    #[serde(skip)]
+    pub is_estimated: bool,
+    pub processes: Vec<ProcessReport>,
     pub threads: Vec<ThreadReport>,
     /// By self weight, heaviest first.
     pub functions: Vec<FunctionReport>,
@@ -57,6 +61,18 @@ impl Amount {
         let metric = metric.map(|metric| &profile[metric]).filter(|metric| metric.decimals > 0);
         metric.map_or(Self::Whole(weight), |metric| Self::Fractional(metric.value(weight)))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ProcessReport {
+    pub pid: Option<i64>,
+    pub parent: Option<i64>,
+    pub name: String,
+    pub command: Option<String>,
+    /// Its first and last events, from time zero.
+    pub start_ms: Option<f64>,
+    pub end_ms: Option<f64>,
+    pub weight: Amount,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -104,7 +120,7 @@ pub fn report(profile: &Profile, top: usize) -> Report {
 
     let counted = profile.metric_named(Metric::SAMPLES);
     let sample_count = |id: ThreadId| {
-        let rows = if profile.estimate().is_some() { 0 } else { profile[id].samples.len() };
+        let rows = if profile.meta.estimate.is_some() { 0 } else { profile[id].samples.len() };
         counted.map_or(rows as i64, |metric| thread_weight(profile, metric, id))
     };
     let count =
@@ -143,6 +159,8 @@ pub fn report(profile: &Profile, top: usize) -> Report {
         cpu_slices: count(&|thread| thread.states.iter().filter(is_running).count()),
         markers: count(&|thread| thread.markers.len()),
         counters: profile.counters.len(),
+        is_estimated: profile.meta.estimate.is_some(),
+        processes: processes(profile, scope.metric),
         threads: threads.collect(),
         functions: functions(&scope, &tree, top),
         categories: categories(&scope, &tree),
@@ -150,6 +168,30 @@ pub fn report(profile: &Profile, top: usize) -> Report {
             .map(|Warning { kind, count, message }| WarningReport { kind, count, message })
             .collect(),
     }
+}
+
+fn processes(profile: &Profile, metric: Option<MetricId>) -> Vec<ProcessReport> {
+    let milliseconds = |time: Option<Time>| {
+        let time = time.filter(|_| profile.meta.timed)?;
+        Some(time.saturating_sub(profile.meta.origin) as f64 / 1e6)
+    };
+    let listed = profile.listed_threads();
+    let by_process = listed.chunk_by(|&a, &b| profile[a].process == profile[b].process);
+    let reports = by_process.map(|threads| {
+        let process = &profile[profile[threads[0]].process];
+        let spans = || threads.iter().filter_map(|&id| profile[id].bounds());
+        let weights = threads.iter().filter_map(|&id| Some(thread_weight(profile, metric?, id)));
+        ProcessReport {
+            pid: process.pid,
+            parent: process.parent_pid,
+            name: process.name.clone(),
+            command: Some(process.command.join(" ")).filter(|command| !command.is_empty()),
+            start_ms: milliseconds(spans().map(|span| span.start).min()),
+            end_ms: milliseconds(spans().map(|span| span.end).max()),
+            weight: Amount::of(profile, metric, weights.fold(0, i64::saturating_add)),
+        }
+    });
+    reports.collect()
 }
 
 fn thread_weight(profile: &Profile, metric: MetricId, thread: ThreadId) -> i64 {

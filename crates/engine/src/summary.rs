@@ -39,7 +39,7 @@ pub fn summary(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums)
         categories: categories.collect(),
         processes: processes(profile, classifier, sums),
         tags: tags(profile),
-        estimate: profile.estimate().map(|warning| warning.message.clone()),
+        estimate: profile.meta.estimate.clone(),
         can_merge_kernel: profile.threads.iter().any(|thread| has_both(thread)),
         warnings: profile
             .warnings

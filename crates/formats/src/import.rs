@@ -5,14 +5,17 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use flamewatch_profile::{Builder, Profile, Warning};
+use flamewatch_profile::{Profile, Warning};
 
 use crate::archive::{self, Folder};
+use crate::build::cut_off::warn_of_cut;
+use crate::build::names;
+use crate::build::native_code::{CodeSource, NoCode};
 use crate::error::{ImportError, Result};
 use crate::input::{Budget, Caller, Content, Json, Text, unpack};
-use crate::native_code::{CodeSource, NoCode};
+use crate::limits;
+use crate::read::gprofng;
 use crate::table::{ImportFormat, Reader, Signature};
-use crate::{gprofng, limits, names};
 
 pub enum Input<'a> {
     /// Parsed while it arrives. To cancel, make it fail: that gives [`ImportError::Read`].
@@ -108,33 +111,6 @@ impl Context<'_> {
         };
         Ok(vec![Imported { member: String::new(), profile: profile? }])
     }
-}
-
-const CUT_OFF: &str = "cut_off";
-
-/// Passes on `result`, unless it says that the file ends early and something of it is whole.
-pub(crate) fn keep_if_cut_off(
-    builder: &mut Builder,
-    result: Result<()>,
-    has_data: bool,
-) -> Result<()> {
-    match result {
-        Err(ImportError::CutOff { .. }) if has_data => {
-            builder.warnings().push(cut_off_warning());
-            Ok(())
-        }
-        result => result,
-    }
-}
-
-pub(crate) fn warn_of_cut(profile: &mut Profile) {
-    profile.warnings.retain(|warning| warning.kind != CUT_OFF);
-    profile.warnings.push(cut_off_warning());
-}
-
-fn cut_off_warning() -> Warning {
-    let message = "The file ends early, so it may have been cut off. All that is whole was kept.";
-    Warning { kind: CUT_OFF.into(), count: 1, message: message.into() }
 }
 
 fn read_text(known: Option<&'static ImportFormat>, text: &mut Text) -> Result<Profile> {

@@ -7,7 +7,8 @@ use memchr::memmem;
 
 use crate::error::Result;
 use crate::input::{Budget, Content, Fields, Text};
-use crate::*;
+use crate::read::*;
+use crate::{CodeSource, archive};
 
 /// A format that is recognised, and perhaps read.
 #[derive(Debug)]
@@ -71,7 +72,11 @@ impl ImportFormat {
     pub const ALL: &[Self] = {
         use Signature::{Bytes, Json, Lines};
         &[
-            readable(".flamewatch files", Bytes(native::recognise), Reader::Packed(native::read)),
+            readable(
+                ".flamewatch files",
+                Bytes(flamewatch::recognise),
+                Reader::Packed(flamewatch::read),
+            ),
             // A tar starts with a file's name, which can look like anything.
             readable(
                 "tar archives",
@@ -178,8 +183,8 @@ impl ImportFormat {
             ),
             readable(
                 "V8 heap profiles",
-                Json(v8::heapprofile::recognise),
-                Reader::Text(v8::heapprofile::read),
+                Json(heapprofile::recognise),
+                Reader::Text(heapprofile::read),
             ),
             readable("DHAT profiles", Json(dhat::recognise), Reader::Text(dhat::read)),
             readable("stackprof JSON", Json(stackprof::recognise), Reader::Text(stackprof::read)),
@@ -266,8 +271,8 @@ impl ImportFormat {
             common("Chrome trace-event JSON", Json(chrome::recognise), Reader::Text(chrome::read)),
             common(
                 "V8 .cpuprofile files",
-                Json(v8::cpuprofile::recognise),
-                Reader::Text(v8::cpuprofile::read),
+                Json(cpuprofile::recognise),
+                Reader::Text(cpuprofile::read),
             ),
             common(
                 "Firefox and samply profiles",

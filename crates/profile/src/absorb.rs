@@ -29,6 +29,7 @@ impl Profile {
         builder.absorb(self, part);
         let mut extracted = builder.finish();
         extracted.meta.origin = self.meta.origin.saturating_add(part.shift);
+        extracted.meta.wall_clock_offset = self.shifted_wall_clock(part.shift);
         extracted.warnings.clone_from(&self.warnings);
         extracted
     }
@@ -48,12 +49,19 @@ impl Profile {
             builder.meta().default_metric = default.unwrap_or_default();
         }
         let mut merged = builder.finish();
+        merged.meta.wall_clock_offset =
+            inputs.iter().find_map(|&(input, shift)| input.shifted_wall_clock(shift));
+        merged.meta.estimate = inputs.iter().find_map(|(input, _)| input.meta.estimate.clone());
         let mut warnings = Builder::default();
         for warning in inputs.iter().flat_map(|(input, _)| &input.warnings) {
             warnings.warn(&warning.kind, warning.count, || warning.message.clone());
         }
         merged.warnings = std::mem::take(warnings.warnings());
         merged
+    }
+
+    fn shifted_wall_clock(&self, shift: Time) -> Option<Time> {
+        self.meta.wall_clock_offset?.checked_sub(shift)
     }
 }
 

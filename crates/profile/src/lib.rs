@@ -28,7 +28,7 @@ pub use nesting::Span;
 pub use profile::{Counter, Flow, FlowEnd, Meta, Metric, MetricSource, Point, Profile, Warning};
 pub use samples::Samples;
 pub use strings::Strings;
-pub use tables::{Frame, Function, FunctionKind, Library, Stack, Tag};
+pub use tables::{Address, AddressKind, Frame, Function, FunctionKind, Library, Stack, Tag};
 pub use thread::{Lane, Marker, Process, Slice, State, StateSlice, Thread};
 
 /// Nanoseconds on the profile's own clock. People see times relative to [`Meta::origin`].

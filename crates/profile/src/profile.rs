@@ -43,6 +43,10 @@ pub struct Meta {
     pub origin: Time,
     /// When recording ended, or has got to, if that is later than the last event.
     pub end: Option<Time>,
+    /// Added to a time of this profile, it gives nanoseconds since the Unix epoch.
+    pub wall_clock_offset: Option<Time>,
+    /// How the stacks were estimated, if the source has none. Their rows are then not samples.
+    pub estimate: Option<String>,
     /// The usual time between a busy thread's samples.
     pub interval: Option<Time>,
     pub default_metric: MetricId,
@@ -51,9 +55,9 @@ pub struct Meta {
 }
 
 impl Meta {
-    /// Its bare addresses are offsets in their libraries' files, and not yet relative addresses.
-    pub fn has_file_offsets(&self) -> bool {
-        matches!(self.format.as_str(), "perf-script" | "pprof")
+    /// Time zero, in nanoseconds since the Unix epoch.
+    pub fn wall_clock_start(&self) -> Option<Time> {
+        self.origin.checked_add(self.wall_clock_offset?)
     }
 }
 
@@ -129,11 +133,6 @@ pub struct Warning {
     pub message: String,
 }
 
-impl Warning {
-    /// The kind which says that the source has no stacks, and they were estimated from its calls.
-    pub const ESTIMATED_TREE: &str = "estimated_tree";
-}
-
 impl Default for Profile {
     fn default() -> Self {
         Self {
@@ -177,11 +176,6 @@ impl Profile {
             (process_key, thread.sort_index, thread.name.is_empty(), &thread.name, thread.tid)
         });
         ids
-    }
-
-    /// Says how the stacks were estimated, if they were. Its rows are then not samples.
-    pub fn estimate(&self) -> Option<&Warning> {
-        self.warnings.iter().find(|warning| warning.kind == Warning::ESTIMATED_TREE)
     }
 
     pub fn metric_named(&self, name: &str) -> Option<MetricId> {

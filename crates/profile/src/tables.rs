@@ -28,6 +28,8 @@ pub struct Function {
     pub file: StringId,
     /// Where it is declared, counted from 1; 0 if unknown. It tells anonymous functions apart.
     pub line: u32,
+    /// Counted from 1; 0 if unknown. It tells apart the functions on one line of minified code.
+    pub column: u32,
     pub kind: FunctionKind,
     /// No symbol is known, and `name` is an address or a placeholder.
     pub unnamed: bool,
@@ -57,8 +59,7 @@ pub struct Frame {
     pub function: FunctionId,
     /// Counted from 1; 0 if unknown.
     pub line: u32,
-    /// Relative to the function's library, if it has one.
-    pub address: Option<u64>,
+    pub address: Option<Address>,
     /// Given by a label or by the file. It outranks the pattern rules, here and in all callees.
     pub category: Option<PairId>,
     pub inline_depth: u16,
@@ -69,6 +70,48 @@ pub struct Frame {
 impl Frame {
     pub const fn of(function: FunctionId) -> Self {
         Self { function, line: 0, address: None, category: None, inline_depth: 0, outer: None }
+    }
+}
+
+/// A place in a library's machine code. If the function has no library, it is an address in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub value: u64,
+    pub kind: AddressKind,
+    /// It is the instruction after a call. The call's own function and line are one byte earlier.
+    pub is_return: bool,
+}
+
+/// The two kinds differ where a binary's code is not linked at its offset in the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AddressKind {
+    /// The distance from the library's first loaded byte.
+    Relative,
+    /// The distance from the start of the library's file.
+    FileOffset,
+}
+
+impl Address {
+    pub const fn relative(value: u64) -> Self {
+        Self { value, kind: AddressKind::Relative, is_return: false }
+    }
+
+    pub const fn file_offset(value: u64) -> Self {
+        Self { value, kind: AddressKind::FileOffset, is_return: false }
+    }
+
+    pub const fn returned_to(self) -> Self {
+        Self { is_return: true, ..self }
+    }
+
+    /// A byte of the instruction that was running, or of the call that was in progress.
+    pub const fn instruction(self) -> u64 {
+        self.value.saturating_sub(self.is_return as u64)
+    }
+
+    /// [`Self::instruction`] as a relative address, if that is known without the binary.
+    pub fn relative_instruction(self) -> Option<u64> {
+        (self.kind == AddressKind::Relative).then(|| self.instruction())
     }
 }
 

@@ -7,7 +7,11 @@ use crate::{Column, FrameId, ProcessId, Samples, StackId, StringId, Time};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Process {
     pub pid: Option<i64>,
+    /// The pid of the process that started it.
+    pub parent_pid: Option<i64>,
     pub name: String,
+    /// The program and its arguments; empty if unknown. Arguments are private text.
+    pub command: Vec<String>,
     pub sort_index: i64,
 }
 

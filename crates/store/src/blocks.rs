@@ -12,7 +12,7 @@ use std::io::{self, Read, Write};
 use crate::Error;
 
 pub const MAGIC: &[u8; 12] = b"\x89FLAMEWATCH\0";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// At the end of each block, the records so far are at most this many times the file so far, plus
 /// [`FREE_BYTES`]. So a small file cannot claim much memory.
 pub const MAX_RATIO: u64 = 32;
@@ -72,6 +72,7 @@ fn checksum(lengths: &[u8], packed: &[u8]) -> u32 {
 
 pub struct BlockReader<R> {
     input: R,
+    pub version: u32,
     /// Where the next block starts.
     pub offset: u64,
     unpacked: u64,
@@ -89,12 +90,13 @@ pub enum Block<'a> {
 
 impl<R: Read> BlockReader<R> {
     pub fn new(input: R) -> Result<Self, Error> {
-        let mut reader = Self { input, offset: 0, unpacked: 0, bytes: vec![], records: vec![] };
+        let mut reader =
+            Self { input, version: 0, offset: 0, unpacked: 0, bytes: vec![], records: vec![] };
         let header = reader.up_to(MAGIC.len() as u32 + 4)?;
         let other_format = Error::Damaged { offset: 0, cause: "the magic number is wrong" };
         let version = header.strip_prefix(MAGIC).ok_or(other_format)?;
         match version.try_into().map(u32::from_le_bytes) {
-            Ok(VERSION) => Ok(reader),
+            Ok(version @ 1..=VERSION) => Ok(Self { version, ..reader }),
             Ok(0) => Err(Error::Damaged { offset: MAGIC.len() as u64, cause: "its version is 0" }),
             Ok(newer) => Err(Error::NewerVersion(newer)),
             Err(_) => Err(Error::CutOff),

@@ -11,6 +11,7 @@ mod rows;
 mod samples;
 mod settle;
 mod summary;
+mod version_1;
 mod write;
 
 pub use blocks::{MAGIC, MAX_RATIO, VERSION};

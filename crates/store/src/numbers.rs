@@ -68,11 +68,23 @@ impl Encoder {
 pub struct Decoder<'a> {
     pub bytes: &'a [u8],
     pub last_time: Time,
+    /// The version of the file's format.
+    pub version: u32,
 }
 
 const SHORT: &str = "a record runs past the end of its block";
 
 impl<'a> Decoder<'a> {
+    /// Reads a field that files have from `version` on. In older files it has its default.
+    #[inline]
+    pub fn since<T: Default>(
+        &mut self,
+        version: u32,
+        take: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> Checked<T> {
+        if self.version >= version { take(self) } else { Ok(T::default()) }
+    }
+
     #[inline]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Checked<T> {
         let mut number = 0;

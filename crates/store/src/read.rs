@@ -9,19 +9,19 @@ use crate::blocks::{Block, BlockReader};
 use crate::numbers::Decoder;
 use crate::rows::{CounterHeading, Row, Sizes, ThreadHeading};
 use crate::settle::settle;
-use crate::{Checked, Error, record, samples, summary};
+use crate::{Checked, Error, record, samples, summary, version_1};
 
 /// A file that is cut off or damaged gives the blocks before that, with a warning.
 pub fn read(input: impl Read) -> Result<Profile, Error> {
     let mut blocks = BlockReader::new(input)?;
-    let first_block = blocks.offset;
+    let (first_block, version) = (blocks.offset, blocks.version);
     let mut profile = Profile::default();
     let loss = loop {
         let offset = blocks.offset;
         let damaged = |cause| Error::Damaged { offset, cause };
         match blocks.next()? {
             Block::Whole(records) => {
-                if replay(&mut profile, records).map_err(damaged)? {
+                if replay(&mut profile, records, version).map_err(damaged)? {
                     break None;
                 }
             }
@@ -39,6 +39,9 @@ pub fn read(input: impl Read) -> Result<Profile, Error> {
     };
     settle(&mut profile, loss.is_none())
         .map_err(|cause| Error::Damaged { offset: blocks.offset, cause })?;
+    if version == 1 {
+        version_1::upgrade(&mut profile);
+    }
     profile.warnings.extend(loss.map(|(kind, cause): (&str, String)| {
         let message = format!("{cause} Every whole block before that was kept.");
         Warning { kind: kind.into(), count: 1, message }
@@ -47,8 +50,8 @@ pub fn read(input: impl Read) -> Result<Profile, Error> {
 }
 
 /// True if the block ends the file.
-fn replay(profile: &mut Profile, records: &[u8]) -> Checked<bool> {
-    let from = &mut Decoder { bytes: records, last_time: 0 };
+fn replay(profile: &mut Profile, records: &[u8], version: u32) -> Checked<bool> {
+    let from = &mut Decoder { bytes: records, last_time: 0, version };
     while !from.bytes.is_empty() {
         from.last_time = 0;
         let sizes = &Sizes::of(profile);

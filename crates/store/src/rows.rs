@@ -61,11 +61,12 @@ const FUNCTION_KINDS: &[FunctionKind] = {
 
 impl Row for Function {
     fn put(&self, out: &mut Encoder) {
-        let Self { name, library, file, line, kind, unnamed } = *self;
+        let Self { name, library, file, line, column, kind, unnamed } = *self;
         out.number(name.0);
         out.optional(library.map(|library| library.0), Encoder::number);
         out.number(file.0);
         out.number(line);
+        out.number(column);
         out.choice(FUNCTION_KINDS, kind);
         out.number(unnamed);
     }
@@ -76,6 +77,7 @@ impl Row for Function {
             library: from.optional(|from| from.id(sizes.libraries))?.map(LibraryId),
             file: sizes.string(from)?,
             line: from.number()?,
+            column: from.since(2, Decoder::number)?,
             kind: from.choice(FUNCTION_KINDS)?,
             unnamed: from.flag()?,
         })
@@ -87,7 +89,7 @@ impl Row for Frame {
         let Self { function, line, address, category, inline_depth, outer } = *self;
         out.number(function.0);
         out.number(line);
-        out.optional(address, Encoder::number);
+        out.optional(address, put_address);
         out.optional(category.map(|pair| pair.0), Encoder::number);
         out.number(inline_depth);
         out.optional(outer.map(|outer| outer.0), Encoder::number);
@@ -97,7 +99,7 @@ impl Row for Frame {
         Ok(Self {
             function: FunctionId(from.id(sizes.functions)?),
             line: from.number()?,
-            address: from.optional(Decoder::number)?,
+            address: from.optional(take_address)?,
             // A pair that this build does not know reads as Other.
             category: from.optional(Decoder::number)?.map(PairId),
             inline_depth: from.number()?,
@@ -105,6 +107,18 @@ impl Row for Frame {
             outer: from.optional(Decoder::number)?.map(FrameId),
         })
     }
+}
+
+fn put_address(out: &mut Encoder, Address { value, kind, is_return }: Address) {
+    out.number(value);
+    out.number(kind == AddressKind::FileOffset);
+    out.number(is_return);
+}
+
+fn take_address(from: &mut Decoder) -> Checked<Address> {
+    let (value, is_file_offset) = (from.number()?, from.since(2, Decoder::flag)?);
+    let kind = if is_file_offset { AddressKind::FileOffset } else { AddressKind::Relative };
+    Ok(Address { value, kind, is_return: from.since(2, Decoder::flag)? })
 }
 
 impl Row for Stack {
@@ -135,15 +149,22 @@ impl Row for Arc<[Tag]> {
 
 impl Row for Arc<Process> {
     fn put(&self, out: &mut Encoder) {
-        let Process { pid, name, sort_index } = &**self;
+        let Process { pid, parent_pid, name, command, sort_index } = &**self;
         out.optional(*pid, Encoder::signed);
         out.text(name);
         out.signed(*sort_index);
+        out.optional(*parent_pid, Encoder::signed);
+        out.list(command, |out, word| out.text(word));
     }
 
     fn take(from: &mut Decoder, _: &Sizes) -> Checked<Self> {
-        let pid = from.optional(Decoder::signed)?;
-        Ok(Self::new(Process { pid, name: from.text()?.into(), sort_index: from.signed()? }))
+        Ok(Self::new(Process {
+            pid: from.optional(Decoder::signed)?,
+            name: from.text()?.into(),
+            sort_index: from.signed()?,
+            parent_pid: from.since(2, |from| from.optional(Decoder::signed))?,
+            command: from.since(2, |from| from.list(|from| Ok(from.text()?.into())))?,
+        }))
     }
 }
 

@@ -10,13 +10,25 @@ pub const MAX_METRICS: usize = 1024;
 const SOURCES: &[MetricSource] = &[MetricSource::Samples, MetricSource::SliceSelfTime];
 
 pub fn put(profile: &Profile, out: &mut Encoder) {
-    let Meta { format, product, timed, origin, end, interval, default_metric, facts } =
-        &profile.meta;
+    let Meta {
+        format,
+        product,
+        timed,
+        origin,
+        end,
+        wall_clock_offset,
+        estimate,
+        interval,
+        default_metric,
+        facts,
+    } = &profile.meta;
     out.text(format);
     out.text(product);
     out.number(*timed);
     out.time(*origin);
     out.optional(*end, Encoder::time);
+    out.optional(*wall_clock_offset, Encoder::signed);
+    out.optional(estimate.as_deref(), Encoder::text);
     out.optional(*interval, Encoder::signed);
     out.number(default_metric.0);
     out.list(facts, |out, (name, value)| [name, value].into_iter().for_each(|text| out.text(text)));
@@ -43,6 +55,8 @@ pub fn take(profile: &mut Profile, from: &mut Decoder) -> Checked<()> {
         timed: from.flag()?,
         origin: from.time()?,
         end: from.optional(Decoder::time)?,
+        wall_clock_offset: from.since(2, |from| from.optional(Decoder::signed))?,
+        estimate: from.since(2, |from| from.optional(Decoder::text))?.map(String::from),
         interval: from.optional(Decoder::signed)?.filter(|&interval| interval > 0),
         default_metric: MetricId(from.number()?),
         facts: from.list(|from| Ok((from.text()?.into(), from.text()?.into())))?,

@@ -1,6 +1,6 @@
 //! From the places at an address to a profile's frames.
 
-use flamewatch_profile::{Builder, Frame, Function, FunctionKind, LibraryId, PairId};
+use flamewatch_profile::{Address, Builder, Frame, Function, FunctionKind, LibraryId, PairId};
 
 use crate::Place;
 
@@ -9,6 +9,7 @@ use crate::Place;
 pub struct Site {
     pub library: LibraryId,
     pub kind: FunctionKind,
+    /// Relative to the library.
     pub address: Option<u64>,
     pub category: Option<PairId>,
 }
@@ -18,10 +19,11 @@ impl Site {
     /// `places` is outermost first, and never empty.
     pub fn frame(self, builder: &mut Builder, places: Vec<Place>) -> Frame {
         let (Self { kind, address, category, .. }, library) = (self, Some(self.library));
+        let address = address.map(Address::relative);
         let inner = |outer: Option<Frame>, (inline_depth, Place { name, file, line, unnamed })| {
             let outer = outer.map(|outer| builder.frame(outer));
             let (name, file) = (builder.string(&name), builder.string(&file));
-            let function = Function { name, library, file, line: 0, kind, unnamed };
+            let function = Function { name, library, file, line: 0, column: 0, kind, unnamed };
             let function = builder.function(function);
             Some(Frame { function, line, address, category, inline_depth, outer })
         };

@@ -93,8 +93,7 @@ fn tables(figures: &Figures, top: usize, out: &mut dyn Write) -> io::Result<()> 
         format!("{:>12} {share:5.1}%", amount(weight, &figures.unit))
     };
     if !figures.functions.is_empty() {
-        let is_estimated = figures.warnings.iter().any(|it| it.kind == Warning::ESTIMATED_TREE);
-        let total = if is_estimated { "Total (estimated)" } else { "Total" };
+        let total = if figures.is_estimated { "Total (estimated)" } else { "Total" };
         writeln!(out, "\n{:>19} {total:>19}  Function", "Self")?;
     }
     for function in &figures.functions {

@@ -74,7 +74,7 @@ impl<'a> Subject<'a> {
 
     fn addresses(&self) -> impl Iterator<Item = u64> {
         let frames = self.profile.frames.iter().filter(|frame| frame.function == self.id);
-        frames.filter_map(|frame| frame.address)
+        frames.filter_map(|frame| frame.address?.relative_instruction())
     }
 }
 

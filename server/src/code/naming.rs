@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionKind, LibraryId, Profile};
+use flamewatch_profile::{
+    Address, AddressKind, Builder, Frame, FrameId, Function, FunctionKind, LibraryId, Profile,
+};
 use flamewatch_symbols::{Names, Site};
 
 use super::{Folders, as_user};
 use crate::failure::Failure;
 
 /// The frames that have only an address.
-type Bare = BTreeMap<LibraryId, Vec<(FrameId, u64)>>;
+type Bare = BTreeMap<LibraryId, Vec<(FrameId, Address)>>;
 
 impl Folders {
     pub fn name_frames(&self, profile: Profile) -> Result<Profile, Failure> {
@@ -33,8 +35,6 @@ impl Folders {
         if found.peek().is_none() {
             return profile.clone();
         }
-        let in_file_offsets = profile.meta.has_file_offsets();
-        let returns = return_addresses(profile);
         let mut builder = Builder::resume(profile.clone());
         for (library, found, frames) in found {
             let build_id = found.binary.build_id();
@@ -42,12 +42,14 @@ impl Folders {
             let load = || (build_id, Names::load(found.binary.clone(), &self.symbol_dirs));
             let (_, names) = loaded.get_or_insert_with(load);
             for (id, address) in frames {
-                let relative = match in_file_offsets {
-                    true => found.binary.relative_start(address..address.saturating_add(1)),
-                    false => Some(address),
+                let at = address.instruction();
+                let relative = match address.kind {
+                    AddressKind::FileOffset => {
+                        found.binary.relative_start(at..at.saturating_add(1))
+                    }
+                    AddressKind::Relative => Some(at),
                 };
                 let Some(relative) = relative else { continue };
-                let relative = relative.saturating_sub(returns[id.index()].into());
                 let places = names.places(relative, &profile[library].name);
                 // A made-up name is still better than an address: it is one for the whole function.
                 if places.iter().any(|it| !it.unnamed) || profile.frame_name(id).starts_with("0x") {
@@ -74,17 +76,4 @@ fn bare_frames(profile: &Profile) -> Bare {
         }
     }
     bare
-}
-
-/// By frame. Gecko and perf give a caller the address after its call, which may be on another line.
-fn return_addresses(profile: &Profile) -> Vec<bool> {
-    let mut returns = vec![false; profile.frames.len()];
-    if ["gecko", "perf-script"].contains(&profile.meta.format.as_str()) {
-        for stack in profile.stacks.iter().filter(|stack| stack.parent.index() > 0) {
-            // Code below a kernel frame was interrupted there, and called nothing.
-            let is_call = profile[profile[stack.frame].function].kind != FunctionKind::Kernel;
-            returns[profile[stack.parent].frame.index()] |= is_call;
-        }
-    }
-    returns
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flamewatch_profile::{Classifier, Frame, FrameId, FunctionId, Profile};
+use flamewatch_profile::{Address, Classifier, Frame, FrameId, FunctionId, Profile};
 use flamewatch_protocol::{CodeWeights, Cost, NodeKey, Roots, Transform};
 
 use super::{Cache, labels};
@@ -118,7 +118,8 @@ fn weigh(
 }
 
 fn spots(frame: &Frame) -> impl Iterator<Item = Spot> {
-    [Spot::Function, Spot::Line(frame.line)].into_iter().chain(frame.address.map(Spot::Address))
+    let address = frame.address.and_then(Address::relative_instruction);
+    [Spot::Function, Spot::Line(frame.line)].into_iter().chain(address.map(Spot::Address))
 }
 
 /// For each stack, the weight with all its callees, and with only those that are inlined into it.

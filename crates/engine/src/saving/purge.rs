@@ -104,7 +104,8 @@ impl<'a> Purge<'a> {
         let of_counters = counters.iter().filter(|c| !c.points.is_empty()).map(|c| c.process);
         for id in of_threads.chain(of_counters) {
             let name = self.text(&from[id].name, Role::Program);
-            processes[id.index()] = Arc::new(Process { name, ..from[id].clone() });
+            let command = if self.censor.is_some() { Vec::new() } else { from[id].command.clone() };
+            processes[id.index()] = Arc::new(Process { name, command, ..from[id].clone() });
         }
         let flow = |flow: &Flow| Flow { name: self.string(flow.name, Role::Text), ..*flow };
         let flows = from.flows.iter().map(flow).collect();

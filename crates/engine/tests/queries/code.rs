@@ -22,7 +22,7 @@ fn profile_of(samples: &[(Vec<Call>, i64)], as_entries: bool) -> Profile {
             for (inline_depth, &(function, line)) in (0..).zip(places) {
                 let outer = if inline_depth > 0 && !as_entries { frames.pop() } else { None };
                 let frame = Frame::of(FunctionId(function));
-                let address = Some(*address);
+                let address = Some(Address::relative(*address));
                 frames.push(builder.frame(Frame { line, address, inline_depth, outer, ..frame }));
             }
         }

@@ -211,7 +211,10 @@ fn namesakes_stay_apart_only_by_what_both_builds_agree_on() {
             let [name, file] = [name, file].map(|text| builder.string(text));
             let function = Function { name, file, line, library, ..Function::default() };
             let function = builder.function(function);
-            let frame = builder.frame(Frame { address: Some(count as u64), ..Frame::of(function) });
+            let frame = builder.frame(Frame {
+                address: Some(Address::relative(count as u64)),
+                ..Frame::of(function)
+            });
             let stack = builder.stack_of([frame]);
             builder.thread(ThreadId(0)).samples.push(
                 0,

@@ -14,10 +14,13 @@ use std::io::Read;
 use flamewatch_profile::Warning;
 
 pub(crate) use self::folder::Folder;
+use crate::build::cut_off::warn_of_cut;
+use crate::build::names;
 use crate::error::{ImportError, Result};
-use crate::import::{Context, Imported, warn_of_cut};
+use crate::import::{Context, Imported};
 use crate::input::{Budget, Content};
-use crate::{gprofng, limits, names};
+use crate::limits;
+use crate::read::gprofng;
 
 /// Build servers zip whatever they are given, such as a tar.
 const MAX_DEPTH: u8 = 2;

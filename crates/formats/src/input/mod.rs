@@ -2,11 +2,15 @@
 
 mod binary;
 mod budget;
+pub(crate) mod decimal;
 mod fields;
 mod json;
 mod numbers;
+pub(crate) mod protobuf;
 mod scanner;
 mod text;
+pub(crate) mod text_map;
+pub(crate) mod time;
 mod tree;
 mod unpack;
 

@@ -2,7 +2,7 @@
 
 use prost::encoding::decode_varint;
 
-use crate::protobuf::messages;
+use crate::input::protobuf::messages;
 
 /// The fields of the outermost message, which is read and written a field at a time.
 pub(crate) mod field {
@@ -67,19 +67,19 @@ messages! {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
+pub(crate) enum Value<'a> {
     Number(u64),
     Bytes(&'a [u8]),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     CutOff,
     Malformed,
 }
 
 /// Takes a field's number and value from the front. pprof has no fields of a fixed width.
-pub(super) fn next_field<'a>(rest: &mut &'a [u8]) -> Result<(u32, Value<'a>), Fault> {
+pub(crate) fn next_field<'a>(rest: &mut &'a [u8]) -> Result<(u32, Value<'a>), Fault> {
     let mut number = || {
         let has_end = rest.len() >= 10 || rest.iter().any(|&byte| byte < 0x80);
         decode_varint(rest).map_err(|_| if has_end { Fault::Malformed } else { Fault::CutOff })

@@ -2,7 +2,7 @@
 
 use flamewatch_profile::Metric;
 
-pub(super) struct Unit {
+pub(crate) struct Unit {
     pub name: String,
     /// A value times this is a stored weight.
     pub factor: i128,
@@ -10,7 +10,7 @@ pub(super) struct Unit {
 }
 
 /// Of the sample type with this name and unit.
-pub(super) fn read(name: &str, unit: &str) -> Unit {
+pub(crate) fn read(name: &str, unit: &str) -> Unit {
     let fractions = (1..=Metric::MAX_DECIMALS)
         .find_map(|decimals| Some((decimals, unit.strip_prefix(&fraction(decimals))?)));
     let (decimals, unit) = fractions.unwrap_or((0, unit));

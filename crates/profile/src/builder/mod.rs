@@ -154,7 +154,11 @@ impl Builder {
     }
 
     pub fn add_process(&mut self, pid: Option<i64>, name: &str) -> ProcessId {
-        self.profile.processes.push(Arc::new(Process { pid, name: name.into(), sort_index: 0 }));
+        self.profile.processes.push(Arc::new(Process {
+            pid,
+            name: name.into(),
+            ..Process::default()
+        }));
         ProcessId::new(self.profile.processes.len() - 1)
     }
 

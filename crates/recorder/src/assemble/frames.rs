@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use flamewatch_profile::{
-    Builder, Frame, FrameId, Function, FunctionId, FunctionKind, Library, Time,
+    Address, Builder, Frame, FrameId, Function, FunctionId, FunctionKind, Library, Time,
 };
 use flamewatch_symbols::{Binary, Names, Site};
 use hashbrown::HashMap;
@@ -67,7 +67,7 @@ impl Frames {
             Some(names) => describe(builder, module, names, relative),
             None => {
                 let function = placeholder(builder, &module.library, LOADING, module.kind);
-                Frame { address: Some(relative), ..Frame::of(function) }
+                Frame { address: Some(Address::relative(relative)), ..Frame::of(function) }
             }
         };
         let frame = builder.frame(frame);
@@ -84,7 +84,7 @@ impl Frames {
         let Some(code) = jit.table.at(address) else {
             let function = placeholder(builder, &jit.library(), GENERATED, FunctionKind::Script);
             // The address is only of use if a first map may still come.
-            let address = jit.table.is_empty().then_some(address);
+            let address = jit.table.is_empty().then_some(Address::relative(address));
             return builder.frame(Frame { address, ..Frame::of(function) });
         };
         *self.generated.entry(code.symbol.clone()).or_insert_with(|| {
@@ -184,5 +184,5 @@ fn placeholder(
 fn frames_of(builder: &Builder, function: FunctionId) -> Vec<(FrameId, u64)> {
     let frames = builder.profile().frames.iter().enumerate();
     let frames = frames.filter(|(_, frame)| frame.function == function);
-    frames.filter_map(|(id, frame)| Some((FrameId::new(id), frame.address?))).collect()
+    frames.filter_map(|(id, frame)| Some((FrameId::new(id), frame.address?.value))).collect()
 }

@@ -7,7 +7,9 @@ use proptest::prelude::*;
 
 /// What to add, and the number that its details come from.
 pub type Step = (u8, u32);
-pub const KINDS_OF_STEP: u8 = 12;
+pub const KINDS_OF_STEP: u8 = 13;
+/// The later kinds add what version 1 of the file could not hold.
+const KINDS_IN_VERSION_1: u8 = 12;
 
 pub fn steps() -> impl Strategy<Value = Vec<Step>> {
     prop::collection::vec((0..KINDS_OF_STEP, any::<u32>()), 0..120)
@@ -44,6 +46,20 @@ impl Growing {
         let args =
             b.string(&if n % 3 > 0 { format!("{{\"n\":{}}}", n % 7) } else { String::new() });
         match kind {
+            12 => {
+                let flag = |bit: u32| n >> bit & 1 == 1;
+                let function = b.profile()[b.profile()[frame].function];
+                let function = b.function(Function { column: n % 90, ..function });
+                let address =
+                    if flag(0) { Address::file_offset } else { Address::relative }(n.into());
+                let address = Some(Address { is_return: flag(1), ..address });
+                b.frame(Frame { address, ..Frame::of(function) });
+                let process = b.process(ProcessId(0));
+                process.parent_pid = flag(2).then_some(n.into());
+                process.command = (0..n % 3).map(|word| format!("word {word}")).collect();
+                b.meta().wall_clock_offset = flag(3).then_some(-Time::from(n));
+                b.meta().estimate = flag(4).then(|| "A guess.".into());
+            }
             0..=2 => {
                 let parent = StackId::new(n as usize % b.profile().stacks.len());
                 let stack = b.stack(parent, frame);
@@ -109,12 +125,13 @@ impl Growing {
             library: (!n.is_multiple_of(4)).then(|| b.library(library)),
             file: b.string(["", "a.c"][n as usize % 2]),
             line: n % 11,
+            column: 0,
             kind: [Native, Kernel, JavaScript, Python, Java, Script, Label][n as usize % 7],
             unnamed: n % 5 == 1,
         };
         let function = b.function(function);
         let category = (n % 3 == 1).then(|| b.category("Own", "teal", &format!("part {}", n % 5)));
-        let address = (!n.is_multiple_of(3)).then_some(u64::MAX - u64::from(n));
+        let address = (!n.is_multiple_of(3)).then_some(Address::relative(u64::MAX - u64::from(n)));
         b.frame(Frame { line: n % 13, address, category, ..Frame::of(function) })
     }
 }
@@ -158,8 +175,9 @@ pub fn contents(profile: &Profile) -> String {
     text
 }
 
-/// Every kind of step, the same each time.
+/// Every kind of step that version 1 holds, the same each time.
 pub fn fixed_steps(count: u32) -> Vec<Step> {
-    let step = |n: u32| ((n % u32::from(KINDS_OF_STEP)) as u8, n.wrapping_mul(2_654_435_761) >> 3);
+    let step =
+        |n: u32| ((n % u32::from(KINDS_IN_VERSION_1)) as u8, n.wrapping_mul(2_654_435_761) >> 3);
     (0..count).map(step).collect()
 }

@@ -54,6 +54,7 @@ impl Code {
             library: (!self.alias.is_empty()).then(|| builder.library(alias)),
             file: builder.string(&self.source_file),
             line: self.lines.first().map_or(0, |&(_, line)| line),
+            column: 0,
             kind: FunctionKind::Script,
             unnamed: name.is_none(),
         };

@@ -1,0 +1,70 @@
+//! callgrind's text, as valgrind, cachegrind and Xdebug write it. It holds each function's own costs
+//! and the costs of its calls, but no stacks, so the tree is estimated.
+
+mod estimate;
+mod graph;
+mod lines;
+
+use flamewatch_profile::{Metric, Profile};
+
+use self::lines::Reader;
+use crate::build::cut_off::keep_if_cut_off;
+use crate::build::totals::Totals;
+use crate::error::{ImportError, Result};
+use crate::input::Text;
+use crate::limits;
+
+pub(crate) fn recognise(head: &str) -> bool {
+    let has = |prefix| head.lines().any(|line| line.starts_with(prefix));
+    head.starts_with("# callgrind format") || has("events:") && has("fn=")
+}
+
+pub(crate) fn read(text: &mut Text) -> Result<Profile> {
+    let (mut totals, mut reader) = (Totals::new("callgrind"), Reader::default());
+    let builder = &mut totals.builder;
+    while let Some(line) = text.line()? {
+        let is_understood = reader.read(builder, line.trim_ascii_start()).is_some();
+        limits::METRICS.check(reader.events.len())?;
+        builder.warn("skipped_lines", (!is_understood).into(), || {
+            let line = text.line_number();
+            format!("Lines that make no sense were left out. The first is line {line}.")
+        });
+    }
+    let (graph, events) = (&mut reader.graph, &reader.events);
+    if reader.creator.starts_with("callgrind") && !reader.ends_in_totals {
+        let cut_off = ImportError::CutOff { place: format!("at line {}", text.line_number()) };
+        keep_if_cut_off(builder, Err(cut_off), !graph.nodes.is_empty())?;
+    }
+    for event in events {
+        totals.add_column(event, unit(event, &reader.creator));
+    }
+    if graph.has_calls() && !events.is_empty() {
+        totals.add_column("calls", "calls");
+        graph.count_calls(events.len());
+        let method = "The call tree is estimated, since callgrind records calls and not stacks. Self \
+            costs are exact. Each function's cost is divided among its callers by what their calls cost.";
+        totals.builder.meta().estimate = Some(method.into());
+        totals.builder.warn("estimated_tree", 1, || method.into());
+    }
+    estimate::add_rows(graph, &mut totals)?;
+    totals.finish(Ok(()), "the callgrind profile has no costs")
+}
+
+/// Weights stay the file's own numbers, so Xdebug's times have a multiple of a nanosecond as unit.
+fn unit(event: &str, creator: &str) -> &'static str {
+    match event {
+        "Ir" | "Instructions" => "instructions",
+        "Dr" => "reads",
+        "Dw" => "writes",
+        "I1mr" | "D1mr" | "D1mw" | "ILmr" | "DLmr" | "DLmw" => "misses",
+        "Bc" | "Bi" => "branches",
+        "Bcm" | "Bim" => "mispredictions",
+        "sysCount" => "calls",
+        "Memory" | "Memory_(bytes)" => Metric::BYTES,
+        "ns" | "Nanoseconds" => Metric::NANOSECONDS,
+        "Time_(10ns)" => "10 nanoseconds",
+        "Time_(µs)" => "1000 nanoseconds",
+        "Time" if creator.starts_with("xdebug") => "1000 nanoseconds",
+        _ => "count",
+    }
+}

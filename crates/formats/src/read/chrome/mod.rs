@@ -1,0 +1,240 @@
+//! Chrome's trace-event JSON, as Chrome, Node.js, clang, PyTorch and many others write it.
+
+mod event;
+mod record;
+mod samples;
+
+use flamewatch_profile::{Lane, Profile, Span, State, StateSlice, ThreadId};
+use hashbrown::HashMap;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+pub(crate) use self::event::Event;
+use self::record::{Record, bare};
+use self::samples::{Owner, Samples};
+use crate::build::tasks;
+use crate::build::trace::Trace;
+use crate::error::{ImportError, Result};
+use crate::input::time;
+use crate::input::{Json, Scanner, Text, first_value};
+use crate::read::ftrace;
+use crate::table::Signature;
+
+pub(crate) fn recognise(key: &str, start: &str) -> bool {
+    matches!(key, "traceEvents" | "systemTraceEvents" | "stackFrames")
+        || key == Signature::ARRAY
+            && (start.contains("\"ph\"") || start.contains("\"args\"") || !start.contains(':'))
+}
+
+pub(crate) fn read(text: &mut Text) -> Result<Profile> {
+    let mut trace = Trace::new("chrome-trace");
+    let result =
+        read_into(&mut trace, &mut Json(text)).and_then(|()| Json(text).end(&mut trace.builder));
+    trace.finish(result)
+}
+
+pub(crate) fn read_into(trace: &mut Trace, json: &mut Json) -> Result<()> {
+    let mut reader =
+        Reader { trace, samples: Samples::default(), named: HashMap::new(), last_thread: None };
+    let result = match json.peek()? {
+        Some(b'[') => match reader.read_events(json) {
+            // The format lets a writer that may be killed leave its array open.
+            Err(ImportError::CutOff { .. }) if json.peek()?.is_none() => Ok(()),
+            result => result,
+        },
+        _ => json.object(|json, key| reader.read_member(json, key)),
+    };
+    reader.samples.add_to(reader.trace);
+    result
+}
+
+struct Reader<'a> {
+    trace: &'a mut Trace,
+    samples: Samples,
+    /// Stand-in numbers for pids and tids that are names, as PyTorch's are, or that need 64 bits.
+    named: HashMap<String, i64>,
+    /// With its pid and tid as written. Events come in runs from one thread.
+    last_thread: Option<(String, String, ThreadId)>,
+}
+
+impl Reader<'_> {
+    fn read_member(&mut self, json: &mut Json, key: &str) -> Result<()> {
+        match key {
+            "traceEvents" => self.read_events(json),
+            "systemTraceEvents" if json.peek()? == Some(b'"') => {
+                let lines: String = json.value()?;
+                ftrace::read_lines(self.trace, &mut Text::new(&mut lines.as_bytes()))
+            }
+            "stackFrames" => json.object(|json, id| {
+                self.read_record(json, |reader, frame| {
+                    reader.samples.add_frame(reader.trace, id, frame);
+                    Some(())
+                })
+            }),
+            "samples" => json.array(|json| {
+                self.read_record(json, |reader, sample| {
+                    let owner = Owner::Tid(bare(sample.tid).parse().unwrap_or(0));
+                    reader.samples.add(owner, time::from_microseconds_text(sample.ts)?, sample);
+                    Some(())
+                })
+            }),
+            "metadata" | "otherData" if json.peek()? == Some(b'{') => {
+                json.object(|json, key| self.read_fact(json, key))
+            }
+            _ => json.skip(),
+        }
+    }
+
+    fn read_events(&mut self, json: &mut Json) -> Result<()> {
+        json.array(|json| self.read_record(json, Self::add_event))
+    }
+
+    /// A record that is valid JSON but makes no sense is counted and skipped.
+    fn read_record(
+        &mut self,
+        json: &mut Json,
+        mut add: impl FnMut(&mut Self, &Record) -> Option<()>,
+    ) -> Result<()> {
+        let added = json.parse(|text| {
+            let (mut record, mut scanner) = (Record::default(), Scanner::new(text));
+            Ok(match record.scan(&mut scanner) {
+                Some(()) => Some((add(self, &record), scanner.offset())),
+                None => first_value::<IgnoredAny>(text)?.map(|(_, length)| (None, length)),
+            })
+        })?;
+        if added.is_none() {
+            self.trace.skip_event();
+        }
+        Ok(())
+    }
+
+    fn read_fact(&mut self, json: &mut Json, key: &str) -> Result<()> {
+        let label = match key {
+            "product-version" | "product" => None,
+            "command_line" => Some("Command"),
+            "os-name" => Some("System"),
+            "cpu-brand" => Some("CPU"),
+            "version" => Some("Version"),
+            "startTime" | "trace-capture-datetime" => Some("Recorded"),
+            _ => return json.skip(),
+        };
+        let meta = self.trace.builder.meta();
+        match (label, json.value()?) {
+            (None, Value::String(product)) => meta.product = product,
+            (Some(label), Value::String(value)) => meta.facts.push((label.into(), value)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_event(&mut self, record: &Record) -> Option<()> {
+        match record.phase {
+            // Some writers end the array with `{}`, to be free of the last comma.
+            0 => return (record.name.is_none() && record.ts.is_empty()).then_some(()),
+            b'M' => return self.add_metadata(record),
+            _ => {}
+        }
+        let event = record.event(self.thread(record))?;
+        match record.lane.as_deref() {
+            Some(lane @ ("kernel" | "state" | "paused")) => self.add_to_own_lane(lane, &event),
+            _ if event.phase == b'P' && !record.sf.is_empty() => {
+                self.samples.add(Owner::Thread(event.thread), event.time, record);
+            }
+            _ => event.add_to(self.trace),
+        }
+        Some(())
+    }
+
+    /// See the export. An event that only ends one of these is there for other viewers.
+    fn add_to_own_lane(&mut self, lane: &str, event: &Event) {
+        let (start, end) = (event.time, event.duration.and_then(|d| time::add(event.time, d)));
+        match (lane, end.filter(|&end| end >= start)) {
+            ("kernel", _) => {
+                let frame = self.trace.kernel_label(event.name);
+                let span = Span { frame, ..event.span(self.trace, event.name) };
+                self.trace.builder.add_slice(event.thread, Lane::Kernel, span);
+            }
+            ("state", Some(end)) => {
+                let cpu = event.name.strip_prefix("Running on CPU ").and_then(|n| n.parse().ok());
+                let state = match (cpu, event.name) {
+                    (Some(cpu), _) => State::Running { cpu },
+                    (_, "Runnable") => State::Runnable,
+                    (_, "Uninterruptible") => State::Uninterruptible,
+                    _ => State::Blocked,
+                };
+                let states = &mut self.trace.builder.thread(event.thread).states;
+                match states.last() {
+                    Some(last) if last.end > start => self.trace.skip_event(),
+                    _ => states.push(StateSlice { start, end, state }),
+                }
+            }
+            (_, Some(end)) => self.trace.builder.paused().push(start..end),
+            (_, None) => {}
+        }
+    }
+
+    fn add_metadata(&mut self, record: &Record) -> Option<()> {
+        let args: Value = match record.args {
+            "" => Value::Null,
+            args => serde_json::from_str(args).ok()?,
+        };
+        let thread = self.thread(record);
+        let builder = &mut self.trace.builder;
+        let process = builder.profile()[thread].process;
+        match record.name.as_deref()? {
+            "thread_name" => tasks::name_thread(builder, thread, args["name"].as_str()?),
+            "process_name" => builder.process(process).name = args["name"].as_str()?.into(),
+            "thread_sort_index" => {
+                builder.thread(thread).sort_index = args["sort_index"].as_i64()?
+            }
+            "process_sort_index" => {
+                builder.process(process).sort_index = args["sort_index"].as_i64()?;
+            }
+            "process_labels" => self.trace.tasks.label_process(process, args["labels"].as_str()?),
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn thread(&mut self, record: &Record) -> ThreadId {
+        match &self.last_thread {
+            Some((pid, tid, thread)) if pid == record.pid && tid == record.tid => *thread,
+            _ => {
+                let thread = self.find_thread(record);
+                let last = self.last_thread.get_or_insert_default();
+                record.pid.clone_into(&mut last.0);
+                record.tid.clone_into(&mut last.1);
+                last.2 = thread;
+                thread
+            }
+        }
+    }
+
+    fn find_thread(&mut self, record: &Record) -> ThreadId {
+        let (pid_text, tid_text) = (bare(record.pid), bare(record.tid));
+        let (pid, tid) = (number(pid_text), number(tid_text));
+        let mut stand_in = |name: &str| {
+            let next = i64::MIN + self.named.len() as i64;
+            *self.named.entry_ref(name).or_insert(next)
+        };
+        let key =
+            (pid.unwrap_or_else(|| stand_in(pid_text)), tid.unwrap_or_else(|| stand_in(tid_text)));
+        let builder = &mut self.trace.builder;
+        let id = self.trace.tasks.thread(builder, Some(key.0), key.1);
+        if tid.is_none() && builder.profile()[id].tid.is_some() {
+            let thread = builder.thread(id);
+            (thread.tid, thread.name) = (None, tid_text.into());
+        }
+        let process = builder.profile()[id].process;
+        if pid.is_none() && builder.profile()[process].pid.is_some() {
+            let process = builder.process(process);
+            (process.pid, process.name) = (None, pid_text.into());
+        }
+        id
+    }
+}
+
+fn number(id: &str) -> Option<i64> {
+    id.strip_suffix(".0").unwrap_or(id).parse().ok()
+}

@@ -1,0 +1,178 @@
+//! The lines of a call chain: `address symbol+offset (binary)`.
+
+use flamewatch_profile::{
+    Address, Builder, Frame, FrameId, Function, FunctionKind, Library, StackId,
+};
+use hashbrown::HashMap;
+
+use super::header::{first_word, is_hex};
+use crate::build::names::{self, ANONYMOUS, UNKNOWN};
+use crate::input::text_map::TextMap;
+
+/// One sample's frames, leaf first, and every frame line seen so far.
+#[derive(Default)]
+pub(super) struct CallChain {
+    entries: Vec<Entry>,
+    /// Most lines repeat, and looking one up is much cheaper than parsing it.
+    by_line: TextMap<Entry>,
+    /// By path.
+    build_ids: HashMap<String, String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    frame: FrameId,
+    /// The low bits. An inlined frame has the same address as the frame that it was inlined into.
+    address: u32,
+    inlined: bool,
+    /// It has an address in place of a name.
+    is_bare: bool,
+}
+
+impl CallChain {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    #[inline]
+    pub fn known(&self, line: &str) -> Option<Entry> {
+        self.by_line.get(line)
+    }
+
+    #[inline]
+    pub fn push(&mut self, entry: Entry) {
+        self.entries.push(entry);
+    }
+
+    /// With `--show-mmap-events`, a mapping may end in `<build id>]: r-xp /path`.
+    pub fn note_mapping(&mut self, mapping: &str) {
+        if let Some((place, file)) = mapping.split_once(">]: ")
+            && let Some((_, build_id)) = place.rsplit_once('<')
+            && let Some((_, path)) = file.split_once(' ')
+        {
+            self.build_ids.insert(path.into(), build_id.into());
+        }
+    }
+
+    pub fn parse(&mut self, builder: &mut Builder, line: &str) -> Option<Entry> {
+        let (address, symbol, binary) = split(line)?;
+        let inlined = binary == "inlined";
+        let has_library = !inlined && !matches!(binary, "" | UNKNOWN | "unknown");
+        let frame = if is_jit_map(binary) && symbol != UNKNOWN {
+            let function = generated_function(builder, symbol);
+            Frame::of(builder.function(function))
+        } else {
+            let build_id = self.build_ids.get(binary).cloned().unwrap_or_default();
+            let library =
+                has_library.then(|| builder.library(Library { build_id, ..Library::at(binary) }));
+            let is_bare = symbol.is_empty() || symbol == UNKNOWN && has_library;
+            let name = if is_bare { &format!("{address:#x}") } else { symbol };
+            let mut function = names::native_function(builder, name, library);
+            if address >> 48 == 0xffff {
+                function.kind = FunctionKind::Kernel;
+            }
+            let address = is_bare.then_some(Address::file_offset(address));
+            Frame { address, ..Frame::of(builder.function(function)) }
+        };
+        let is_bare = frame.address.is_some();
+        let entry =
+            Entry { frame: builder.frame(frame), address: address as u32, inlined, is_bare };
+        Some(self.by_line.get_or_insert_with(line, || entry))
+    }
+
+    pub fn last_mut(&mut self) -> Option<&mut Entry> {
+        self.entries.last_mut()
+    }
+
+    /// Leaves the chain empty.
+    pub fn take_stack(&mut self, builder: &mut Builder) -> StackId {
+        let (mut stack, mut caller) = (StackId::ROOT, None::<Entry>);
+        while let Some(mut entry) = self.entries.pop() {
+            if let Some(outer) = caller.filter(|c| entry.inlined && c.address == entry.address) {
+                entry.frame = inlined_into(builder, entry.frame, outer.frame);
+            }
+            if caller.is_some_and(|caller| caller.is_bare) {
+                stack = names::as_caller(builder, stack, entry.frame);
+            }
+            stack = builder.stack(stack, entry.frame);
+            caller = Some(entry);
+        }
+        stack
+    }
+}
+
+impl Entry {
+    /// With `-F +srcline`, a line such as `  main.c:12 (inlined)` follows each frame.
+    pub fn add_source_line(&mut self, builder: &mut Builder, line: &str) -> bool {
+        let Some(position) = line.strip_prefix("  ") else { return false };
+        let inlined = position.strip_suffix(" (inlined)");
+        self.inlined |= inlined.is_some();
+        let position = inlined.unwrap_or(position);
+        let (file, line) = names::split_position(position);
+        if line > 0 {
+            let frame = builder.profile()[self.frame];
+            let file = builder.string(file);
+            let function = builder.function(Function { file, ..builder.profile()[frame.function] });
+            self.frame = builder.frame(Frame { function, line, ..frame });
+        }
+        file != position || position.ends_with(']')
+    }
+}
+
+fn inlined_into(builder: &mut Builder, frame: FrameId, outer: FrameId) -> FrameId {
+    let profile = builder.profile();
+    let (frame, outer) = (profile[frame], profile[outer]);
+    let Function { library, kind, .. } = profile[outer.function];
+    let function = builder.function(Function { library, kind, ..profile[frame.function] });
+    builder.frame(Frame { function, inline_depth: outer.inline_depth.saturating_add(1), ..frame })
+}
+
+/// The address, the symbol and the binary.
+pub(super) fn split(line: &str) -> Option<(u64, &str, &str)> {
+    let (address, rest) = first_word(line.trim_ascii_start());
+    let address = u64::from_str_radix(address, 16).ok().filter(|_| is_hex(address))?;
+    let (symbol, binary) = split_binary(rest).unwrap_or((rest, ""));
+    let offset = symbol.rsplit_once("+0x").filter(|(_, offset)| is_hex(offset));
+    let binary = binary.rsplit_once("+0x").filter(|(_, at)| is_hex(at)).map_or(binary, |b| b.0);
+    let binary = binary.strip_suffix(" (deleted)").unwrap_or(binary);
+    Some((address, offset.map_or(symbol, |(symbol, _)| symbol), binary))
+}
+
+/// Both may hold parentheses, so the binary is the group that the line's last one closes.
+fn split_binary(text: &str) -> Option<(&str, &str)> {
+    let inner = text.strip_suffix(')')?;
+    let mut depth = 1usize;
+    let open = inner.bytes().rposition(|byte| {
+        depth = depth + usize::from(byte == b')') - usize::from(byte == b'(');
+        depth == 0
+    })?;
+    let (symbol, binary) = (&inner[..open], &inner[open + 1..]);
+    (symbol.is_empty() || symbol.ends_with([' ', '\t'])).then(|| (symbol.trim_ascii_end(), binary))
+}
+
+fn is_jit_map(binary: &str) -> bool {
+    let name = binary.rsplit('/').next().unwrap_or(binary);
+    name.starts_with("perf-") && name.ends_with(".map") || name.starts_with("jitted-")
+}
+
+/// V8 writes `JS:*name url:line:column`, where the sign is the tier. Python writes `py::name:file`.
+fn generated_function(builder: &mut Builder, symbol: &str) -> Function {
+    const V8: [&str; 5] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:"];
+    let (name, position, kind) = if let Some(rest) = V8.iter().find_map(|p| symbol.strip_prefix(p))
+    {
+        let rest = rest.trim_start_matches(['*', '~', '^', '+', '\'']);
+        let start = [" /", " file:", " node:", " http"].iter().find_map(|start| rest.find(start));
+        let (name, position) = rest.split_at(start.or(rest.rfind(' ')).unwrap_or(rest.len()));
+        let name = if name.is_empty() { ANONYMOUS } else { name };
+        (name, position.trim_ascii_start(), FunctionKind::JavaScript)
+    } else if let Some((name, file)) = symbol.strip_prefix("py::").and_then(|s| s.split_once(':')) {
+        (name, file, FunctionKind::Python)
+    } else if symbol.starts_with('L') && symbol.contains(';') {
+        (symbol, "", FunctionKind::Java)
+    } else {
+        (symbol, "", FunctionKind::Script)
+    };
+    let (file, line) = names::split_position(position);
+    let (name, file) = (builder.string(name), builder.string(file));
+    Function { name, file, line, kind, ..Function::default() }
+}
