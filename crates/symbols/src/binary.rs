@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::elf::{Elf, Source, hex};
-use crate::unwind_tables::UnwindTables;
+use crate::unwind::UnwindTables;
 
 /// It stays readable after the file is deleted or replaced.
 pub struct Binary {

@@ -17,8 +17,7 @@ mod names;
 mod regular_file;
 mod site;
 mod symbol_table;
-mod unwind_tables;
-mod unwinder;
+mod unwind;
 
 pub use binary::{Arch, Binary};
 pub use disassembly::Decoded;
@@ -27,4 +26,4 @@ pub use jit::{JitCode, JitFormat, JitReader, JitTable};
 pub use names::{Names, Place};
 pub use regular_file::{Link, open_regular};
 pub use site::Site;
-pub use unwinder::{Code, Registers, Unwinder};
+pub use unwind::{Code, Registers, Unwinder};

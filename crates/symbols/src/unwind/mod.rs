@@ -1,14 +1,17 @@
 //! Turns registers and a copy of the stack into code addresses.
 
+mod tables;
+
 use std::ops::Range;
 
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
 use framehop::{FrameAddress, Unwinder as _};
 
+use self::tables::Rules;
+pub(crate) use self::tables::UnwindTables;
 use crate::elf::u64_at;
 use crate::instructions::{Call, call_before, is_arm_sigreturn, jump_targets};
-use crate::unwind_tables::Rules;
 use crate::{Arch, Binary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
