@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use flamewatch_engine::Report as Figures;
-use flamewatch_profile::{Metric, Profile, Warning};
+use flamewatch_profile::{Metric, Profile};
 
 use super::figures::{amount, counted, number};
 use crate::code::Folders;
