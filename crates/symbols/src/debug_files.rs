@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::Binary;
-use crate::elf::{Elf, Source, hex, string_at, u32_at};
+use crate::binary::elf::{Elf, Source, hex, string_at, u32_at};
 
 pub(crate) struct Search<'a> {
     pub binary: &'a Binary,

@@ -1,8 +1,8 @@
 //! What a listing of a function needs: its instructions, and the checksum of its source.
 
 use super::Names;
-use crate::demangle::demangle;
-use crate::disassembly::{Decoded, decode};
+use super::demangle::demangle;
+use crate::binary::disassembly::{Decoded, decode};
 
 /// A function of more bytes is not listed.
 const LARGEST_FUNCTION: u64 = 512 << 10;

@@ -10,8 +10,8 @@ use framehop::{FrameAddress, Unwinder as _};
 
 use self::tables::Rules;
 pub(crate) use self::tables::UnwindTables;
-use crate::elf::u64_at;
-use crate::instructions::{Call, call_before, is_arm_sigreturn, jump_targets};
+use crate::binary::elf::u64_at;
+use crate::binary::instructions::{Call, call_before, is_arm_sigreturn, jump_targets};
 use crate::{Arch, Binary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,8 +10,8 @@ use gimli::{
     UnwindOffset, UnwindSection,
 };
 
-use crate::address_index::AddressIndex;
-use crate::go::go_stack_roots;
+use crate::binary::address_index::AddressIndex;
+use crate::names::go::go_stack_roots;
 use crate::{Arch, Binary};
 
 /// Start-up code often has no unwind entry, but lies this close to the file's entry point.

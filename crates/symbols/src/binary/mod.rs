@@ -1,11 +1,17 @@
 //! An executable or shared library, held open.
 
+pub(crate) mod address_index;
+pub(crate) mod disassembly;
+pub(crate) mod elf;
+pub(crate) mod instructions;
+pub(crate) mod regular_file;
+
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::elf::{Elf, Source, hex};
+use self::elf::{Elf, Source, hex};
 use crate::unwind::UnwindTables;
 
 /// It stays readable after the file is deleted or replaced.

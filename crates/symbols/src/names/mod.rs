@@ -1,19 +1,25 @@
 //! Names for the addresses of a binary, or of the kernel.
 
+mod demangle;
+mod dwarf;
+pub(crate) mod go;
+pub(crate) mod jit;
 mod listing;
+pub(crate) mod site;
+mod symbol_table;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::demangle::demangle;
+use self::dwarf::Dwarf;
+use self::go::for_each_go_function;
+use self::symbol_table::SymbolTable;
 use crate::Binary;
+use crate::binary::instructions::jump_targets;
 use crate::debug_files::{Search, mini_debug_info};
-use crate::demangle::demangle;
-use crate::dwarf::Dwarf;
-use crate::go::for_each_go_function;
-use crate::instructions::jump_targets;
-use crate::symbol_table::SymbolTable;
 
 /// The most code that is searched for tail calls. It takes in the C and C++ libraries.
 const SEARCHED_CODE_BYTES: u64 = 4 << 20;
@@ -129,7 +135,7 @@ impl Names {
 /// frame of its own. The jump is the only clue to what that function does.
 fn find_jumpers(binary: &Binary, symbols: &SymbolTable) -> HashMap<u64, Option<u64>> {
     let mut jumpers = HashMap::new();
-    let small = |text: &&crate::elf::Section| {
+    let small = |text: &&crate::binary::elf::Section| {
         text.addresses.end - text.addresses.start <= SEARCHED_CODE_BYTES
     };
     let Some(text) = binary.elf.section(".text").filter(small) else { return jumpers };

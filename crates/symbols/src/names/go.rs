@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use crate::elf::{Elf, string_at, u32_at, u64_at};
+use crate::binary::elf::{Elf, string_at, u32_at, u64_at};
 
 /// Each is the first function on one of the runtime's own stacks. What lies above it is stale.
 const STACK_ROOTS: [&str; 5] = [

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use flamewatch_profile::{Builder, Frame, Function, FunctionKind, Time};
 
-use crate::elf::{span, string_at, u32_at, u64_at};
+use crate::binary::elf::{span, string_at, u32_at, u64_at};
 
 const JITDUMP_MAGIC: u32 = 0x4a69_5444;
 const JIT_CODE_LOAD: u32 = 0;

@@ -7,9 +7,9 @@ use object::elf::{self, Rela64, Sym64};
 use object::{LittleEndian as LE, pod};
 
 use crate::Binary;
-use crate::address_index::AddressIndex;
-use crate::elf::{Elf, string_at};
-use crate::instructions::stubs;
+use crate::binary::address_index::AddressIndex;
+use crate::binary::elf::{Elf, string_at};
+use crate::binary::instructions::stubs;
 
 #[derive(Default)]
 pub(crate) struct SymbolTable {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::elf::{span, u32_at, u64_at};
+use crate::binary::elf::{span, u32_at, u64_at};
 use crate::{Arch, Binary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{DwarfPackage, EndianArcSlice, LittleEndian, Reader as _, SectionId};
 
+use super::demangle::demangle;
 use crate::Place;
+use crate::binary::elf::Elf;
 use crate::debug_files::Search;
-use crate::demangle::demangle;
-use crate::elf::Elf;
 
 type Reader = EndianArcSlice<LittleEndian>;
 
