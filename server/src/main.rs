@@ -3,29 +3,20 @@
 // Off Linux nothing records, so what only a recording uses lies idle.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
-mod app;
-mod browser;
 mod cli;
 mod code;
 #[cfg(target_os = "linux")]
 mod demo;
 mod failure;
-mod feed;
 mod files;
 mod http;
 #[cfg_attr(not(target_os = "linux"), path = "live/unsupported.rs")]
 mod live;
-mod output_file;
-mod profiles;
-mod progress;
-mod recent;
-#[cfg(target_os = "linux")]
-mod registry;
 mod save;
 mod selection;
-#[cfg(target_os = "linux")]
-mod sudo;
+mod state;
 mod terminal;
+mod user;
 
 use std::process::ExitCode;
 

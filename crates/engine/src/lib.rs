@@ -62,7 +62,7 @@ impl Engine {
     }
 
     /// Once this is cancelled, answers come sooner but are incomplete.
-    pub fn heed(&mut self, cancellation: Cancellation) {
+    pub fn set_cancellation(&mut self, cancellation: Cancellation) {
         self.cancellation = cancellation;
     }
 
@@ -76,7 +76,7 @@ impl Engine {
         }
         let merged = || Box::new((profile.with_kernel_slices_merged(), Self::default()));
         let (merged, engine) = &mut **self.kernel_merged.get_or_insert_with(merged);
-        engine.heed(self.cancellation.clone());
+        engine.set_cancellation(self.cancellation.clone());
         engine.catch_up(merged);
         engine.answer_as_is(merged, query)
     }

@@ -5,8 +5,8 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos::{ev, html};
 
-use super::app::Page;
 use super::link::{Link, shared};
+use super::state::Page;
 use super::widgets::IconButton;
 use crate::keys::{self, Place};
 

@@ -4,9 +4,9 @@ use flamewatch_protocol::MetricInfo;
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::explorer::Explorer;
 use super::link::Link;
 use super::profile_info::Warnings;
+use super::state::Explorer;
 use super::widgets::Menu;
 use crate::{axis, format};
 

@@ -5,11 +5,11 @@ use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-use super::app::{Dialog, Page};
 use super::browser;
 use super::compare::{CompareMenu, RecordAgain};
 use super::link::Link;
 use super::save::SaveMenu;
+use super::state::{Dialog, Page};
 use super::uploads::Uploads;
 use super::widgets::{Icon, IconButton};
 

@@ -4,8 +4,8 @@ use flamewatch_protocol::control::{Command, Launched};
 use leptos::html;
 use leptos::prelude::*;
 
-use super::explorer::Explorer;
 use super::link::Link;
+use super::state::Explorer;
 use super::widgets::Icon;
 
 #[component]

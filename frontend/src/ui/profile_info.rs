@@ -5,8 +5,8 @@ use flamewatch_protocol::control::LibraryStatus;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-use super::explorer::Explorer;
 use super::link::Link;
+use super::state::Explorer;
 use super::widgets::{Facts, Icon};
 use crate::format;
 

@@ -6,9 +6,9 @@ use flamewatch_protocol::{Filter, Summary};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-use super::app::Page;
 use super::browser;
-use super::link::{Feed, Link, shared};
+use super::link::{Link, LiveQuery, shared};
+use super::state::Page;
 use super::widgets::{Icon, Menu};
 use crate::format;
 use crate::tracks::{self, Layout, Preference, Preferences};
@@ -30,7 +30,7 @@ pub struct Saving {
 
 #[derive(Clone, Copy)]
 struct ShownTracks {
-    summary: Feed<Summary>,
+    summary: LiveQuery<Summary>,
     layout: Memo<Layout>,
     preferences: RwSignal<Preferences>,
 }
@@ -42,7 +42,7 @@ pub fn first_preferences() -> Preferences {
 
 /// Tells the menu which tracks are hidden, until the calling component goes.
 pub fn follow_tracks(
-    summary: Feed<Summary>,
+    summary: LiveQuery<Summary>,
     layout: Memo<Layout>,
     preferences: RwSignal<Preferences>,
 ) {

@@ -4,8 +4,8 @@ use flamewatch_protocol::{CategoryShare, Changes, EventRow, FlowArrow, NodeDetai
 use leptos::prelude::*;
 
 use super::compare::ChangeFigures;
-use super::explorer::Explorer;
 use super::profile_info::ProfileInfo;
+use super::state::Explorer;
 use super::widgets::{Facts, Icon};
 use crate::view::Panel;
 use crate::{arguments, axis, format, names};

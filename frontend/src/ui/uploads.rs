@@ -8,11 +8,11 @@ use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 use web_sys::{DragEvent, File, FileList, ProgressEvent, XmlHttpRequest};
 
-use super::app::Page;
 use super::browser;
 use super::dropped::Dropped;
 use super::link::Link;
 use super::link::http::{self, Failure};
+use super::state::Page;
 use crate::format;
 
 #[derive(Clone, Copy)]

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::record::Sampling;
 use crate::failure::Failure;
-use crate::registry::{self, Address};
 use crate::terminal;
+use crate::user::running_dashboards::{self, Address};
 
 #[derive(Args)]
 pub struct Ctl {
@@ -90,7 +90,7 @@ fn absolute(path: &Path) -> Result<String, Failure> {
 
 fn find_dashboard(port: Option<u16>) -> Result<Address, Failure> {
     let running =
-        registry::running().map_err(|error| Failure::io("look for dashboards", &error))?;
+        running_dashboards::running().map_err(|error| Failure::io("look for dashboards", &error))?;
     running.into_iter().find(|found| port.is_none_or(|port| port == found.port)).ok_or_else(|| {
         let place = port.map(|port| format!(" on port {port}")).unwrap_or_default();
         Failure::Missing(format!(

@@ -7,14 +7,15 @@ use clap::Args;
 use tokio::runtime::{self, Runtime};
 
 use super::signals::{self, Signal};
-use crate::app::App;
 use crate::code::Folders;
 use crate::failure::Failure;
+use crate::files;
 use crate::http::Server;
-#[cfg(target_os = "linux")]
-use crate::registry::{Address, Registration};
+use crate::state::App;
 use crate::terminal::{self, note};
-use crate::{browser, files};
+use crate::user::browser;
+#[cfg(target_os = "linux")]
+use crate::user::running_dashboards::{Address, Registration};
 
 #[derive(Args)]
 pub struct View {

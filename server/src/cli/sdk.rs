@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use crate::failure::Failure;
-use crate::output_file::OutputFile;
+use crate::files::output_file::OutputFile;
 use crate::terminal::note;
 
 #[derive(Args)]

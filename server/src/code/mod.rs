@@ -81,7 +81,7 @@ impl<'a> Subject<'a> {
 /// Under `sudo`, a path from a profile must not be a way to read as root.
 pub fn as_user<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     #[cfg(target_os = "linux")]
-    return crate::sudo::with_user_access(work)
+    return crate::user::sudo::with_user_access(work)
         .map_err(|error| Failure::io("take the invoking user's rights", &error));
     #[cfg(not(target_os = "linux"))]
     Ok(work())

@@ -115,7 +115,7 @@ fn tool_home(variable: &str, folder: &str) -> Option<PathBuf> {
 
 pub fn user_home() -> Option<PathBuf> {
     #[cfg(target_os = "linux")]
-    if let Some(user) = crate::sudo::invoker() {
+    if let Some(user) = crate::user::sudo::invoker() {
         let home = user.environment().into_iter().find(|(name, _)| name == "HOME");
         return home.map(|(_, path)| path.into());
     }

@@ -9,9 +9,9 @@ use flamewatch_protocol::{Assembly, Consent, Source};
 use serde::Deserialize;
 
 use super::exchange::{Id, JsonBody, Parameters, blocking};
-use crate::app::App;
 use crate::code::{Code, Subject};
 use crate::failure::Failure;
+use crate::state::App;
 
 /// A profile and one of its functions.
 type Ids = Result<Path<(ProfileId, u32)>, PathRejection>;

@@ -13,10 +13,10 @@ use flamewatch_protocol::{Comparison, Source};
 use super::download::download;
 use super::exchange::{Id, JsonBody, blocking};
 use super::options::Options;
-use crate::app::App;
 use crate::failure::Failure;
 use crate::files;
 use crate::save::{Export, HTML, Input, ONLY_WHOLE_COMPARISONS, Save, describe_losses};
+use crate::state::App;
 
 pub fn routes() -> Router<App> {
     Router::new()

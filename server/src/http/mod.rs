@@ -5,10 +5,10 @@ mod download;
 mod exchange;
 mod export;
 mod guard;
+mod kept_recordings;
 mod options;
 mod page;
 mod profiles;
-mod recent;
 mod recorder;
 mod socket;
 
@@ -24,8 +24,8 @@ use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-use crate::app::App;
 use crate::failure::Failure;
+use crate::state::App;
 use guard::Keys;
 
 const DEFAULT_PORTS: RangeInclusive<u16> = 7979..=8178;
@@ -86,7 +86,7 @@ fn router(app: App, keys: Arc<Keys>) -> Router {
         .merge(code::routes())
         .merge(export::routes())
         .merge(profiles::routes())
-        .merge(recent::routes())
+        .merge(kept_recordings::routes())
         .merge(recorder::routes())
         .with_state(app)
         .method_not_allowed_fallback(exchange::wrong_method)

@@ -17,10 +17,10 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::exchange::{Id, JsonBody, Parameters, blocking};
 use super::options::Options;
-use crate::app::App;
 use crate::failure::Failure;
 use crate::files;
 use crate::selection::{self, DEFAULT_TOP};
+use crate::state::App;
 
 pub fn routes() -> Router<App> {
     Router::new()

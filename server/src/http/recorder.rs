@@ -10,19 +10,22 @@ use serde::{Deserialize, Serialize};
 
 use super::download::download;
 use super::exchange::{JsonBody, Parameters, blocking};
-use crate::app::App;
 use crate::failure::Failure;
 use crate::save::describe_losses;
 use crate::selection::parse_milliseconds;
+use crate::state::App;
 use crate::{files, live};
 
 pub fn routes() -> Router<App> {
-    let plain = |command: Command| post(|app| obey(app, command));
+    let plain = |command: Command| post(|app| execute(app, command));
     Router::new()
         .route("/api/capabilities", get(capabilities))
         .route("/api/processes", get(processes))
         .route("/api/recorder", get(async |app: State<App>| Json(app.recorder.status())))
-        .route("/api/recorder/start", post(|app, JsonBody(start)| obey(app, Command::Start(start))))
+        .route(
+            "/api/recorder/start",
+            post(|app, JsonBody(start)| execute(app, Command::Start(start))),
+        )
         .route("/api/recorder/again", plain(Command::Again))
         .route("/api/recorder/stop", plain(Command::Stop))
         .route("/api/recorder/pause", plain(Command::Pause))
@@ -30,7 +33,7 @@ pub fn routes() -> Router<App> {
         .route("/api/recorder/terminate", plain(Command::Terminate))
         .route(
             "/api/recorder/marker",
-            post(|app, JsonBody(Marker { name })| obey(app, Command::Marker { name })),
+            post(|app, JsonBody(Marker { name })| execute(app, Command::Marker { name })),
         )
         .route("/api/recorder/profile", get(profile))
         .route("/api/recorder/libraries", get(libraries))
@@ -42,8 +45,8 @@ struct Marker {
     name: String,
 }
 
-async fn obey(State(app): State<App>, command: Command) -> Result<Json<Status>, Failure> {
-    blocking(move || app.recorder.obey(command).map(Json)).await
+async fn execute(State(app): State<App>, command: Command) -> Result<Json<Status>, Failure> {
+    blocking(move || app.recorder.execute(command).map(Json)).await
 }
 
 async fn capabilities(State(app): State<App>) -> Result<Json<Capabilities>, Failure> {

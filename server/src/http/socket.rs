@@ -16,9 +16,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::exchange::{blocking, parse_json};
-use crate::app::App;
 use crate::failure::Failure;
-use crate::feed::Bookmark;
+use crate::state::App;
+use crate::state::broadcast::Bookmark;
 
 const MAX_MESSAGE_MEBIBYTES: usize = 16;
 const MAX_MESSAGES_A_SECOND: u32 = 10_000;
@@ -37,7 +37,7 @@ pub async fn upgrade(
         let (answers, unsent) = mpsc::channel(QUEUE_LENGTH);
         let (commands, waiting) = mpsc::channel(QUEUE_LENGTH);
         // A task of its own, so that a client may send a command and leave.
-        tokio::spawn(obey(app.clone(), waiting, answers.clone()));
+        tokio::spawn(execute(app.clone(), waiting, answers.clone()));
         tokio::spawn(send(app.clone(), sink, unsent));
         if let Err(cause) = receive(&app, stream, commands, &answers).await {
             _ = answers.send(error_frame(format!("{cause} This socket is now closed."))).await;
@@ -104,10 +104,11 @@ async fn receive(
 }
 
 /// In order, and beside the queries, which a slow stop must not delay.
-async fn obey(app: App, mut commands: mpsc::Receiver<String>, answers: mpsc::Sender<Message>) {
+async fn execute(app: App, mut commands: mpsc::Receiver<String>, answers: mpsc::Sender<Message>) {
     while let Some(text) = commands.recv().await {
         let recorder = app.recorder.clone();
-        if let Err(failure) = blocking(move || recorder.obey(parse_json(text.as_bytes())?)).await {
+        if let Err(failure) = blocking(move || recorder.execute(parse_json(text.as_bytes())?)).await
+        {
             _ = answers.send(error_frame(failure.to_string())).await;
         }
     }
@@ -127,12 +128,12 @@ async fn send(
     mut sink: SplitSink<WebSocket, Message>,
     mut answers: mpsc::Receiver<Message>,
 ) -> Result<(), axum::Error> {
-    let mut transcript = app.feed.transcript.subscribe();
+    let mut transcript = app.broadcast.transcript.subscribe();
     transcript.mark_changed();
     let (mut bookmark, mut next_output) = (Bookmark::default(), Instant::now());
     loop {
         // Subscribing comes first, so that no change falls between the state and the pushes.
-        let mut pushes = app.feed.subscribe();
+        let mut pushes = app.broadcast.subscribe();
         sink.send(text_frame(&Push::Profiles { profiles: app.profiles.list() })).await?;
         sink.send(text_frame(&Push::Status(app.recorder.status().into()))).await?;
         loop {

@@ -64,7 +64,7 @@ impl Launched {
             _ = decoder.decode_to_string(&bytes[..length], &mut text, length == 0);
             let state = recorder.state.lock();
             if state.launched.as_ref().is_some_and(|shown| Arc::ptr_eq(shown, self)) {
-                recorder.feed.transcript.send_modify(|transcript| transcript.append(&text));
+                recorder.broadcast.transcript.send_modify(|transcript| transcript.append(&text));
             }
             if length == 0 {
                 return;

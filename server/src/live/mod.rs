@@ -8,7 +8,7 @@
 //! A launched program has a life of its own: it outlasts a stop, and ends when flamewatch does.
 
 mod again;
-mod kept;
+mod kept_copy;
 mod launched;
 mod machine;
 mod request;
@@ -27,14 +27,14 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::feed::Feed;
 use crate::files::Destination;
-use crate::profiles::Profiles;
-use crate::recent::Recent;
+use crate::files::kept_recordings::KeptRecordings;
 use crate::selection::nanoseconds;
-use crate::sudo;
-use kept::KeptCopy;
-pub use kept::{FLUSH_INTERVAL, has_wrapped};
+use crate::state::broadcast::Broadcast;
+use crate::state::open_profiles::OpenProfiles;
+use crate::user::sudo;
+use kept_copy::KeptCopy;
+pub use kept_copy::{FLUSH_INTERVAL, has_wrapped};
 use launched::Launched;
 pub use machine::processes;
 pub use request::{Keeping, Request, duration_of, launch};
@@ -42,9 +42,9 @@ pub use run::Run;
 use run::Summary;
 
 pub struct Recorder {
-    feed: Arc<Feed>,
-    profiles: Arc<Profiles>,
-    recent: Arc<Recent>,
+    broadcast: Arc<Broadcast>,
+    profiles: Arc<OpenProfiles>,
+    kept: Arc<KeptRecordings>,
     symbol_dirs: Vec<PathBuf>,
     /// Zero on the clock of `elapsed_ms` and `since`.
     epoch: Time,
@@ -71,17 +71,17 @@ struct State {
 
 impl Recorder {
     pub fn new(
-        feed: Arc<Feed>,
-        profiles: Arc<Profiles>,
-        recent: Arc<Recent>,
+        broadcast: Arc<Broadcast>,
+        profiles: Arc<OpenProfiles>,
+        kept: Arc<KeptRecordings>,
         symbol_dirs: Vec<PathBuf>,
     ) -> Self {
         let (turn, state) = Default::default();
-        Self { feed, profiles, recent, symbol_dirs, epoch: now(), turn, state }
+        Self { broadcast, profiles, kept, symbol_dirs, epoch: now(), turn, state }
     }
 
     /// Blocks until the command has taken effect, and every client has been told.
-    pub fn obey(self: &Arc<Self>, command: Command) -> Result<Status, Failure> {
+    pub fn execute(self: &Arc<Self>, command: Command) -> Result<Status, Failure> {
         let _turn = self.turn.lock();
         match command {
             Command::Start(start) => {
@@ -206,14 +206,14 @@ impl Recorder {
         let (sender, notices) = mpsc::channel();
         let Started { recording, child } =
             Recording::start(target, settings, move |notice| _ = sender.send(notice))?;
-        let copy = KeptCopy::new(&self.recent, &name);
+        let copy = KeptCopy::new(&self.kept, &name);
         let profile = self.profiles.add(name, recording.snapshot(), true);
-        self.recent.shown_as.lock().extend(copy.as_ref().map(|copy| (copy.id.clone(), profile)));
+        self.kept.shown_as.lock().extend(copy.as_ref().map(|copy| (copy.id.clone(), profile)));
         let (copy, finished) = (copy.into(), OnceLock::new());
         let run = Arc::new(Run { recording, child, profile, keeping, copy, finished });
         {
             let mut state = self.state.lock();
-            self.feed.transcript.send_modify(|transcript| transcript.clear());
+            self.broadcast.transcript.send_modify(|transcript| transcript.clear());
             state.active = Some(run.clone());
             state.repeatable = again::Repeatable::of(asked, profile, repeated);
             state.launched = run.child.clone().map(|child| Launched::follow(self, child, &command));
@@ -260,7 +260,7 @@ impl Recorder {
         let mut state = self.state.lock();
         let status = self.status_of(&state);
         state.announced_pause = status.paused;
-        self.feed.publish(Push::Status(status.clone().into()));
+        self.broadcast.publish(Push::Status(status.clone().into()));
         status
     }
 

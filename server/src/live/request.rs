@@ -8,7 +8,8 @@ use flamewatch_protocol::control::Start;
 use flamewatch_recorder::{Launch, Settings, Stdio, Target, User};
 
 use crate::failure::Failure;
-use crate::{demo, files, sudo};
+use crate::user::sudo;
+use crate::{demo, files};
 
 #[derive(Clone)]
 pub struct Request {

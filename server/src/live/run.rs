@@ -8,7 +8,7 @@ use flamewatch_recorder::{Child, LoadedLibrary, Recording};
 use parking_lot::Mutex;
 
 use super::Keeping;
-use super::kept::{FLUSH_INTERVAL, KeptCopy};
+use super::kept_copy::{FLUSH_INTERVAL, KeptCopy};
 use crate::terminal::note;
 
 pub struct Run {

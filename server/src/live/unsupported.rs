@@ -7,16 +7,21 @@ use flamewatch_profile::Profile;
 use flamewatch_protocol::control::{Capabilities, Command, Limit, RunningProcess, Status};
 
 use crate::failure::Failure;
-use crate::feed::Feed;
-use crate::profiles::Profiles;
-use crate::recent::Recent;
+use crate::files::kept_recordings::KeptRecordings;
+use crate::state::broadcast::Broadcast;
+use crate::state::open_profiles::OpenProfiles;
 
 const CAUSE: &str = "Recording needs Linux. Record there, and open the file here.";
 
 pub struct Recorder;
 
 impl Recorder {
-    pub fn new(_: Arc<Feed>, _: Arc<Profiles>, _: Arc<Recent>, _: Vec<PathBuf>) -> Self {
+    pub fn new(
+        _: Arc<Broadcast>,
+        _: Arc<OpenProfiles>,
+        _: Arc<KeptRecordings>,
+        _: Vec<PathBuf>,
+    ) -> Self {
         Self
     }
 
@@ -29,7 +34,7 @@ impl Recorder {
         Capabilities { limits, ..Capabilities::default() }
     }
 
-    pub fn obey(&self, _: Command) -> Result<Status, Failure> {
+    pub fn execute(&self, _: Command) -> Result<Status, Failure> {
         refuse()
     }
 

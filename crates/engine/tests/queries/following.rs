@@ -255,9 +255,9 @@ fn a_cancelled_query_stops_early_and_spoils_no_later_one() {
         let (whole, cancellation) =
             (Engine::default().answer(&profile, &query), Cancellation::default());
         cancellation.cancel();
-        engine.heed(cancellation);
+        engine.set_cancellation(cancellation);
         assert_ne!(engine.answer(&profile, &query), whole);
-        engine.heed(Cancellation::default());
+        engine.set_cancellation(Cancellation::default());
         assert_eq!(engine.answer(&profile, &query), whole);
     }
 }

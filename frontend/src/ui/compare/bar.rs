@@ -4,12 +4,10 @@ use flamewatch_protocol::control::ProfileId;
 use flamewatch_protocol::*;
 use leptos::prelude::*;
 
-use super::name_of;
 use crate::comparison::{amount, difference, relative, trend};
-use crate::ui::app::Page;
 use crate::ui::browser::px;
-use crate::ui::explorer::Explorer;
-use crate::ui::link::{Feed, Link};
+use crate::ui::link::{Link, LiveQuery};
+use crate::ui::state::{Explorer, Page};
 use crate::ui::widgets::{Icon, IconButton};
 use crate::view::Panel;
 use crate::{axis, format, names};
@@ -55,7 +53,7 @@ fn Offer() -> impl IntoView {
         let is_due =
             status.profile == Some(explorer.profile) && !status.active && !is_declined.get();
         let previous = status.previous.filter(|_| is_due)?;
-        Some((previous, name_of(link, previous)?))
+        Some((previous, link.name_of(previous)?))
     });
     move || {
         let (id, name) = previous.get()?;
@@ -143,11 +141,11 @@ fn Side(
     part: Signal<ComparedPart>,
 ) -> impl IntoView {
     let link = expect_context::<Link>();
-    let summary = Feed::<Summary>::new(profile, move || {
+    let summary = LiveQuery::<Summary>::new(profile, move || {
         (*part.read() != ComparedPart::default()).then_some(Query::Summary { merge_kernel: false })
     });
     let text = Memo::new(move |_| {
-        let mut words = vec![name_of(link, profile).unwrap_or("a closed profile".into())];
+        let mut words = vec![link.name_of(profile).unwrap_or("a closed profile".into())];
         words.extend((runs.get() > 1).then(|| format!("{} runs", runs.get())));
         words.extend(summary.get().iter().flat_map(|summary| describe(&part.read(), summary)));
         words.join(" · ")

@@ -5,9 +5,9 @@ use flamewatch_protocol::control::{Command, OpenProfile, ProfileId};
 use leptos::ev;
 use leptos::prelude::*;
 
-use crate::ui::app::{Dialog, Page};
 use crate::ui::dialogs::Modal;
 use crate::ui::link::Link;
+use crate::ui::state::{Dialog, Page};
 use crate::ui::widgets::{Icon, Menu};
 
 #[component]

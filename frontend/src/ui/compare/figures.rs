@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use crate::color;
 use crate::comparison::{Look, amount, difference, look, relative, trend};
 use crate::ui::canvas::{Canvas, Rect};
-use crate::ui::explorer::Explorer;
+use crate::ui::state::Explorer;
 
 fn unit(explorer: Explorer) -> String {
     explorer.verdict.read().as_ref().map(|verdict| verdict.unit.clone()).unwrap_or_default()

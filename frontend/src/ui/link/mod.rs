@@ -1,19 +1,19 @@
 //! The page's link to the server, and the state that the server pushes.
 
-mod feed;
 pub mod http;
+mod live_query;
 pub mod shared;
 mod socket;
 
 use std::collections::HashMap;
 
 use flamewatch_protocol::Answer;
-use flamewatch_protocol::control::{Capabilities, OpenProfile, Status};
+use flamewatch_protocol::control::{Capabilities, OpenProfile, ProfileId, Status};
 use futures_channel::oneshot;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-pub use feed::Feed;
+pub use live_query::LiveQuery;
 
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -61,6 +61,10 @@ impl Link {
             });
         }
         link
+    }
+
+    pub fn name_of(self, profile: ProfileId) -> Option<String> {
+        self.profiles.read().iter().find(|open| open.id == profile).map(|open| open.name.clone())
     }
 
     pub fn report(self, error: String) {

@@ -7,8 +7,8 @@ use wasm_bindgen::JsCast;
 use crate::keys::{self, Action, Place};
 use crate::transforms::Target;
 use crate::ui::browser::{self, px};
-use crate::ui::explorer::Explorer;
 use crate::ui::link::shared;
+use crate::ui::state::Explorer;
 
 /// Where the keys work. In the timeline only the menu does, since `d` pans there.
 const PANEL_BODIES: &str = ".flame, .table:not(.listing)";

@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use super::actions::ActionItems;
 use super::search::Matches;
 use crate::format;
-use crate::ui::explorer::Explorer;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::{Icon, Menu};
 
 /// `children` are the panel's own controls.

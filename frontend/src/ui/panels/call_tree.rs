@@ -4,13 +4,13 @@ use flamewatch_protocol::{NodePath, Query, Toggle, Tree, TreeRow, TreeWindow};
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::NoStacks;
 use super::bar::PanelBar;
+use super::empty::NoStacks;
 use crate::keys::{Action, Place};
 use crate::ui::browser::{self, px};
 use crate::ui::compare::{change_cells, change_headings};
-use crate::ui::explorer::Explorer;
-use crate::ui::link::Feed;
+use crate::ui::link::LiveQuery;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::{Icon, VirtualRows, VirtualScroll, weight_cells};
 
 const INDENT: f64 = 12.0;
@@ -21,7 +21,7 @@ const DEEPEST_INDENT: u32 = 30;
 struct TreeState {
     explorer: Explorer,
     scroll: VirtualScroll,
-    tree: Feed<Tree>,
+    tree: LiveQuery<Tree>,
     toggles: RwSignal<Vec<(NodePath, Toggle)>>,
 }
 
@@ -29,7 +29,7 @@ impl TreeState {
     fn new(explorer: Explorer) -> Self {
         let scroll = VirtualScroll::new();
         let toggles = RwSignal::new(Vec::new());
-        let tree = Feed::<Tree>::new(explorer.profile, move || {
+        let tree = LiveQuery::<Tree>::new(explorer.profile, move || {
             let window = TreeWindow {
                 toggles: toggles.get(),
                 rows: scroll.wanted_rows(),

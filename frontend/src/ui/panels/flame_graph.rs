@@ -3,12 +3,12 @@
 use flamewatch_protocol::{FlameWindow, Query};
 use leptos::prelude::*;
 
-use super::NoStacks;
 use super::bar::PanelBar;
+use super::empty::NoStacks;
 use super::flame_view::{self, FlameArea, FlameView};
 use crate::ui::compare::FlameLegend;
-use crate::ui::explorer::Explorer;
 use crate::ui::sidebar::CategoryBars;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::{Icon, Menu};
 use crate::view::View;
 use crate::{flame_boxes, format};

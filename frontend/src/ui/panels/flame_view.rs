@@ -10,9 +10,9 @@ use super::flame_paint::{self, ROW, Scene};
 use crate::keys::{Action, Place};
 use crate::ui::browser::{self, px};
 use crate::ui::canvas::Canvas;
-use crate::ui::explorer::Explorer;
-use crate::ui::link::Feed;
+use crate::ui::link::LiveQuery;
 use crate::ui::sidebar::NodeCard;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::Tooltip;
 use crate::{flame_boxes, format};
 
@@ -21,7 +21,7 @@ const ROWS_AHEAD: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub struct FlameArea {
-    pub flame: Feed<Flame>,
+    pub flame: LiveQuery<Flame>,
     pub hovered: Memo<Option<usize>>,
     pub scroller: NodeRef<html::Div>,
     pub size: RwSignal<(f64, f64)>,
@@ -51,7 +51,7 @@ impl FlameArea {
         let scroller = NodeRef::new();
         let (size, scrolled, least_depth) =
             (browser::size_of(scroller), RwSignal::new(0.0), RwSignal::new(0));
-        let flame = Feed::<Flame>::new(explorer.profile, move || {
+        let flame = LiveQuery::<Flame>::new(explorer.profile, move || {
             let (width, height) = Some(size.get()).filter(|&(width, _)| width > 0.0)?;
             let depth = (((scrolled.get() + height) / ROW) as u32).max(least_depth.get());
             query(width as u32, depth.next_multiple_of(ROWS_AHEAD) + ROWS_AHEAD)

@@ -4,14 +4,14 @@ use flamewatch_protocol::*;
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::NoStacks;
 use super::bar::PanelBar;
+use super::empty::NoStacks;
 use super::flame_view::{Chosen, FlameArea, FlameView};
 use crate::keys::Place;
 use crate::ui::browser;
 use crate::ui::compare::{change_cells, change_headings};
-use crate::ui::explorer::Explorer;
-use crate::ui::link::Feed;
+use crate::ui::link::LiveQuery;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::{Empty, SortHeading, VirtualRows, VirtualScroll, weight_cells};
 
 const GROUPINGS: [(Grouping, &str); 4] = [
@@ -26,7 +26,7 @@ pub fn FunctionTable() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let (scroll, order) = (VirtualScroll::new(), RwSignal::new((FunctionColumn::Own, false)));
     let group = Memo::new(move |_| explorer.view.read().grouping);
-    let table = Feed::<Functions>::new(explorer.profile, move || {
+    let table = LiveQuery::<Functions>::new(explorer.profile, move || {
         let (sort, reversed) = order.get();
         let window =
             FunctionWindow { group: group.get(), sort, reversed, rows: scroll.wanted_rows() };

@@ -4,15 +4,15 @@ use flamewatch_protocol::{Filter, HeatMap, Query};
 use leptos::prelude::*;
 use leptos::{ev, html};
 
-use super::NothingInTime;
 use super::bar::PanelBar;
+use super::empty::NothingInTime;
 use crate::format;
 use crate::heat_grid::{self, Grid};
 use crate::keys::{Action, Place};
 use crate::ui::browser;
 use crate::ui::canvas::{Canvas, Rect};
-use crate::ui::explorer::Explorer;
-use crate::ui::link::Feed;
+use crate::ui::link::LiveQuery;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::{Facts, Tooltip};
 
 #[component]
@@ -22,7 +22,7 @@ pub fn HeatMapPanel() -> impl IntoView {
     let (frame, canvas) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
     let size = browser::size_of(frame);
     // It shows the range zoomed to, so that it holds still under a drag.
-    let map = Feed::<HeatMap>::new(explorer.profile, move || {
+    let map = LiveQuery::<HeatMap>::new(explorer.profile, move || {
         let filter = Filter { range: view.read().ranges.last().cloned(), ..explorer.filter.get() };
         Some(Query::HeatMap { filter, columns: heat_grid::most_columns(size.get().0)? })
     });

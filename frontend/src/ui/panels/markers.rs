@@ -7,8 +7,8 @@ use leptos::prelude::*;
 use super::bar::PanelBar;
 use crate::keys::{Action, Place};
 use crate::ui::browser;
-use crate::ui::explorer::Explorer;
-use crate::ui::link::Feed;
+use crate::ui::link::LiveQuery;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::{Empty, SortHeading, VirtualRows, VirtualScroll};
 use crate::{arguments, axis, color, format};
 
@@ -50,7 +50,7 @@ pub fn MarkerTable() -> impl IntoView {
             .get()
             .is_some_and(|s| s.processes.iter().flat_map(|p| &p.threads).any(|t| t.rows[2] > 0))
     };
-    let table = Feed::<Markers>::new(explorer.profile, move || {
+    let table = LiveQuery::<Markers>::new(explorer.profile, move || {
         Some(Query::Markers {
             filter: explorer.filter.get(),
             window: MarkerWindow {

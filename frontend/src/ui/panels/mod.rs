@@ -3,6 +3,7 @@
 mod actions;
 mod bar;
 mod call_tree;
+mod empty;
 mod flame_graph;
 mod flame_paint;
 mod flame_view;
@@ -18,9 +19,9 @@ use leptos::prelude::*;
 
 use super::browser;
 use super::compare::ComparisonBar;
-use super::explorer::Explorer;
 use super::sidebar::Sidebar;
-use super::widgets::{Empty, IconButton};
+use super::state::Explorer;
+use super::widgets::IconButton;
 use crate::keys::{Action, Place};
 use crate::view::Panel;
 
@@ -156,56 +157,6 @@ fn ShapeOptions() -> impl IntoView {
             }>
                 {move || choices.get().into_iter().map(option).collect_view()}
             </select>
-        </Show>
-    }
-}
-
-/// Why there are no stacks to show.
-#[component]
-fn NoStacks() -> impl IntoView {
-    let explorer = expect_context::<Explorer>();
-    move || {
-        let (totals, filter) = (explorer.totals.get().unwrap_or_default(), explorer.filter.read());
-        let (cause, cure) = match () {
-            () if totals.weight > 0.0 && !filter.search.is_empty() => {
-                ("No function matches the search.", "Press Esc to clear it.")
-            }
-            () if !filter.hidden_categories.is_empty() => (
-                "All of this is in hidden categories.",
-                "Click them in the legend to bring them back.",
-            ),
-            () if !filter.transforms.is_empty() || !filter.tags.is_empty() => (
-                "The transforms and tags leave nothing.",
-                "Click an earlier step of the breadcrumb, or remove a tag.",
-            ),
-            () if totals.idle > 0.0 => (
-                "The program was idle all this time.",
-                "Click “Idle hidden” to see where it waited.",
-            ),
-            () if filter.range.is_some() || !filter.threads.is_empty() => (
-                "Nothing was sampled in this selection.",
-                "Widen the range, or select other threads.",
-            ),
-            () if explorer.is_live.get() => (
-                "Waiting for the first samples.",
-                "They come when the program uses the CPU. To see where it waits, choose the metric “blocked”.",
-            ),
-            () => (
-                "This profile has no stacks for this metric.",
-                "Its slices and markers, if any, are in the timeline and the Markers panel.",
-            ),
-        };
-        view! { <Empty cause cure /> }
-    }
-}
-
-/// For the panels that need a time axis.
-#[component]
-fn NothingInTime() -> impl IntoView {
-    let explorer = expect_context::<Explorer>();
-    view! {
-        <Show when=move || explorer.limits().is_none() && !explorer.is_live.get() fallback=NoStacks>
-            <Empty cause="This profile has no time axis." cure="Its format keeps only totals. The flame graph, call tree and function table show those." />
         </Show>
     }
 }

@@ -6,8 +6,8 @@ use leptos::{ev, html};
 
 use crate::keys::{Action, Place};
 use crate::ui::browser;
-use crate::ui::explorer::Explorer;
-use crate::ui::link::Feed;
+use crate::ui::link::LiveQuery;
+use crate::ui::state::Explorer;
 use crate::ui::widgets::{Icon, IconButton};
 use crate::view::Panel;
 
@@ -15,14 +15,14 @@ use crate::view::Panel;
 pub struct Stepper {
     /// `None` until the first step.
     index: RwSignal<Option<i32>>,
-    found: Feed<Match>,
+    found: LiveQuery<Match>,
     is_possible: Memo<bool>,
 }
 
 impl Stepper {
     pub fn new(explorer: Explorer) -> Self {
         let (filter, index) = (explorer.filter, RwSignal::new(None));
-        let found = Feed::<Match>::new(explorer.profile, move || {
+        let found = LiveQuery::<Match>::new(explorer.profile, move || {
             Some(Query::Match {
                 index: index.get()?,
                 filter: filter.get(),

@@ -6,13 +6,13 @@ use flamewatch_protocol::{ChartWindow, Query};
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::NothingInTime;
 use super::bar::PanelBar;
+use super::empty::NothingInTime;
 use super::flame_view::{self, Chosen, FlameArea, FlameView};
 use crate::axis::Axis;
 use crate::keys::{Action, Place};
 use crate::ui::browser;
-use crate::ui::explorer::Explorer;
+use crate::ui::state::Explorer;
 use crate::ui::timeline::gestures;
 use crate::ui::widgets::Facts;
 use crate::{flame_boxes, format, tracks};

@@ -8,7 +8,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use super::listing::{Listing, Rows};
-use super::{Choice, Pane, hottest, note};
+use super::pane::{Choice, Pane, hottest, note};
 use crate::ui::link::Link;
 
 /// Operands start in this column.

@@ -7,7 +7,7 @@ use flamewatch_protocol::Cost;
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::Pane;
+use super::pane::Pane;
 use crate::format;
 use crate::keys::Place;
 use crate::ui::browser;

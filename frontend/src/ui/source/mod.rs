@@ -2,83 +2,26 @@
 
 mod assembly;
 mod listing;
+mod pane;
 mod text;
 
-use flamewatch_protocol::{CodeWeights, Cost, NodeLabel, Query};
+use flamewatch_protocol::Cost;
 use leptos::html;
 use leptos::prelude::*;
 
 use super::browser;
-use super::explorer::Explorer;
-use super::link::{Feed, shared};
+use super::link::shared;
+use super::state::Explorer;
 use super::widgets::{IconButton, Splitter};
 use crate::format;
 use assembly::AssemblySide;
+use pane::{Pane, note};
 use text::SourceSide;
 
 /// The pane's height, in percent of the screen's.
 const USUAL_HEIGHT: f64 = 38.0;
 const LEAST_HEIGHT: f64 = 15.0;
 const GREATEST_HEIGHT: f64 = 75.0;
-
-/// What the two sides share.
-#[derive(Clone, Copy)]
-struct Pane {
-    explorer: Explorer,
-    function: u32,
-    weights: Feed<CodeWeights>,
-    /// The code is fetched once the profile is known to have the function.
-    label: Memo<Option<NodeLabel>>,
-    /// The hottest line, until the user chooses.
-    choice: Memo<Choice>,
-    chosen: RwSignal<Option<Choice>>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Choice {
-    /// 0 for none.
-    line: u32,
-    /// The row, if an instruction was chosen.
-    instruction: Option<u32>,
-}
-
-impl Pane {
-    fn new(explorer: Explorer, function: u32) -> Self {
-        let weights = Feed::<CodeWeights>::new(explorer.profile, move || {
-            Some(Query::Code { filter: explorer.filter.get(), function })
-        });
-        // Settled once for each filter, so that a live recording does not scroll under the reader.
-        let hot_line = Memo::new(move |before: Option<&(_, u32)>| {
-            let (before, filter) = (before.cloned().unwrap_or_default(), explorer.filter.get());
-            let Some(weights) = weights.current().filter(|_| before.1 == 0 || before.0 != filter)
-            else {
-                return before;
-            };
-            let lines = weights.lines.iter().copied().filter(|(line, _)| *line > 0);
-            (filter, hottest(lines).unwrap_or(before.1))
-        });
-        let chosen = RwSignal::new(None);
-        Self {
-            explorer,
-            function,
-            weights,
-            label: Memo::new(move |_| weights.get()?.label.clone()),
-            choice: Memo::new(move |_| {
-                chosen.get().unwrap_or(Choice { line: hot_line.read().1, instruction: None })
-            }),
-            chosen,
-        }
-    }
-
-    fn route(self, end: &str) -> String {
-        format!("/api/profiles/{}/functions/{}/{end}", self.explorer.profile, self.function)
-    }
-}
-
-/// By total, which for a caller is the call that takes the time. The first wins a tie.
-fn hottest<T>(costs: impl DoubleEndedIterator<Item = (T, Cost)>) -> Option<T> {
-    costs.rev().max_by(|a, b| a.1.total.total_cmp(&b.1.total)).map(|(item, _)| item)
-}
 
 #[component]
 pub fn SourceView() -> impl IntoView {
@@ -145,8 +88,4 @@ fn FunctionPane(pane: Pane, height: RwSignal<f64>) -> impl IntoView {
             </div>
         </section>
     }
-}
-
-fn note(text: String) -> AnyView {
-    view! { <div class="code-note" role="status"><p class="muted">{text}</p></div> }.into_any()
 }

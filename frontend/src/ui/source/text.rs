@@ -7,7 +7,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use super::listing::{Listing, Rows};
-use super::{Choice, Pane, note};
+use super::pane::{Choice, Pane, note};
 use crate::highlight::Highlighted;
 use crate::ui::link::Link;
 use crate::ui::widgets::Icon;

@@ -8,9 +8,9 @@ use leptos::ev;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-use super::app::Page;
 use super::browser;
 use super::link::Link;
+use super::state::Page;
 use super::uploads::Uploads;
 use super::widgets::Icon;
 use crate::start_form::StartForm;

@@ -5,9 +5,9 @@ use leptos::ev;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-use crate::ui::app::Page;
 use crate::ui::browser;
 use crate::ui::link::{Link, LinkState};
+use crate::ui::state::Page;
 use crate::ui::widgets::Icon;
 
 const REFRESH_MS: u64 = 2000;

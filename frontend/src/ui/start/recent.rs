@@ -5,8 +5,8 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use crate::format;
-use crate::ui::app::Page;
 use crate::ui::link::Link;
+use crate::ui::state::Page;
 use crate::ui::widgets::Icon;
 
 /// One row of them, so that the form below stays on a small screen.

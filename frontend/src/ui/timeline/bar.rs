@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 
-use super::TimelineState;
+use super::state::TimelineState;
 use crate::tracks::Track;
 use crate::ui::link::Link;
 use crate::ui::widgets::{Icon, Menu};

@@ -7,7 +7,7 @@ use leptos::ev;
 use leptos::prelude::*;
 use web_sys::Element;
 
-use super::{LABELS, RULER, TimelineState};
+use super::state::{LABELS, Pointer, RULER, TimelineState};
 use crate::axis::Axis;
 use crate::keys::{Action, Place};
 use crate::tracks::{Strip, Track};
@@ -15,14 +15,6 @@ use crate::ui::browser;
 
 /// How far off, in pixels, the pointer may be and still hit.
 const SLOP: f64 = 4.0;
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Pointer {
-    /// On the canvas.
-    pub x: f64,
-    pub y: f64,
-    pub on_screen: (f64, f64),
-}
 
 /// What lies under the pointer.
 pub struct Hit {

@@ -3,7 +3,7 @@
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::{OVERSCAN, RULER, TimelineState};
+use super::state::{OVERSCAN, RULER, TimelineState};
 use crate::tracks::{Kind, Track};
 use crate::ui::browser::px;
 use crate::ui::widgets::Icon;

@@ -4,187 +4,23 @@ mod bar;
 pub mod gestures;
 mod labels;
 mod paint;
+mod state;
 mod tooltip;
 
 use std::ops::Range;
 
-use flamewatch_protocol::{Filter, Highlight, Query, TrackWindow, Tracks};
+use flamewatch_protocol::Query;
 use leptos::html;
 use leptos::prelude::*;
 
 use super::browser::{self, px};
 use super::canvas::Canvas;
 use super::compare::PinnedRange;
-use super::explorer::{Explorer, Reveal};
-use super::link::Feed;
+use super::state::Explorer;
 use super::widgets::Icon;
-use crate::axis::{self, Axis};
+use crate::axis;
 use crate::format;
-use crate::tracks::{self, Layout, Preference, Preferences};
-use crate::ui::save;
-use crate::view::Panel;
-
-/// The width of the labels. The style sheet has the same figure, as `--labels`.
-const LABELS: f64 = 208.0;
-const RULER: f64 = 20.0;
-/// Tracks this far beyond the screen are fetched too, so that scrolling finds them ready.
-const OVERSCAN: f64 = 120.0;
-/// A young recording grows into this span, instead of being stretched across the width.
-const LIVE_SPAN: i64 = 10_000_000_000;
-
-#[derive(Clone, Copy)]
-struct TimelineState {
-    explorer: Explorer,
-    scroller: NodeRef<html::Div>,
-    scrolled: RwSignal<f64>,
-    preferences: RwSignal<Preferences>,
-    show_idle: RwSignal<bool>,
-    layout: Memo<Layout>,
-    /// The range zoomed to in the breadcrumb, else the whole profile.
-    limits: Memo<Range<i64>>,
-    /// Where the user has panned and zoomed within the limits. It changes no panel.
-    viewport: RwSignal<Option<Range<i64>>>,
-    axis: Memo<Axis>,
-    tracks: Feed<Tracks>,
-    pointer: RwSignal<Option<gestures::Pointer>>,
-}
-
-impl TimelineState {
-    fn new(explorer: Explorer, size: RwSignal<(f64, f64)>, scroller: NodeRef<html::Div>) -> Self {
-        let preferences = browser::remembered("flamewatch.tracks", save::first_preferences());
-        let (scrolled, show_idle, viewport) =
-            (RwSignal::new(0.0), RwSignal::new(false), RwSignal::new(None::<Range<i64>>));
-        // Threads that only wait matter once the view is about waiting.
-        let wants_idle = Memo::new(move |_| {
-            show_idle.get()
-                || explorer.filter.read().show_idle
-                || matches!(explorer.metric.read().name.as_str(), "blocked" | "wall")
-        });
-        let layout = Memo::new(move |_| {
-            explorer
-                .summary
-                .get()
-                .map(|summary| tracks::arrange(&summary, &preferences.read(), wants_idle.get()))
-                .unwrap_or_default()
-        });
-        save::follow_tracks(explorer.summary, layout, preferences);
-        let zoomed_to = Memo::new(move |_| explorer.view.read().ranges.last().cloned());
-        let limits = Memo::new(move |_| {
-            zoomed_to.get().unwrap_or_else(|| {
-                let summary = explorer.summary.get().unwrap_or_default();
-                let Range { start, end } =
-                    summary.bounds.clone().unwrap_or(summary.origin..summary.origin);
-                let is_young =
-                    explorer.is_live.get() && start.saturating_sub(summary.origin) < LIVE_SPAN / 10;
-                start..end.saturating_add(1).max(start.saturating_add(if is_young {
-                    LIVE_SPAN
-                } else {
-                    0
-                }))
-            })
-        });
-        Effect::watch(move || zoomed_to.track(), move |_, _, _| viewport.set(None), false);
-        let axis = Memo::new(move |_| Axis {
-            range: viewport.get().unwrap_or_else(|| limits.get()),
-            width: (size.get().0 - LABELS).max(0.0),
-        });
-        let tracks = Feed::new(explorer.profile, move || {
-            let Axis { range, width } = Some(axis.get()).filter(|axis| axis.width > 0.0)?;
-            let top = (scrolled.get() / OVERSCAN).floor() * OVERSCAN - OVERSCAN;
-            let strips = layout
-                .read()
-                .strips_in(top..top + size.get().1 + 3.0 * OVERSCAN)
-                .map(|(_, strip)| strip.source)
-                .collect();
-            let highlight = match (explorer.view.read().panel, explorer.node.get()) {
-                (Panel::Functions, _) => explorer
-                    .function
-                    .get()
-                    .map(|row| row.label.key)
-                    .filter(|key| key.is_code())
-                    .map(Highlight::Function),
-                (_, path) => {
-                    (!path.is_empty()).then(|| Highlight::Node(explorer.shape.get(), path))
-                }
-            };
-            let filter = Filter { threads: Vec::new(), range: None, ..explorer.filter.get() };
-            Some(Query::Tracks {
-                filter,
-                window: TrackWindow { range, width: width as u32, tracks: strips, highlight },
-            })
-        });
-        Self {
-            explorer,
-            scroller,
-            scrolled,
-            preferences,
-            show_idle,
-            layout,
-            limits,
-            viewport,
-            axis,
-            tracks,
-            pointer: RwSignal::new(None),
-        }
-    }
-
-    fn prefer(self, key: &str, change: impl FnOnce(&mut Preference)) {
-        change(self.preferences.write().entry(key.into()).or_default());
-    }
-
-    fn look_at(self, range: Range<i64>) {
-        self.viewport.set(Some(range).filter(|range| *range != self.limits.get_untracked()));
-    }
-
-    /// In a long list of threads, the first screenful is rarely where the work is.
-    fn scroll_to_busiest(self) -> Option<()> {
-        let (summary, scroller) = self.explorer.summary.get().zip(self.scroller.get())?;
-        let top = self.layout.read().track_of(tracks::busiest_thread(&summary, &[])?)?.top;
-        request_animation_frame(move || {
-            if top + 2.0 * RULER > scroller.client_height().into() {
-                scroller.set_scroll_top((top - RULER) as i32);
-            }
-        });
-        Some(())
-    }
-
-    /// Unfolds the event's track, scrolls to its row, and zooms if it could not be made out.
-    fn reveal(self, Reveal { event, time, zoom }: Reveal) -> Option<()> {
-        let summary = self.explorer.summary.get()?;
-        let mut threads = summary
-            .processes
-            .iter()
-            .flat_map(|process| process.threads.iter().map(move |thread| (process, thread)));
-        let (process, thread) = threads.find(|(_, thread)| thread.id == event.thread)?;
-        let source = tracks::source_of(event.thread, event.row);
-        if !self
-            .layout
-            .read()
-            .track_of(event.thread)
-            .is_some_and(|track| track.strips().any(|strip| strip.source == source))
-        {
-            for key in tracks::keys_of(&process.name, &thread.label) {
-                self.prefer(&key, |preference| {
-                    (preference.hidden, preference.collapsed) = (Some(false), Some(false))
-                });
-            }
-        }
-        let axis = self.axis.get();
-        let pixels = axis.x(time.start)..axis.x(time.end);
-        let is_instant = time.is_empty();
-        if !is_instant && (zoom || pixels.end - pixels.start < 3.0) {
-            self.look_at(axis::around(&time, &self.limits.get()));
-        } else if pixels.end < 0.0 || pixels.start > axis.width {
-            self.look_at(axis.panned(pixels.start - axis.width / 2.0, &self.limits.get()));
-        }
-        let (place, scroller) =
-            self.layout.read().place_of(event.thread, event.row).zip(self.scroller.get())?;
-        request_animation_frame(move || {
-            browser::scroll_into_view(&scroller, place.start - 2.0 * RULER..place.end + 3.0 * RULER)
-        });
-        Some(())
-    }
-}
+use state::{RULER, TimelineState};
 
 #[component]
 pub fn Timeline() -> impl IntoView {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use flamewatch_protocol::*;
 
-use super::RULER;
+use super::state::RULER;
 use crate::axis::{self, Axis};
 use crate::tracks::{Kind, Layout};
 use crate::ui::canvas::{Canvas, NAMED_WIDTH, Palette, Rect};

@@ -3,8 +3,8 @@
 use flamewatch_protocol::{HIGHLIGHT, Lane, TrackData, TrackRef};
 use leptos::prelude::*;
 
-use super::TimelineState;
 use super::gestures::{self, Hit};
+use super::state::TimelineState;
 use crate::tracks::Kind;
 use crate::ui::widgets::{Facts, Tooltip};
 use crate::{axis, format};

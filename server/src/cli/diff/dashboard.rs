@@ -7,9 +7,9 @@ use flamewatch_profile::Profile;
 use flamewatch_protocol::Comparison;
 use serde_json::json;
 
-use crate::app::App;
 use crate::cli::dashboard::DashboardOptions;
 use crate::failure::Failure;
+use crate::state::App;
 
 pub struct Runs {
     /// Of those before, and then of those after.

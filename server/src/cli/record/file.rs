@@ -10,9 +10,9 @@ use flamewatch_recorder::{Recording, Settings};
 use flamewatch_store::Writer;
 
 use crate::failure::Failure;
+use crate::files::output_file::OutputFile;
 use crate::files::{self, Destination};
 use crate::live::{Keeping, has_wrapped};
-use crate::output_file::OutputFile;
 
 pub struct RecordingFile<'a> {
     destination: Destination<'a>,

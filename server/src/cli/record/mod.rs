@@ -13,9 +13,9 @@ use clap::{ArgGroup, Args, ValueEnum};
 use flamewatch_recorder::{Feature, Launch, Sampler, Settings, Target};
 
 use super::dashboard::{DashboardOptions, with_runtime};
-use crate::app::App;
 use crate::failure::Failure;
 use crate::live::{Request, duration_of, launch};
+use crate::state::App;
 use crate::terminal::note;
 
 #[derive(Args)]

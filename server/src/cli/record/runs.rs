@@ -10,9 +10,10 @@ use tokio::runtime::Runtime;
 use crate::cli::dashboard::with_runtime;
 use crate::cli::signals::{self, Signal};
 use crate::failure::Failure;
-use crate::output_file::create_private_folder;
+use crate::files;
+use crate::files::output_file::create_private_folder;
 use crate::terminal::note;
-use crate::{files, sudo};
+use crate::user::sudo;
 
 /// What a shell gives after Ctrl+C.
 const INTERRUPTED: u8 = 130;

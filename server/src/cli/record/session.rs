@@ -15,13 +15,13 @@ use nix::unistd;
 use tokio::runtime::Runtime;
 
 use super::file::RecordingFile;
-use crate::app::App;
 use crate::cli::dashboard::{Dashboard, DashboardOptions};
 use crate::cli::figures::counted;
 use crate::cli::report::note_warnings;
 use crate::cli::signals::{self, Signal};
 use crate::failure::Failure;
 use crate::live::{FLUSH_INTERVAL, Request, Run};
+use crate::state::App;
 use crate::terminal::note;
 
 /// How long a launched program may take to wind down after Ctrl+C.
@@ -152,7 +152,7 @@ impl Session<'_> {
 
     fn complain(&self, error: String) {
         note(format_args!("error: {error}"));
-        self.app.feed.publish(Push::Error { error });
+        self.app.broadcast.publish(Push::Error { error });
     }
 
     /// Waits while `goes_on`, unless a signal to quit comes or the time runs out.

@@ -7,10 +7,10 @@ use axum::{Json, Router};
 use flamewatch_protocol::control::{Opened, RecentList};
 
 use super::exchange::blocking;
-use crate::app::App;
 use crate::code::as_user;
 use crate::failure::Failure;
 use crate::files;
+use crate::state::App;
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -20,13 +20,13 @@ pub fn routes() -> Router<App> {
 }
 
 async fn list(State(app): State<App>) -> Result<Json<RecentList>, Failure> {
-    blocking(move || app.recent.list().map(Json)).await
+    blocking(move || app.kept.list().map(Json)).await
 }
 
 async fn open(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Opened>, Failure> {
     blocking(move || {
-        let (recording, path) = app.recent.find(&id)?;
-        let shown = app.recent.shown_as.lock().get(&id).copied();
+        let (recording, path) = app.kept.find(&id)?;
+        let shown = app.kept.shown_as.lock().get(&id).copied();
         if let Some(id) = shown.filter(|&shown| app.profiles.get(shown).is_ok()) {
             return Ok(Json(Opened { id }));
         }
@@ -34,7 +34,7 @@ async fn open(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Ope
             .map_err(|error| Failure::io(format!("open {}", path.display()), &error))?;
         let profile = files::import(&path.to_string_lossy(), file, &app.code.folders)?;
         let opened = app.profiles.add(recording.name, profile.into(), false);
-        app.recent.shown_as.lock().insert(id, opened);
+        app.kept.shown_as.lock().insert(id, opened);
         Ok(Json(Opened { id: opened }))
     })
     .await
@@ -42,7 +42,7 @@ async fn open(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Ope
 
 async fn remove(State(app): State<App>, Path(id): Path<String>) -> Result<StatusCode, Failure> {
     blocking(move || {
-        let (_, path) = app.recent.find(&id)?;
+        let (_, path) = app.kept.find(&id)?;
         as_user(|| std::fs::remove_file(&path))?
             .map_err(|error| Failure::io(format!("remove {}", path.display()), &error))?;
         Ok(StatusCode::NO_CONTENT)

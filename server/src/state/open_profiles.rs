@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 
 use crate::code::Trust;
 use crate::failure::Failure;
-use crate::feed::Feed;
+use crate::state::broadcast::Broadcast;
 
-pub struct Profiles {
+pub struct OpenProfiles {
     table: Mutex<Table>,
-    feed: Arc<Feed>,
+    broadcast: Arc<Broadcast>,
 }
 
 #[derive(Default)]
@@ -33,9 +33,9 @@ pub struct Open {
     engines: Arc<[Mutex<Option<Engine>>; Engine::TEAM]>,
 }
 
-impl Profiles {
-    pub fn new(feed: Arc<Feed>) -> Self {
-        Self { table: Mutex::default(), feed }
+impl OpenProfiles {
+    pub fn new(broadcast: Arc<Broadcast>) -> Self {
+        Self { table: Mutex::default(), broadcast }
     }
 
     pub fn add(&self, name: String, profile: Arc<Profile>, live: bool) -> ProfileId {
@@ -45,7 +45,7 @@ impl Profiles {
         let listing = OpenProfile { id, name, live, generation: 0 };
         let trust = Trust::new(live).into();
         table.open.insert(id, Open { listing, profile, trust, engines: Arc::default() });
-        self.feed.publish(table.listing());
+        self.broadcast.publish(table.listing());
         id
     }
 
@@ -55,7 +55,7 @@ impl Profiles {
             open.profile = snapshot;
             open.listing.live = live;
             open.listing.generation += 1;
-            self.feed.publish(table.listing());
+            self.broadcast.publish(table.listing());
         }
     }
 
@@ -68,7 +68,7 @@ impl Profiles {
         }
         let mut table = self.table.lock();
         table.open.remove(&id);
-        self.feed.publish(table.listing());
+        self.broadcast.publish(table.listing());
         Ok(())
     }
 
@@ -93,7 +93,7 @@ impl Profiles {
         let mut slot = engines[Engine::member_for(query)].lock();
         is_wanted()?;
         let mut engine = slot.take().unwrap_or_default();
-        engine.heed(cancellation.clone());
+        engine.set_cancellation(cancellation.clone());
         // Taken under the lock, so that the engine never sees an older snapshot after a newer one.
         let answer = engine.answer_among(id, |id| Some(self.get(id).ok()?.profile), query);
         *slot = Some(engine);

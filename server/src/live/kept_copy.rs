@@ -1,4 +1,4 @@
-//! Keeps a copy of a recording among the [`Recent`] ones, from its start to its end.
+//! Keeps a copy of a recording among the [`KeptRecordings`] ones, from its start to its end.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -10,9 +10,9 @@ use flamewatch_profile::Profile;
 use flamewatch_recorder::Recording;
 use flamewatch_store::Writer;
 
-use crate::recent::Recent;
-use crate::sudo;
+use crate::files::kept_recordings::KeptRecordings;
 use crate::terminal::note;
+use crate::user::sudo;
 
 /// A little under a second, since a snapshot is itself up to a tenth of a second old.
 pub const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
@@ -20,7 +20,7 @@ pub const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
 const REST_FACTOR: u32 = 200;
 
 pub struct KeptCopy {
-    recent: Arc<Recent>,
+    kept: Arc<KeptRecordings>,
     pub id: String,
     stage: Stage,
 }
@@ -45,9 +45,9 @@ pub fn has_wrapped(recording: &Recording, snapshot: &Profile) -> bool {
 
 impl KeptCopy {
     /// `None` if the user keeps no recordings.
-    pub fn new(recent: &Arc<Recent>, name: &str) -> Option<Self> {
-        let (recent, id) = (recent.clone(), Recent::new_id(name));
-        (recent.limit > 0).then_some(Self { recent, id, stage: Stage::Unwritten })
+    pub fn new(kept: &Arc<KeptRecordings>, name: &str) -> Option<Self> {
+        let (kept, id) = (kept.clone(), KeptRecordings::new_id(name));
+        (kept.limit > 0).then_some(Self { kept, id, stage: Stage::Unwritten })
     }
 
     pub fn update(&mut self, recording: &Recording) {
@@ -77,14 +77,14 @@ impl KeptCopy {
                 _ => copy.rewrite(profile)?,
             };
             writer.finish(profile)?;
-            path = copy.recent.path(&copy.id).ok();
+            path = copy.kept.path(&copy.id).ok();
             Ok(Stage::Unwritten)
         });
         path
     }
 
     pub fn discard(self) {
-        _ = sudo::with_user_access(|| fs::remove_file(self.recent.path(&self.id)?));
+        _ = sudo::with_user_access(|| fs::remove_file(self.kept.path(&self.id)?));
     }
 
     /// After an error, the file stays as it is, and the recording goes on in memory.
@@ -96,24 +96,24 @@ impl KeptCopy {
         match sudo::with_user_access(|| step(self, stage)).flatten() {
             Ok(stage) => self.stage = stage,
             Err(error) => {
-                let path = self.recent.path(&self.id).unwrap_or_else(|_| self.id.clone().into());
+                let path = self.kept.path(&self.id).unwrap_or_else(|_| self.id.clone().into());
                 let trouble = format!(
                     "Cannot keep the whole recording as {}: {error}. Save it before you quit.",
                     path.display()
                 );
                 note(format_args!("warning: {trouble}"));
-                *self.recent.trouble.lock() = Some(trouble);
+                *self.kept.trouble.lock() = Some(trouble);
             }
         }
     }
 
     fn rewrite(&self, profile: &Profile) -> io::Result<Box<Writer<Budgeted>>> {
-        let draft = self.recent.create(&self.id)?;
-        let (file, recent) = (draft.file().try_clone()?, self.recent.clone());
-        let mut writer = Writer::new(Budgeted { file, recent, written: 0, room: 0 })?;
+        let draft = self.kept.create(&self.id)?;
+        let (file, kept) = (draft.file().try_clone()?, self.kept.clone());
+        let mut writer = Writer::new(Budgeted { file, kept, written: 0, room: 0 })?;
         writer.append(profile)?;
         draft.commit()?;
-        *self.recent.trouble.lock() = None;
+        *self.kept.trouble.lock() = None;
         Ok(writer.into())
     }
 }
@@ -125,7 +125,7 @@ fn is_empty(profile: &Profile) -> bool {
 /// A file for which older recordings make way, up to the folder's whole limit.
 struct Budgeted {
     file: File,
-    recent: Arc<Recent>,
+    kept: Arc<KeptRecordings>,
     written: u64,
     /// How much more may be written before the folder is looked at again.
     room: u64,
@@ -133,14 +133,14 @@ struct Budgeted {
 
 impl Write for Budgeted {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (length, limit) = (bytes.len() as u64, self.recent.limit);
+        let (length, limit) = (bytes.len() as u64, self.kept.limit);
         if self.written + length > limit {
             let cause = format!("it is larger than the {} MiB that are kept", limit >> 20);
             return Err(io::Error::other(cause));
         }
         if length > self.room {
             self.room = length.max(limit / 64);
-            self.recent.make_room(self.room);
+            self.kept.make_room(self.room);
         }
         let written = self.file.write(bytes)?;
         self.written += written as u64;

@@ -38,7 +38,7 @@ impl OutputFile {
             }
         };
         #[cfg(target_os = "linux")]
-        crate::sudo::hand_over(&file);
+        crate::user::sudo::hand_over(&file);
         Ok(Self { file, destination: Some(path), draft })
     }
 

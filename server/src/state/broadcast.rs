@@ -8,18 +8,18 @@ const BACKLOG: usize = 256;
 /// How much of a launched program's output is kept.
 const TRANSCRIPT_BYTES: usize = 128 << 10;
 
-pub struct Feed {
+pub struct Broadcast {
     pushes: broadcast::Sender<Push>,
     pub transcript: watch::Sender<Transcript>,
 }
 
-impl Default for Feed {
+impl Default for Broadcast {
     fn default() -> Self {
         Self { pushes: broadcast::Sender::new(BACKLOG), transcript: watch::Sender::default() }
     }
 }
 
-impl Feed {
+impl Broadcast {
     pub fn publish(&self, push: Push) {
         // It fails only while no page is open.
         _ = self.pushes.send(push);

@@ -1,24 +1,15 @@
-//! The screen of one profile, and the state that its timeline, panels and sidebar share.
+//! The state that one profile's timeline, panels and sidebar share.
 
 use std::ops::Range;
 
 use flamewatch_protocol::control::ProfileId;
 use flamewatch_protocol::*;
-use leptos::html;
 use leptos::prelude::*;
 
-use super::app::Page;
-use super::browser::px;
-use super::canvas::Palette;
-use super::footer::Footer;
-use super::link::{Feed, Link};
-use super::output::Output;
-use super::panels::Panels;
-use super::source::SourceView;
-use super::timeline::Timeline;
-use super::widgets::Splitter;
-use crate::tracks;
+use super::Page;
 use crate::transforms::Target;
+use crate::ui::canvas::Palette;
+use crate::ui::link::{Link, LiveQuery};
 use crate::view::{Panel, View};
 
 #[derive(Clone, Copy)]
@@ -27,8 +18,8 @@ pub struct Explorer {
     pub view: RwSignal<View>,
     pub filter: Memo<Filter>,
     pub shape: Memo<Shape>,
-    pub summary: Feed<Summary>,
-    pub totals: Feed<Totals>,
+    pub summary: LiveQuery<Summary>,
+    pub totals: LiveQuery<Totals>,
     /// `None` unless a comparison is asked for.
     pub verdict: Memo<Option<Verdict>>,
     pub palette: Memo<Palette>,
@@ -38,14 +29,14 @@ pub struct Explorer {
     /// Empty for none.
     pub node: RwSignal<NodePath>,
     /// Of the selected node, else of the whole selection.
-    pub details: Feed<NodeDetails>,
+    pub details: LiveQuery<NodeDetails>,
     /// Asks the panel to bring the selected node on screen.
     pub reveal_node: Trigger,
     /// The selected row of the function table.
     pub function: RwSignal<Option<FunctionRow>>,
     /// The selected slice or marker. The sidebar shows it in place of the node.
     pub event: RwSignal<Option<EventRef>>,
-    pub event_details: Feed<EventDetails>,
+    pub event_details: LiveQuery<EventDetails>,
     /// Asks the timeline to bring an event on screen.
     pub reveal: RwSignal<Option<Reveal>>,
 }
@@ -59,12 +50,12 @@ pub struct Reveal {
 }
 
 impl Explorer {
-    fn new(profile: ProfileId) -> Self {
+    pub fn new(profile: ProfileId) -> Self {
         let (page, link) = (expect_context::<Page>(), expect_context::<Link>());
         let view = page.view;
         let filter = Memo::new(move |_| view.read().effective_filter());
         let merge_kernel = Memo::new(move |_| filter.read().merge_kernel);
-        let summary = Feed::<Summary>::new(profile, move || {
+        let summary = LiveQuery::<Summary>::new(profile, move || {
             Some(Query::Summary { merge_kernel: merge_kernel.get() })
         });
         let (event, node) = (RwSignal::new(None), RwSignal::new(NodePath::new()));
@@ -76,14 +67,14 @@ impl Explorer {
                 view.read().shape
             }
         });
-        let verdict = super::compare::follow_verdict(profile, filter);
+        let verdict = follow_verdict(profile, filter);
         let explorer = Self {
             profile,
             view,
             filter,
             shape,
             summary,
-            totals: Feed::new(profile, move || Some(Query::Totals { filter: filter.get() })),
+            totals: LiveQuery::new(profile, move || Some(Query::Totals { filter: filter.get() })),
             verdict,
             palette: Memo::new(move |_| Palette {
                 categories: summary
@@ -104,13 +95,13 @@ impl Explorer {
                 link.profiles.read().iter().any(|open| open.id == profile && open.live)
             }),
             node,
-            details: Feed::new(profile, move || {
+            details: LiveQuery::new(profile, move || {
                 Some(Query::Node { filter: filter.get(), shape: shape.get(), path: node.get() })
             }),
             reveal_node: Trigger::new(),
             function: RwSignal::new(None),
             event,
-            event_details: Feed::new(profile, move || {
+            event_details: LiveQuery::new(profile, move || {
                 let filter = Filter { merge_kernel: merge_kernel.get(), ..Filter::default() };
                 Some(Query::Event { filter, event: event.get()? })
             }),
@@ -169,8 +160,8 @@ impl Explorer {
     pub fn node_details(
         self,
         path: impl Fn() -> Option<NodePath> + Send + Sync + 'static,
-    ) -> Feed<NodeDetails> {
-        Feed::new(self.profile, move || {
+    ) -> LiveQuery<NodeDetails> {
+        LiveQuery::new(self.profile, move || {
             Some(Query::Node { filter: self.filter.get(), shape: self.shape.get(), path: path()? })
         })
     }
@@ -185,35 +176,14 @@ impl Explorer {
     }
 }
 
-#[component]
-pub fn ProfileScreen(profile: ProfileId) -> impl IntoView {
-    let explorer = Explorer::new(profile);
-    provide_context(explorer);
-    let is_timed = Memo::new(move |_| {
-        explorer.summary.get().map(|summary| summary.bounds.is_some() || explorer.is_live.get())
+/// The verdict on the filter's comparison. `None` with no comparison, and until the first answer.
+fn follow_verdict(profile: ProfileId, filter: Memo<Filter>) -> Memo<Option<Verdict>> {
+    let verdict = LiveQuery::<Verdict>::new(profile, move || {
+        let filter = Filter { search: String::new(), ..filter.get() };
+        filter.compare.is_some().then_some(Query::Verdict { filter })
     });
-    let (screen, timeline_height) = (NodeRef::<html::Main>::new(), RwSignal::new(None::<f64>));
-    let is_trace = Memo::new(move |_| {
-        explorer.summary.get().is_some_and(|summary| tracks::is_trace(&summary))
-    });
-    let resize = move |y: f64| {
-        timeline_height
-            .set(screen.get().map(|screen| (y - screen.get_bounding_client_rect().top()).max(0.0)))
-    };
-    view! {
-        <main class="explorer" node_ref=screen aria-busy=move || is_timed.read().is_none().to_string()>
-            <Show when=move || is_timed.get() == Some(true)>
-                <div class="timeline-frame" class:tall=is_trace class:resized=move || timeline_height.read().is_some() style:height=move || timeline_height.get().map(px)>
-                    <Timeline />
-                </div>
-                <Splitter label="Height of the timeline" move_to=Callback::new(resize) reset=Callback::new(move |()| timeline_height.set(None)) />
-            </Show>
-            <Show when=move || is_timed.get().is_some()>
-                <Panels />
-                <SourceView />
-                <Output />
-                <Footer />
-            </Show>
-        </main>
-    }
+    Memo::new(move |_| {
+        filter.read().compare.as_ref()?;
+        verdict.get().map(|verdict| Verdict::clone(&verdict))
+    })
 }

@@ -32,7 +32,7 @@ pub fn open(link: String) {
 
 fn succeeds(mut launcher: Command) -> bool {
     #[cfg(target_os = "linux")]
-    crate::sudo::demote(&mut launcher);
+    crate::user::sudo::demote(&mut launcher);
     // Ctrl+C is for flamewatch, not for the browser.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut launcher, 0);

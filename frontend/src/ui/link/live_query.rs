@@ -18,28 +18,28 @@ const PATIENCE: Duration = Duration::from_millis(300);
 /// Asks again when the query changes or the profile grows. One request is in flight at a time and
 /// the newest query goes next, so a slow answer never builds a queue. A slow request is cancelled
 /// when its query changes, and any request when its component goes.
-pub struct Feed<T: 'static> {
+pub struct LiveQuery<T: 'static> {
     query: Memo<Option<Query>>,
     answered: RwSignal<Option<Query>>,
     answer: RwSignal<Option<Arc<T>>>,
 }
 
-impl<T> Clone for Feed<T> {
+impl<T> Clone for LiveQuery<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for Feed<T> {}
+impl<T> Copy for LiveQuery<T> {}
 
-impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
+impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
     /// While `query` gives `None`, nothing is asked and the last answer stays.
     pub fn new(
         profile: ProfileId,
         query: impl Fn() -> Option<Query> + Send + Sync + 'static,
     ) -> Self {
         let link = expect_context::<Link>();
-        let feed = Self {
+        let live = Self {
             query: Memo::new(move |_| query()),
             answered: RwSignal::new(None),
             answer: RwSignal::new(None),
@@ -48,7 +48,7 @@ impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
             let profiles = link.profiles.read();
             let of = |id| Some(profiles.iter().find(|open| open.id == id)?.generation + 1);
             // A comparison is also out of date when another of its profiles grows or is closed.
-            let query = feed.query.read();
+            let query = live.query.read();
             let compared = query.iter().filter_map(|query| query.filter()?.compare.as_ref());
             let others: u64 = compared.flat_map(|it| it.profiles()).filter_map(of).sum();
             let generation = of(profile)? + others;
@@ -57,7 +57,7 @@ impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
         let in_flight = RwSignal::new(None::<Flight>);
         let patience = StoredValue::new(PATIENCE);
         Effect::new(move |asked: Option<Option<(Query, u64)>>| {
-            let (asked, wanted) = (asked.flatten(), feed.query.get().zip(generation.get()));
+            let (asked, wanted) = (asked.flatten(), live.query.get().zip(generation.get()));
             if let Some(flight) = &*in_flight.read() {
                 let is_superseded =
                     asked.as_ref().map(|it| &it.0) != wanted.as_ref().map(|it| &it.0);
@@ -68,7 +68,7 @@ impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
                 return None;
             }
             if let Some((query, _)) = wanted.clone().filter(|_| wanted != asked) {
-                let (received, request) = abortable(feed.receive(link, profile, query));
+                let (received, request) = abortable(live.receive(link, profile, query));
                 *in_flight.write_untracked() = Some(Flight::new(request, patience.get_value()));
                 spawn_local(async move {
                     let is_answered = received.await.is_ok();
@@ -79,7 +79,7 @@ impl<T: TryFrom<Answer> + Send + Sync> Feed<T> {
             }
             wanted
         });
-        feed
+        live
     }
 
     /// The component may be gone by the time that the answer comes.

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::output_file::{OutputFile, create_private_folder};
-use crate::sudo;
+use crate::files::output_file::{OutputFile, create_private_folder};
+use crate::user::sudo;
 
 #[derive(Serialize, Deserialize)]
 pub struct Address {

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 
 use crate::code::as_user;
 use crate::failure::Failure;
+use crate::files::output_file::{OutputFile, create_private_folder};
 use crate::files::plain_name;
-use crate::output_file::{OutputFile, create_private_folder};
 
 const LIMIT_VARIABLE: &str = "FLAMEWATCH_KEEP_MB";
 const DEFAULT_MEBIBYTES: u64 = 1024;
@@ -25,7 +25,7 @@ const EXTENSION: &str = ".flamewatch";
 /// A draft is locked just after it is made, so an unlocked one this old was left by a crash.
 const DRAFT_AGE: Duration = Duration::from_secs(60);
 
-pub struct Recent {
+pub struct KeptRecordings {
     folder: Option<PathBuf>,
     /// In bytes, for all files together. 0 keeps nothing.
     pub limit: u64,
@@ -35,7 +35,7 @@ pub struct Recent {
     pub trouble: Mutex<Option<String>>,
 }
 
-impl Recent {
+impl KeptRecordings {
     pub fn from_environment() -> Result<Self, Failure> {
         let wrong =
             |_| Failure::Usage(format!("Set {LIMIT_VARIABLE} to a whole number, or unset it."));
@@ -140,7 +140,7 @@ fn is_locked(file: &File) -> bool {
 
 fn data_folder() -> Option<PathBuf> {
     #[cfg(target_os = "linux")]
-    let home = crate::sudo::invoker().map_or_else(env::home_dir, |user| user.home());
+    let home = crate::user::sudo::invoker().map_or_else(env::home_dir, |user| user.home());
     #[cfg(not(target_os = "linux"))]
     let home = env::home_dir();
     let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());

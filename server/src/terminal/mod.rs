@@ -1,5 +1,7 @@
 //! Writing to the terminal. Text from a profile must not be able to drive it.
 
+pub mod progress;
+
 use std::fmt::Display;
 use std::io::{self, Write};
 
