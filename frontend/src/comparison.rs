@@ -22,7 +22,7 @@ pub fn trend(change: &Change) -> &'static str {
     }
 }
 
-/// A mean of runs has no more digits than it deserves.
+/// A mean of runs is rounded, since its last digits are noise.
 pub fn amount(value: f64, unit: &str) -> String {
     match unit {
         "percent" => format::percent(value, 100.0),
@@ -43,7 +43,7 @@ pub fn difference(change: &Change, unit: &str) -> String {
     }
 }
 
-/// Against the weight before. Empty for no change.
+/// The change relative to the weight before. Empty for no change.
 pub fn relative(change: &Change) -> String {
     match (change.before, change.after) {
         (before, after) if before == after => String::new(),

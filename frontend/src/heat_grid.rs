@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use flamewatch_protocol::HeatMap;
 
-/// Room for the labels, and on the other sides for air.
+/// Room for the labels, and margins on the other sides.
 const LEFT: f64 = 76.0;
 const TOP: f64 = 24.0;
 const MARGIN: f64 = 12.0;

@@ -3,7 +3,7 @@
 mod calls;
 mod cancellation;
 mod compare;
-mod recent;
+mod lru;
 mod report;
 pub mod saving;
 mod scope;
@@ -29,7 +29,7 @@ use search::Search;
 /// same answers.
 #[derive(Default)]
 pub struct Engine {
-    seen: Seen,
+    last: LastSnapshot,
     classifier: Classifier,
     search: Search,
     calls: calls::Cache,
@@ -41,7 +41,7 @@ pub struct Engine {
 
 /// Enough of the last snapshot to tell whether another differs from it.
 #[derive(Default)]
-struct Seen {
+struct LastSnapshot {
     revision: u64,
     stacks: usize,
     threads: Vec<Arc<Thread>>,
@@ -49,10 +49,10 @@ struct Seen {
 
 impl Engine {
     /// How many engines can usefully work on one profile at once.
-    pub const TEAM: usize = 3;
+    pub const PER_PROFILE: usize = 3;
 
-    /// Which of a team should get a query, so that each builds caches that the others lack.
-    pub fn member_for(query: &Query) -> usize {
+    /// Which of a profile's engines should get a query, so that each builds caches that the others lack.
+    pub fn index_for(query: &Query) -> usize {
         match query {
             Query::Tracks { window, .. } if window.highlight.is_none() => 1,
             Query::Summary { .. } | Query::Event { .. } => 1,
@@ -61,7 +61,7 @@ impl Engine {
         }
     }
 
-    /// Once this is cancelled, answers come sooner but are incomplete.
+    /// Once `cancellation` is cancelled, answers come sooner but are incomplete.
     pub fn set_cancellation(&mut self, cancellation: Cancellation) {
         self.cancellation = cancellation;
     }
@@ -82,20 +82,20 @@ impl Engine {
     }
 
     fn catch_up(&mut self, profile: &Profile) {
-        if self.seen.revision != profile.revision {
+        if self.last.revision != profile.revision {
             *self = Self { cancellation: self.cancellation.clone(), ..Self::default() };
         }
         self.classifier.update(profile);
-        let seen = &self.seen.threads;
-        let is_same = self.seen.stacks == profile.stacks.len()
-            && seen.len() == profile.threads.len()
-            && seen.iter().zip(&profile.threads).all(|(a, b)| Arc::ptr_eq(a, b));
+        let last = &self.last.threads;
+        let is_same = self.last.stacks == profile.stacks.len()
+            && last.len() == profile.threads.len()
+            && last.iter().zip(&profile.threads).all(|(a, b)| Arc::ptr_eq(a, b));
         if !is_same {
             self.calls.forget_snapshot();
             self.timeline.forget_snapshot();
             self.kernel_merged = None;
         }
-        self.seen = Seen {
+        self.last = LastSnapshot {
             revision: profile.revision,
             stacks: profile.stacks.len(),
             threads: profile.threads.clone(),

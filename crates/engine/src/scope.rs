@@ -43,7 +43,7 @@ impl<'a> Scope<'a> {
         Self { profile, filter, search, threads, metric, cancellation: None, hidden, tagged }
     }
 
-    /// Long loops end early once it is. What they leave is neither sent nor kept.
+    /// Long loops end early once cancelled. Their partial results are neither sent nor cached.
     pub fn is_cancelled(&self) -> bool {
         self.cancellation.is_some_and(Cancellation::is_cancelled)
     }
@@ -127,7 +127,7 @@ impl<'a> Scope<'a> {
         self.tagged.as_ref().is_none_or(|sets| sets[tags.index()])
     }
 
-    /// Never backwards.
+    /// The selected time. Its end is never before its start.
     pub fn range(&self) -> Range<Time> {
         let range = self.filter.range.as_ref().filter(|_| self.profile.meta.timed);
         range.map_or(Time::MIN..Time::MAX, |range| range.start..range.end.max(range.start))

@@ -17,8 +17,8 @@ pub struct Search {
 }
 
 impl Search {
-    /// Only new functions are tried, unless the text has changed. One that has only been typed on
-    /// can match no more than it did.
+    /// Only new functions are tried, unless the text has changed. Text that was only extended
+    /// cannot match more than it did.
     pub fn update(&mut self, profile: &Profile, text: &str, is_regex: bool) {
         let mut possible = Vec::new();
         if (self.asked.0.as_str(), self.asked.1) != (text, is_regex) {

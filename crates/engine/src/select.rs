@@ -30,7 +30,7 @@ pub struct Selection {
 
 /// What a transform needs to be told.
 #[derive(Clone, Copy)]
-enum Recipe {
+enum TransformArgument {
     Plain(fn() -> Transform),
     Function(fn(NodeKey) -> Transform),
     Library,
@@ -38,21 +38,21 @@ enum Recipe {
     Slices,
 }
 
-const TRANSFORMS: [(&str, Recipe); 14] = [
-    ("focus", Recipe::Function(Transform::FocusFunction)),
-    ("focus-callers", Recipe::Function(Transform::FocusCallers)),
-    ("focus-self", Recipe::Function(Transform::FocusSelf)),
-    ("focus-category", Recipe::Category),
-    ("merge", Recipe::Function(Transform::MergeFunction)),
-    ("collapse", Recipe::Function(Transform::CollapseFunction)),
-    ("collapse-library", Recipe::Library),
-    ("collapse-recursion", Recipe::Function(Transform::CollapseRecursion)),
-    ("collapse-direct-recursion", Recipe::Function(Transform::CollapseDirectRecursion)),
-    ("drop", Recipe::Function(Transform::Drop)),
-    ("within", Recipe::Slices),
-    ("hide-native", Recipe::Plain(|| Transform::HideNative)),
-    ("hide-script", Recipe::Plain(|| Transform::HideScript)),
-    ("hide-inlined", Recipe::Plain(|| Transform::HideInlined)),
+const TRANSFORMS: [(&str, TransformArgument); 14] = [
+    ("focus", TransformArgument::Function(Transform::FocusFunction)),
+    ("focus-callers", TransformArgument::Function(Transform::FocusCallers)),
+    ("focus-self", TransformArgument::Function(Transform::FocusSelf)),
+    ("focus-category", TransformArgument::Category),
+    ("merge", TransformArgument::Function(Transform::MergeFunction)),
+    ("collapse", TransformArgument::Function(Transform::CollapseFunction)),
+    ("collapse-library", TransformArgument::Library),
+    ("collapse-recursion", TransformArgument::Function(Transform::CollapseRecursion)),
+    ("collapse-direct-recursion", TransformArgument::Function(Transform::CollapseDirectRecursion)),
+    ("drop", TransformArgument::Function(Transform::Drop)),
+    ("within", TransformArgument::Slices),
+    ("hide-native", TransformArgument::Plain(|| Transform::HideNative)),
+    ("hide-script", TransformArgument::Plain(|| Transform::HideScript)),
+    ("hide-inlined", TransformArgument::Plain(|| Transform::HideInlined)),
 ];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -145,11 +145,13 @@ fn transform(profile: &mut Profile, text: &str) -> Result<Transform, SelectionEr
         return Err(SelectionError::Unknown { kind: "transform", name: kind.into(), known });
     };
     Ok(match recipe {
-        Recipe::Plain(make) => make(),
-        Recipe::Function(make) => make(NodeKey::Function(unite(profile, name)?.0)),
-        Recipe::Slices => unite(profile, name).map(|_| Transform::WithinSlices(name.into()))?,
-        Recipe::Category => Transform::FocusCategory(category(profile, name)?),
-        Recipe::Library => {
+        TransformArgument::Plain(make) => make(),
+        TransformArgument::Function(make) => make(NodeKey::Function(unite(profile, name)?.0)),
+        TransformArgument::Slices => {
+            unite(profile, name).map(|_| Transform::WithinSlices(name.into()))?
+        }
+        TransformArgument::Category => Transform::FocusCategory(category(profile, name)?),
+        TransformArgument::Library => {
             let names = profile.libraries.iter().map(|library| library.name.clone());
             Transform::CollapseLibrary(position("library", name, names.collect())? as u32)
         }

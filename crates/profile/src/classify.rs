@@ -1,6 +1,6 @@
 //! Gives every stack exactly one category.
 //!
-//! In order of say: the innermost frame with a category of its own; else the frame nearest the leaf
+//! In order of priority: the innermost frame with a category of its own; else the frame nearest the leaf
 //! that a pattern rule or its kind (kernel, script) claims; else the leaf's fallback.
 
 use std::sync::LazyLock;
@@ -13,18 +13,18 @@ use crate::{CategoryPair, Frame, Function, FunctionKind, PairId, Profile, StackI
 #[derive(Clone, Debug, Default)]
 pub struct Classifier {
     revision: u64,
-    functions: Vec<Option<Verdict>>,
-    stacks: Vec<Verdict>,
+    functions: Vec<Option<Classification>>,
+    stacks: Vec<Classification>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Verdict {
+struct Classification {
     pair: PairId,
-    say: Say,
+    priority: Priority,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Say {
+enum Priority {
     Fallback,
     Kernel,
     Rule,
@@ -42,18 +42,19 @@ impl Classifier {
     /// Catches up with a later snapshot of the same profile.
     pub fn update(&mut self, profile: &Profile) {
         if self.revision != profile.revision || self.stacks.is_empty() {
-            let root = Verdict { pair: CategoryPair::Other.into(), say: Say::Fallback };
+            let root =
+                Classification { pair: CategoryPair::Other.into(), priority: Priority::Fallback };
             *self = Self { revision: profile.revision, functions: Vec::new(), stacks: vec![root] };
         }
         self.functions.resize(profile.functions.len().max(self.functions.len()), None);
         let mut chain = Vec::new();
         for stack in profile.stacks.range(self.stacks.len()..profile.stacks.len()) {
             chain.extend(profile.inline_chain(stack.frame));
-            let mut verdict = self.stacks[stack.parent.index()];
+            let mut classified = self.stacks[stack.parent.index()];
             while let Some(frame) = chain.pop() {
-                verdict = self.step(profile, verdict, &profile[frame]);
+                classified = self.step(profile, classified, &profile[frame]);
             }
-            self.stacks.push(verdict);
+            self.stacks.push(classified);
         }
     }
 
@@ -69,49 +70,51 @@ impl Classifier {
         parent: StackId,
         frames: impl Iterator<Item = &'a Frame> + 'a,
     ) -> impl Iterator<Item = PairId> + 'a {
-        let mut verdict = self.stacks[parent.index()];
+        let mut classified = self.stacks[parent.index()];
         frames.map(move |frame| {
-            verdict = self.step(profile, verdict, frame);
-            verdict.pair
+            classified = self.step(profile, classified, frame);
+            classified.pair
         })
     }
 
-    fn step(&mut self, profile: &Profile, caller: Verdict, frame: &Frame) -> Verdict {
+    fn step(&mut self, profile: &Profile, caller: Classification, frame: &Frame) -> Classification {
         if let Some(pair) = frame.category {
-            return Verdict { pair, say: Say::Given };
+            return Classification { pair, priority: Priority::Given };
         }
-        if caller.say == Say::Given {
+        if caller.priority == Priority::Given {
             return caller;
         }
         let own = *self.functions[frame.function.index()]
-            .get_or_insert_with(|| judge(profile, &profile[frame.function]));
-        match (own.say, caller.say) {
-            (_, Say::Fallback) => own,
-            (Say::Fallback, _) | (Say::Kernel, Say::RuleCoveringKernel) => caller,
+            .get_or_insert_with(|| classify(profile, &profile[frame.function]));
+        match (own.priority, caller.priority) {
+            (_, Priority::Fallback) => own,
+            (Priority::Fallback, _) | (Priority::Kernel, Priority::RuleCoveringKernel) => caller,
             _ => own,
         }
     }
 }
 
-fn judge(profile: &Profile, function: &Function) -> Verdict {
-    let verdict = |pair: CategoryPair, say| Verdict { pair: pair.into(), say };
+fn classify(profile: &Profile, function: &Function) -> Classification {
+    let classified = |pair: CategoryPair, priority| Classification { pair: pair.into(), priority };
     match function.kind {
-        FunctionKind::JavaScript => return verdict(CategoryPair::JavaScript, Say::Rule),
-        FunctionKind::Python => return verdict(CategoryPair::Python, Say::Rule),
-        FunctionKind::Java => return verdict(CategoryPair::Java, Say::Rule),
+        FunctionKind::JavaScript => return classified(CategoryPair::JavaScript, Priority::Rule),
+        FunctionKind::Python => return classified(CategoryPair::Python, Priority::Rule),
+        FunctionKind::Java => return classified(CategoryPair::Java, Priority::Rule),
         _ => {}
     }
     let library = function.library.map_or("", |library| &profile[library].name);
     let rule = MATCHER.first(&profile[function.name], library, &profile[function.file]);
     match (rule, function.kind) {
-        (Some(rule), _) if rule.covers_kernel => verdict(rule.pair, Say::RuleCoveringKernel),
-        (_, FunctionKind::Kernel) => verdict(CategoryPair::Kernel, Say::Kernel),
-        (Some(rule), _) if rule.fallback => verdict(rule.pair, Say::Fallback),
-        (Some(rule), _) => verdict(rule.pair, Say::Rule),
-        (None, FunctionKind::Script) => verdict(CategoryPair::Application, Say::Rule),
-        (None, _) if library.is_empty() => verdict(CategoryPair::Other, Say::Fallback),
-        (None, _) if is_shared(library) => verdict(CategoryPair::Library, Say::Fallback),
-        (None, _) => verdict(CategoryPair::Application, Say::Fallback),
+        (Some(rule), _) if rule.covers_kernel => {
+            classified(rule.pair, Priority::RuleCoveringKernel)
+        }
+        (_, FunctionKind::Kernel) => classified(CategoryPair::Kernel, Priority::Kernel),
+        (Some(rule), _) if rule.fallback => classified(rule.pair, Priority::Fallback),
+        (Some(rule), _) => classified(rule.pair, Priority::Rule),
+        (None, FunctionKind::Script) => classified(CategoryPair::Application, Priority::Rule),
+        (None, _) if library.is_empty() => classified(CategoryPair::Other, Priority::Fallback),
+        (None, _) if is_shared(library) => classified(CategoryPair::Library, Priority::Fallback),
+        (None, _) => classified(CategoryPair::Application, Priority::Fallback),
     }
 }
 

@@ -53,7 +53,7 @@ struct Edge {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Trouble {
+pub(crate) struct NestingErrors {
     pub stray_ends: u64,
     pub unfinished: u64,
     pub overlaps: u64,
@@ -84,7 +84,7 @@ impl Pending {
     /// Matches each end with the latest open begin.
     pub fn pair_edges(
         &mut self,
-        trouble: &mut Trouble,
+        errors: &mut NestingErrors,
         mut join_args: impl FnMut(StringId, StringId) -> StringId,
     ) {
         let mut edges = std::mem::take(&mut self.edges);
@@ -101,7 +101,7 @@ impl Pending {
                 (entry.end, entry.ended, entry.unfinished) = (edge.time, edge.arrival, false);
                 entry.args = join_args(entry.args, edge.args);
             } else {
-                trouble.stray_ends += 1;
+                errors.stray_ends += 1;
             }
         }
         for (index, parent) in (first..).zip(parents) {
@@ -120,13 +120,13 @@ impl Pending {
     pub fn into_rows(
         self,
         profile_end: Time,
-        trouble: &mut Trouble,
+        errors: &mut NestingErrors,
         mut stack: impl FnMut(StackId, FrameId) -> StackId,
     ) -> Vec<Column<Slice>> {
         let mut entries = self.whole;
         for entry in entries.iter_mut().filter(|entry| entry.unfinished) {
             (entry.end, entry.ended) = (profile_end.max(entry.start), u32::MAX);
-            trouble.unfinished += 1;
+            errors.unfinished += 1;
         }
         put_parents_first(&mut entries);
         entries.sort_unstable_by_key(Entry::order);
@@ -141,7 +141,7 @@ impl Pending {
             while let Some((outer, ..)) = open.pop_if(|(outer, ..)| !outer.holds(&entry)) {
                 overlaps |= outer.end > entry.start;
             }
-            trouble.overlaps += u64::from(overlaps);
+            errors.overlaps += u64::from(overlaps);
             let (below, parent) = open.last().map_or((0, StackId::ROOT), |o| (o.1 + 1, o.2));
             let row = row_ends.take(below, entry.start, entry.end);
             let Entry { start, end, args, unfinished, .. } = entry;

@@ -89,14 +89,14 @@ fn follow_profiles(page: Page, link: Link) {
         let started = open
             .iter()
             .find(|(id, live)| *live && before.as_ref().is_some_and(|ids| !ids.contains(id)));
-        let is_adrift = match shown {
+        let is_gone = match shown {
             Some(id) => !ids.contains(&id) && before.as_ref().is_none_or(|ids| ids.contains(&id)),
             None => before.is_none(),
         };
         if let Some(&(id, _)) = started {
             link.errors.write().clear();
             page.show(Some(id));
-        } else if is_adrift {
+        } else if is_gone {
             let live = open.iter().find(|(_, live)| *live).map(|&(id, _)| id);
             page.show(live.or(ids.last().copied()));
         }

@@ -41,7 +41,7 @@ where
     signal
 }
 
-/// Until the calling component goes.
+/// Lasts until the calling component is unmounted.
 pub fn on_window<E: EventDescriptor + 'static>(event: E, handler: impl Fn(E::EventType) + 'static)
 where
     E::EventType: JsCast,
@@ -50,7 +50,7 @@ where
     on_cleanup(move || handle.remove());
 }
 
-/// Until the calling component goes.
+/// Lasts until the calling component is unmounted.
 pub fn every(milliseconds: u64, tick: impl Fn() + 'static) {
     if let Ok(handle) =
         set_interval_with_handle(tick, std::time::Duration::from_millis(milliseconds))

@@ -7,7 +7,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{DataTransfer, File};
 
 const BLOCK_BYTES: u64 = 512;
-/// The server takes no more.
+/// The server refuses an archive of more files.
 const MAX_FILES: usize = 100_000;
 
 #[wasm_bindgen]

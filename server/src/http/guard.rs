@@ -35,13 +35,13 @@ const HEADERS: [(&str, &str); 5] = [
     ("x-frame-options", "DENY"),
 ];
 
-pub struct Keys {
+pub struct Credentials {
     pub token: String,
     /// Stands in for the token on the browser's command line, which other users can read.
     code: Mutex<Option<(String, Instant)>>,
 }
 
-impl Keys {
+impl Credentials {
     pub fn new() -> Result<Self, Failure> {
         Ok(Self { token: secret()?, code: Mutex::default() })
     }
@@ -100,7 +100,7 @@ fn is_loopback(host: &str) -> bool {
 
 /// For every request but those for the page's files and the login.
 pub async fn require_token(
-    State(keys): State<Arc<Keys>>,
+    State(credentials): State<Arc<Credentials>>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -119,20 +119,22 @@ pub async fn require_token(
         Method::GET | Method::HEAD => page::has(request.uri()),
         _ => false,
     };
-    if is_public || in_query.iter().chain(&in_header).any(|given| is_secret(given, &keys.token)) {
+    if is_public
+        || in_query.iter().chain(&in_header).any(|given| is_secret(given, &credentials.token))
+    {
         return next.run(request).await;
     }
     unauthorized("The token is missing or wrong.")
 }
 
 pub async fn login(
-    State(keys): State<Arc<Keys>>,
+    State(credentials): State<Arc<Credentials>>,
     JsonBody(Login { code: given }): JsonBody<Login>,
 ) -> Result<Json<LoggedIn>, Response> {
-    let redeemed = keys.code.lock().take_if(|(code, _)| is_secret(&given, code));
+    let redeemed = credentials.code.lock().take_if(|(code, _)| is_secret(&given, code));
     match redeemed {
         Some((_, issued)) if issued.elapsed() < CODE_LIFETIME => {
-            Ok(Json(LoggedIn { token: keys.token.clone() }))
+            Ok(Json(LoggedIn { token: credentials.token.clone() }))
         }
         _ => Err(unauthorized("This code is wrong, used or out of date.")),
     }

@@ -26,28 +26,28 @@ use tokio::runtime::Runtime;
 
 use crate::failure::Failure;
 use crate::state::App;
-use guard::Keys;
+use guard::Credentials;
 
 const DEFAULT_PORTS: RangeInclusive<u16> = 7979..=8178;
 
 /// Serves for as long as its runtime lasts.
 pub struct Server {
     pub port: u16,
-    keys: Arc<Keys>,
+    credentials: Arc<Credentials>,
 }
 
 impl Server {
     pub fn start(runtime: &Runtime, app: App, port: Option<u16>) -> Result<Self, Failure> {
         let (listener, port) = runtime.block_on(listen(port))?;
-        let keys = Arc::new(Keys::new()?);
+        let credentials = Arc::new(Credentials::new()?);
         // Answers are small and awaited: none may sit in a buffer.
         let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-        runtime.spawn(axum::serve(listener, router(app, keys.clone())).into_future());
-        Ok(Self { port, keys })
+        runtime.spawn(axum::serve(listener, router(app, credentials.clone())).into_future());
+        Ok(Self { port, credentials })
     }
 
     pub fn token(&self) -> &str {
-        &self.keys.token
+        &self.credentials.token
     }
 
     pub fn link(&self) -> String {
@@ -55,7 +55,7 @@ impl Server {
     }
 
     pub fn single_use_link(&self) -> Result<String, Failure> {
-        Ok(format!("http://127.0.0.1:{}/?code={}", self.port, self.keys.issue_code()?))
+        Ok(format!("http://127.0.0.1:{}/?code={}", self.port, self.credentials.issue_code()?))
     }
 }
 
@@ -79,9 +79,9 @@ fn cannot_listen(port: u16, cause: &str) -> Failure {
 }
 
 /// The guards lie around the whole, so a route cannot be added without them.
-fn router(app: App, keys: Arc<Keys>) -> Router {
+fn router(app: App, credentials: Arc<Credentials>) -> Router {
     Router::new()
-        .route("/api/login", post(guard::login).with_state(keys.clone()))
+        .route("/api/login", post(guard::login).with_state(credentials.clone()))
         .route("/ws", get(socket::upgrade))
         .merge(code::routes())
         .merge(export::routes())
@@ -91,6 +91,6 @@ fn router(app: App, keys: Arc<Keys>) -> Router {
         .with_state(app)
         .method_not_allowed_fallback(exchange::wrong_method)
         .fallback(page::serve)
-        .layer(from_fn_with_state(keys, guard::require_token))
+        .layer(from_fn_with_state(credentials, guard::require_token))
         .layer(from_fn(guard::require_own_site))
 }

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until};
 use super::exchange::{blocking, parse_json};
 use crate::failure::Failure;
 use crate::state::App;
-use crate::state::broadcast::Bookmark;
+use crate::state::broadcast::TranscriptCursor;
 
 const MAX_MESSAGE_MEBIBYTES: usize = 16;
 const MAX_MESSAGES_A_SECOND: u32 = 10_000;
@@ -46,13 +46,13 @@ pub async fn upgrade(
 }
 
 /// A query that is being worked on. It is cancelled when dropped, as it is when its client goes.
-struct Asked {
+struct PendingQuery {
     id: u32,
     cancellation: Cancellation,
     task: JoinHandle<()>,
 }
 
-impl Drop for Asked {
+impl Drop for PendingQuery {
     fn drop(&mut self) {
         if !self.task.is_finished() {
             self.cancellation.cancel();
@@ -67,7 +67,7 @@ async fn receive(
     commands: mpsc::Sender<String>,
     answers: &mpsc::Sender<Message>,
 ) -> Result<(), String> {
-    let mut asked: Vec<Asked> = Vec::new();
+    let mut asked: Vec<PendingQuery> = Vec::new();
     let (mut second, mut count) = (Instant::now(), 0);
     while let Some(message) = stream.next().await {
         let message = message.map_err(|error| {
@@ -89,7 +89,7 @@ async fn receive(
                     let answer = answer(app.clone(), *request, cancellation.clone());
                     let task = tokio::spawn(async { _ = slot.send(answer.await) });
                     asked.retain(|query| !query.task.is_finished());
-                    asked.push(Asked { id, cancellation, task });
+                    asked.push(PendingQuery { id, cancellation, task });
                 }
                 Ok(FromPage::Cancel(unwanted)) => asked.retain(|query| query.id != unwanted),
                 Err(_) => {
@@ -130,7 +130,7 @@ async fn send(
 ) -> Result<(), axum::Error> {
     let mut transcript = app.broadcast.transcript.subscribe();
     transcript.mark_changed();
-    let (mut bookmark, mut next_output) = (Bookmark::default(), Instant::now());
+    let (mut cursor, mut next_output) = (TranscriptCursor::default(), Instant::now());
     loop {
         // Subscribing comes first, so that no change falls between the state and the pushes.
         let mut pushes = app.broadcast.subscribe();
@@ -148,7 +148,7 @@ async fn send(
                     Err(_fell_behind) => break,
                 },
                 Ok(()) = output => {
-                    let Some(push) = transcript.borrow().since(&mut bookmark) else { continue };
+                    let Some(push) = transcript.borrow().since(&mut cursor) else { continue };
                     next_output = Instant::now() + OUTPUT_PAUSE;
                     text_frame(&push)
                 }

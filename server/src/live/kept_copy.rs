@@ -28,10 +28,10 @@ pub struct KeptCopy {
 enum Stage {
     /// Nothing is worth keeping yet.
     Unwritten,
-    Following(Box<Writer<Budgeted>>),
+    Following(Box<Writer<QuotaFile>>),
     Ring {
         rests_until: Instant,
-        _lock: Box<Writer<Budgeted>>,
+        _lock: Box<Writer<QuotaFile>>,
     },
     Failed,
 }
@@ -107,10 +107,10 @@ impl KeptCopy {
         }
     }
 
-    fn rewrite(&self, profile: &Profile) -> io::Result<Box<Writer<Budgeted>>> {
+    fn rewrite(&self, profile: &Profile) -> io::Result<Box<Writer<QuotaFile>>> {
         let draft = self.kept.create(&self.id)?;
         let (file, kept) = (draft.file().try_clone()?, self.kept.clone());
-        let mut writer = Writer::new(Budgeted { file, kept, written: 0, room: 0 })?;
+        let mut writer = Writer::new(QuotaFile { file, kept, written: 0, room: 0 })?;
         writer.append(profile)?;
         draft.commit()?;
         *self.kept.trouble.lock() = None;
@@ -123,7 +123,7 @@ fn is_empty(profile: &Profile) -> bool {
 }
 
 /// A file for which older recordings make way, up to the folder's whole limit.
-struct Budgeted {
+struct QuotaFile {
     file: File,
     kept: Arc<KeptRecordings>,
     written: u64,
@@ -131,7 +131,7 @@ struct Budgeted {
     room: u64,
 }
 
-impl Write for Budgeted {
+impl Write for QuotaFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let (length, limit) = (bytes.len() as u64, self.kept.limit);
         if self.written + length > limit {

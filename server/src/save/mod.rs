@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use flamewatch_engine::saving::{Censor, narrowed, on_screen, purged};
+use flamewatch_engine::saving::{Redactor, narrowed, on_screen, purged};
 use flamewatch_formats::{ExportFormat, ExportOptions, export};
 use flamewatch_profile::{Part, Profile, ThreadId};
 use flamewatch_protocol::Roots;
@@ -82,8 +82,8 @@ impl Export {
             shared.profiles.push(OpenProfile { id: input.id, name, ..OpenProfile::default() });
             profiles.push(profile);
         }
-        if let Some(censor) = &mut saver.censor {
-            sources::censor(&mut shared.sources, censor);
+        if let Some(redactor) = &mut saver.redactor {
+            sources::redact(&mut shared.sources, redactor);
         }
         if is_page {
             shared.view = save.view.adapted(&save, &inputs[0], &profiles[0]);
@@ -126,7 +126,7 @@ impl Export {
 struct Saver<'a> {
     save: &'a Save,
     inputs: &'a [Input],
-    censor: Option<Censor>,
+    redactor: Option<Redactor>,
     /// By the names of process and thread, which is how the dashboard hides tracks in every profile.
     hidden: HashSet<(&'a str, String)>,
 }
@@ -135,11 +135,12 @@ impl<'a> Saver<'a> {
     fn new(save: &'a Save, inputs: &'a [Input]) -> Self {
         let shown = &inputs[0];
         let home = crate::code::user_home();
-        let censor = save.redact.then(|| Censor::new(home.as_ref().and_then(|home| home.to_str())));
+        let redactor =
+            save.redact.then(|| Redactor::new(home.as_ref().and_then(|home| home.to_str())));
         let known =
             save.without_threads.iter().filter(|&&id| (id as usize) < shown.whole.threads.len());
         let hidden = known.map(|&id| track_of(&shown.whole, ThreadId(id))).collect();
-        Self { save, inputs, censor, hidden }
+        Self { save, inputs, redactor, hidden }
     }
 
     /// `None` if it is the whole.
@@ -167,14 +168,14 @@ impl<'a> Saver<'a> {
 
     /// The name and the profile, as they are saved.
     fn purge(&mut self, input: &Input, part: Option<Profile>, is_page: bool) -> (String, Profile) {
-        if part.is_none() && self.censor.is_none() {
+        if part.is_none() && self.redactor.is_none() {
             return (input.name.clone(), Profile::clone(&input.whole));
         }
         let part = part.as_ref().unwrap_or(&input.whole);
-        let (mut profile, absent) = purged(&input.whole, part, self.censor.as_mut());
-        let name = match &mut self.censor {
+        let (mut profile, absent) = purged(&input.whole, part, self.redactor.as_mut());
+        let name = match &mut self.redactor {
             _ if absent.is_named_in(&input.name) => "profile".into(),
-            Some(censor) => censor.program(&input.name, ""),
+            Some(redactor) => redactor.program(&input.name, ""),
             None => input.name.clone(),
         };
         // Only a page's view needs the emptied rows, for the ids of the others.

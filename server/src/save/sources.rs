@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use flamewatch_engine::saving::Censor;
+use flamewatch_engine::saving::Redactor;
 use flamewatch_profile::{FunctionId, Profile, StringId};
 use flamewatch_protocol::Source;
 use flamewatch_protocol::save::Sources;
@@ -71,10 +71,10 @@ fn hot_functions(profile: &Profile) -> Vec<FunctionId> {
     hot
 }
 
-pub fn censor(sources: &mut Sources, censor: &mut Censor) {
+pub fn redact(sources: &mut Sources, redactor: &mut Redactor) {
     for file in &mut sources.files {
         if let Source::Found { path, text, .. } = file {
-            (*path, *text) = (censor.path(path), censor.text(text));
+            (*path, *text) = (redactor.path(path), redactor.text(text));
         }
     }
 }

@@ -160,6 +160,7 @@ fn all_text(profile: &Profile) -> String {
 /// In the order by which [`Roots::Tag`] counts them.
 fn tag_keys(profile: &Profile) -> impl Iterator<Item = &str> {
     let mut seen = HashSet::new();
-    let keys = profile.tag_sets.iter().flat_map(|set| set.iter().map(|tag| &profile[tag.key]));
-    keys.filter(move |&key| seen.insert(key))
+    let credentials =
+        profile.tag_sets.iter().flat_map(|set| set.iter().map(|tag| &profile[tag.key]));
+    credentials.filter(move |&key| seen.insert(key))
 }

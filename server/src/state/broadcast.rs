@@ -40,7 +40,7 @@ pub struct Transcript {
 
 /// How much of a [`Transcript`] one client has.
 #[derive(Default)]
-pub struct Bookmark {
+pub struct TranscriptCursor {
     edition: Option<u64>,
     length: usize,
 }
@@ -60,10 +60,10 @@ impl Transcript {
     }
 
     /// What brings a client up to date, if it is not.
-    pub fn since(&self, bookmark: &mut Bookmark) -> Option<Push> {
-        let reset = bookmark.edition != Some(self.edition);
-        let text = &self.text[if reset { 0 } else { bookmark.length }..];
-        *bookmark = Bookmark { edition: Some(self.edition), length: self.text.len() };
+    pub fn since(&self, cursor: &mut TranscriptCursor) -> Option<Push> {
+        let reset = cursor.edition != Some(self.edition);
+        let text = &self.text[if reset { 0 } else { cursor.length }..];
+        *cursor = TranscriptCursor { edition: Some(self.edition), length: self.text.len() };
         (reset || !text.is_empty()).then(|| Push::Output { text: text.into(), reset })
     }
 }

@@ -30,7 +30,7 @@ pub struct Open {
     pub profile: Arc<Profile>,
     pub trust: Arc<Trust>,
     /// Each is taken out while it answers, so that a panic leaves no half-built cache behind.
-    engines: Arc<[Mutex<Option<Engine>>; Engine::TEAM]>,
+    engines: Arc<[Mutex<Option<Engine>>; Engine::PER_PROFILE]>,
 }
 
 impl OpenProfiles {
@@ -90,7 +90,7 @@ impl OpenProfiles {
     ) -> Result<Answer, String> {
         let is_wanted = || (!cancellation.is_cancelled()).then_some(()).ok_or("Cancelled.");
         let engines = self.get(id).map_err(|failure| failure.to_string())?.engines;
-        let mut slot = engines[Engine::member_for(query)].lock();
+        let mut slot = engines[Engine::index_for(query)].lock();
         is_wanted()?;
         let mut engine = slot.take().unwrap_or_default();
         engine.set_cancellation(cancellation.clone());

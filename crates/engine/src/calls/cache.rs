@@ -9,14 +9,14 @@ use std::sync::Arc;
 use flamewatch_profile::{Classifier, PairId};
 use flamewatch_protocol::{Filter, FunctionWindow, NodePath, Roots, Shape, Toggle, Transform};
 
+use super::deltas::Deltas;
+use super::incremental::IncrementalTree;
 use super::nodes::CallNodes;
-use super::pending::Pending;
 use super::roots::Rooted;
-use super::tracked::Tracked;
 use super::transforms::{self, Transformed};
 use super::tree::CallTree;
 use super::{functions, rows};
-use crate::recent::{Recent, Slots};
+use crate::lru::{Lru, SharedLru};
 use crate::scope::Scope;
 
 #[derive(Default)]
@@ -24,22 +24,22 @@ pub struct Cache {
     /// Folded, then unfolded.
     plain: [Arc<CallNodes>; 2],
     unmerged: [Option<CallNodes>; 2],
-    transformed: Slots<(bool, Vec<Transform>), Transformed, 3>,
-    tracked: Slots<Filter, Tracked, 4>,
-    rooted: Slots<(Filter, Roots), Rooted, 2>,
-    pending: Pending,
+    transformed: Lru<(bool, Vec<Transform>), Transformed, 3>,
+    incremental: Lru<Filter, IncrementalTree, 4>,
+    rooted: Lru<(Filter, Roots), Rooted, 2>,
+    deltas: Deltas,
     /// The rest holds for one snapshot.
-    rooted_trees: Recent<(Filter, Roots), CallTree, 2>,
-    pub(super) rows: Recent<RowsKey, Vec<rows::Row>, 1>,
-    pub(super) functions: Recent<(Filter, FunctionWindow), functions::Table, 1>,
+    rooted_trees: SharedLru<(Filter, Roots), CallTree, 2>,
+    pub(super) rows: SharedLru<RowsKey, Vec<rows::Row>, 1>,
+    pub(super) functions: SharedLru<(Filter, FunctionWindow), functions::Table, 1>,
 }
 
 type RowsKey = (Filter, Shape, Vec<(NodePath, Toggle)>);
 
 impl Cache {
     pub fn forget_snapshot(&mut self) {
-        self.tracked.iter_mut().for_each(|(_, tracked)| tracked.release_nodes());
-        self.rooted_trees = Recent::default();
+        self.incremental.iter_mut().for_each(|(_, incremental)| incremental.release_nodes());
+        self.rooted_trees = SharedLru::default();
         self.forget_tables();
     }
 
@@ -73,7 +73,7 @@ impl Cache {
         classifier: &mut Classifier,
         roots: Roots,
     ) -> Arc<CallTree> {
-        let merged = self.tracked(scope, classifier).tree.clone();
+        let merged = self.incremental(scope, classifier).tree.clone();
         if roots == Roots::Merged {
             return merged;
         }
@@ -98,21 +98,23 @@ impl Cache {
 
     /// The selection's weight in each category that has any, hidden ones too.
     pub fn pairs(&mut self, scope: &Scope, classifier: &mut Classifier) -> Vec<(PairId, i64)> {
-        let sums = (0..=u16::MAX).map(PairId).zip(&self.tracked(scope, classifier).by_pair);
+        let sums = (0..=u16::MAX).map(PairId).zip(&self.incremental(scope, classifier).by_pair);
         sums.map(|(pair, &sum)| (pair, sum)).filter(|&(_, sum)| sum != 0).collect()
     }
 
-    fn tracked(&mut self, scope: &Scope, classifier: &mut Classifier) -> &Tracked {
+    fn incremental(&mut self, scope: &Scope, classifier: &mut Classifier) -> &IncrementalTree {
         let (nodes, key) = (self.nodes(scope, classifier), slot_key(scope.filter));
-        let is_new = self.tracked.iter_mut().all(|(known, _)| *known != key);
-        let tally = self
-            .tracked
+        let is_new = self.incremental.iter_mut().all(|(known, _)| *known != key);
+        let weights = self
+            .incremental
             .iter_mut()
             .find(|(known, _)| is_new && selection_key(known) == selection_key(&key))
-            .map(|(_, alike)| alike.tally.clone());
-        let tracked = self.tracked.slot(key, || Tracked::starting_from(tally.unwrap_or_default()));
-        tracked.follow(scope, classifier, &nodes, &mut self.pending);
-        tracked
+            .map(|(_, alike)| alike.weights.clone());
+        let incremental = self
+            .incremental
+            .slot(key, || IncrementalTree::starting_from(weights.unwrap_or_default()));
+        incremental.follow(scope, classifier, &nodes, &mut self.deltas);
+        incremental
     }
 }
 

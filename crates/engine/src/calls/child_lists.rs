@@ -1,4 +1,4 @@
-//! The children of crowded nodes, side by side.
+//! Caches the children of nodes that have many, as contiguous lists.
 //!
 //! To follow the links of a thousand siblings is a thousand cache misses in a row, and each layout
 //! would do it again.
@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use super::nodes::{CallNode, children};
 
-const CROWD: usize = 8;
+const MIN_CACHED_CHILDREN: usize = 8;
 
 /// For nodes that keep their numbers and only gain children. Oldest child first.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl ChildLists {
         list.extend(children(nodes, parent).take_while(|&child| Some(child) != newest));
         list[known..].reverse();
         let answer = read(&list);
-        if list.len() >= CROWD {
+        if list.len() >= MIN_CACHED_CHILDREN {
             lists.insert(parent, list);
         }
         answer

@@ -9,7 +9,7 @@ use super::{Cache, labels};
 use crate::scope::Scope;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Spot {
+enum Location {
     Function,
     Line(u32),
     Address(u64),
@@ -19,7 +19,7 @@ enum Spot {
 struct Sums {
     total: i64,
     own: i64,
-    /// How often the walk's present path holds this spot.
+    /// How often the walk's present path holds this location.
     entered: u32,
 }
 
@@ -49,25 +49,25 @@ impl Cache {
             ..CodeWeights::default()
         };
         let hides_inlined = scope.filter.transforms.contains(&Transform::HideInlined);
-        for (spot, sums) in weigh(profile, FunctionId(function), &own, hides_inlined) {
+        for (location, sums) in weigh(profile, FunctionId(function), &own, hides_inlined) {
             let cost = Cost { total: scope.value(sums.total), own: scope.value(sums.own) };
-            match spot {
-                Spot::Function => code.function = cost,
-                Spot::Line(line) => code.lines.push((line, cost)),
-                Spot::Address(address) => code.addresses.push((address, cost)),
+            match location {
+                Location::Function => code.function = cost,
+                Location::Line(line) => code.lines.push((line, cost)),
+                Location::Address(address) => code.addresses.push((address, cost)),
             }
         }
         code
     }
 }
 
-/// A spot's total is that of the outermost stacks that hold it, so recursion counts once.
+/// A location's total is that of the outermost stacks that hold it, so recursion counts once.
 fn weigh(
     profile: &Profile,
     function: FunctionId,
     own: &[i64],
     hides_inlined: bool,
-) -> BTreeMap<Spot, Sums> {
+) -> BTreeMap<Location, Sums> {
     let (total, running) = sum_upwards(profile, function, own);
     let frames = |stack: usize| {
         let chain = profile.inline_chain(profile.stacks[stack].frame).map(|frame| &profile[frame]);
@@ -86,13 +86,13 @@ fn weigh(
         let from_first = links[links.partition_point(|link| link.0 < parent)..].iter();
         from_first.take_while(move |link| link.0 == parent).map(|link| Step::Enter(link.1))
     };
-    let mut found: BTreeMap<Spot, Sums> = BTreeMap::new();
+    let mut found: BTreeMap<Location, Sums> = BTreeMap::new();
     let mut steps: Vec<Step> = children(0).collect();
     while let Some(step) = steps.pop() {
         let (Step::Enter(stack) | Step::Leave(stack)) = step;
         for (nth, (depth, frame)) in frames(stack).enumerate() {
-            for spot in spots(frame) {
-                let sums = found.entry(spot).or_default();
+            for location in locations(frame) {
+                let sums = found.entry(location).or_default();
                 if matches!(step, Step::Leave(_)) {
                     sums.entered -= 1;
                     continue;
@@ -101,10 +101,10 @@ fn weigh(
                     sums.total = sums.total.saturating_add(total[stack]);
                 }
                 sums.entered += 1;
-                sums.own = sums.own.saturating_add(match spot {
+                sums.own = sums.own.saturating_add(match location {
                     _ if hides_inlined && nth == 0 => running[stack],
-                    Spot::Address(_) if nth == 0 => running[stack],
-                    Spot::Function | Spot::Line(_) if depth == 0 => own[stack],
+                    Location::Address(_) if nth == 0 => running[stack],
+                    Location::Function | Location::Line(_) if depth == 0 => own[stack],
                     _ => 0,
                 });
             }
@@ -117,9 +117,11 @@ fn weigh(
     found
 }
 
-fn spots(frame: &Frame) -> impl Iterator<Item = Spot> {
+fn locations(frame: &Frame) -> impl Iterator<Item = Location> {
     let address = frame.address.and_then(Address::relative_instruction);
-    [Spot::Function, Spot::Line(frame.line)].into_iter().chain(address.map(Spot::Address))
+    [Location::Function, Location::Line(frame.line)]
+        .into_iter()
+        .chain(address.map(Location::Address))
 }
 
 /// For each stack, the weight with all its callees, and with only those that are inlined into it.

@@ -6,7 +6,7 @@ use flamewatch_protocol::{Flame, FlameBox, FlameWindow, NodeKey};
 use hashbrown::HashMap;
 
 use super::labels;
-use super::walk::{Light, Node, Walk};
+use super::walk::{NarrowChildren, Node, Walk};
 use crate::scope::Scope;
 
 const MAX_WIDTH: u32 = 16_384;
@@ -79,7 +79,7 @@ impl Layout<'_> {
     }
 
     /// One box for all the children that are too narrow to draw.
-    fn add_narrow(&mut self, narrow: &Light, parent: u32, start: i64) {
+    fn add_narrow(&mut self, narrow: &NarrowChildren, parent: u32, start: i64) {
         let merged = self.flame_box(&narrow.heaviest, parent, start, narrow.total);
         let matches = narrow.has_match;
         self.flame.boxes.push(FlameBox { own: 0.0, inlined: false, matches, ..merged });

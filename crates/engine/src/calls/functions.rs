@@ -17,7 +17,7 @@ pub struct Sums {
     /// A stack counts once, however many of its frames are in the group.
     pub total: i64,
     pub heaviest_node: usize,
-    /// The step of the walk at which it leaves the last subtree that `total` counted.
+    /// The depth-first index just past the last subtree that `total` counted.
     counted_until: usize,
 }
 

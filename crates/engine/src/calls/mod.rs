@@ -1,21 +1,21 @@
 //! Call trees: the flame graph, the tree's rows, the function table and a node's details.
 
 mod cache;
+mod category_weights;
 mod child_lists;
 mod code;
-mod counted;
+mod deltas;
 mod flame;
 mod folding;
 pub mod functions;
+mod incremental;
 pub mod labels;
 mod matches;
 pub mod nodes;
-mod pending;
-mod rivals;
 mod roots;
 mod rows;
 mod siblings;
-mod tracked;
+mod summed_rows;
 mod transforms;
 pub mod tree;
 mod walk;
@@ -128,7 +128,7 @@ impl Cache {
         path: &NodePath,
     ) -> NodeDetails {
         let tree = self.tree(scope, classifier, shape.roots);
-        // The root is the same either way up, and upright it costs nothing.
+        // The root is the same in the inverted tree, and cheaper to read without inverting.
         let walk = Walk::new(&tree, shape.inverted && !path.is_empty());
         let mut details = NodeDetails {
             path: path.clone(),

@@ -15,7 +15,7 @@ pub struct CallNode {
     pub parent: u32,
     pub first_child: u32,
     pub next_sibling: u32,
-    /// That of the first stack to reach it.
+    /// The category of the first stack that mapped to this node.
     pub category: PairId,
     pub inlined: bool,
 }
@@ -28,7 +28,7 @@ impl CallNode {
 }
 
 /// Appends `node` as a child of `parent`.
-pub fn adopt(nodes: &mut Vec<CallNode>, parent: u32, node: CallNode) -> u32 {
+pub fn add_child(nodes: &mut Vec<CallNode>, parent: u32, node: CallNode) -> u32 {
     let id = nodes.len() as u32;
     let next_sibling = std::mem::replace(&mut nodes[parent as usize].first_child, id);
     nodes.push(CallNode { parent, first_child: 0, next_sibling, ..node });
@@ -54,13 +54,13 @@ pub struct CallNodes {
     end_categories: Option<Vec<PairId>>,
     /// `None` keeps a node for each frame of each stack, with its own category and inlining.
     siblings: Option<Siblings>,
-    functions: Vec<Option<Met>>,
+    functions: Vec<Option<FunctionInfo>>,
     has_folded: bool,
 }
 
-/// What the stacks so far have shown of a function.
+/// What is known of a function from the stacks so far.
 #[derive(Clone, Copy)]
-struct Met {
+struct FunctionInfo {
     /// Its frame, while it has only one and that is no part of an inline chain.
     only_frame: Option<FrameId>,
     /// It is folded whatever calls it.
@@ -108,27 +108,27 @@ impl CallNodes {
                 frames.clone().zip(classifier.along(profile, stack.parent, frames))
             {
                 let function = frame.function;
-                let met = self.functions[function.index()].get_or_insert_with(|| Met {
+                let info = self.functions[function.index()].get_or_insert_with(|| FunctionInfo {
                     only_frame,
                     folds: fold && folded_key(profile, function, NodeKey::All).is_some(),
                 });
-                met.only_frame.take_if(|first| Some(*first) != only_frame);
-                self.has_folded |= met.folds;
+                info.only_frame.take_if(|first| Some(*first) != only_frame);
+                self.has_folded |= info.folds;
                 let caller = self.has_folded.then(|| nodes[node as usize].key);
                 let folded = caller
-                    .filter(|&caller| met.folds || caller == NodeKey::Startup)
+                    .filter(|&caller| info.folds || caller == NodeKey::Startup)
                     .and_then(|caller| folded_key(profile, function, caller));
                 let key = folded.unwrap_or(NodeKey::Function(function.0));
                 let inlined = frame.inline_depth > 0 && folded.is_none();
                 let child = CallNode { category, inlined, ..CallNode::new(key) };
-                let is_distinct = folded.is_none() && met.only_frame.is_some();
+                let is_distinct = folded.is_none() && info.only_frame.is_some();
                 match (&mut self.siblings, folded.is_some() && folded == caller) {
                     (Some(siblings), true) => siblings.join(node),
                     (Some(siblings), false) => {
-                        node = siblings.find_or_adopt(nodes, node, child, is_distinct);
+                        node = siblings.find_or_add(nodes, node, child, is_distinct);
                     }
                     (None, true) => {}
-                    (None, false) => node = adopt(nodes, node, child),
+                    (None, false) => node = add_child(nodes, node, child),
                 }
                 self.has_mixed_categories |= nodes[node as usize].category != category;
             }
@@ -145,9 +145,9 @@ impl CallNodes {
         Self { of_stack: Vec::new(), end_categories: Some(Vec::new()), ..Self::default() }
     }
 
-    /// Makes one node of the siblings that have one key. `places` says what became of those of
-    /// `unmerged` that it had before, and `new_stacks` end at nodes of `unmerged`. `may_clash` says
-    /// whether two children of one of those can have one key.
+    /// Merges siblings that have the same key. `places` maps the nodes of `unmerged` seen so far to
+    /// merged nodes, and `new_stacks` end at nodes of `unmerged`. `may_clash` says whether two
+    /// children of an unmerged node can have the same key.
     pub fn merge(
         &mut self,
         unmerged: &[CallNode],
@@ -161,7 +161,7 @@ impl CallNodes {
         let siblings = self.siblings.get_or_insert_default();
         for &node in &unmerged[places.len()..] {
             let parent = places[node.parent as usize];
-            places.push(siblings.find_or_adopt(nodes, parent, node, !may_clash(node.parent)));
+            places.push(siblings.find_or_add(nodes, parent, node, !may_clash(node.parent)));
         }
         let end_categories = self.end_categories.get_or_insert_default();
         for end in new_stacks {
@@ -174,7 +174,7 @@ impl CallNodes {
         }
     }
 
-    /// That of the frame that a stack ends in, after any transforms.
+    /// The category of a stack's leaf frame, after any transforms.
     pub fn category_of(&self, classifier: &Classifier, stack: StackId) -> PairId {
         let ends = self.end_categories.as_ref();
         ends.map_or_else(|| classifier.of_stack(stack), |ends| ends[stack.index()])

@@ -6,15 +6,15 @@ use flamewatch_profile::{Classifier, PairId, Profile, StackId, StringId, TagsId,
 use flamewatch_protocol::{NodeKey, Roots};
 use hashbrown::HashMap;
 
-use super::counted::Counted;
-use super::nodes::{CallNode, CallNodes, adopt};
+use super::nodes::{CallNode, CallNodes, add_child};
+use super::summed_rows::SummedRows;
 use super::tree::{CallTree, Leaf};
 use crate::scope::{Scope, tag_keys};
 
-/// The sums follow the selection, and the tree is made anew from them.
+/// The weights are updated as the selection changes, and the tree is rebuilt from them.
 #[derive(Default)]
 pub struct Rooted {
-    counted: Counted,
+    rows: SummedRows,
     sums: HashMap<NodeKey, HashMap<StackId, i64>>,
 }
 
@@ -30,8 +30,8 @@ impl Rooted {
     ) -> CallTree {
         self.follow(scope, roots);
         let top = CallNode { first_child: 0, ..nodes.nodes[0] };
-        let mut grafted =
-            Grafted { nodes: vec![top], leaves: Vec::new(), copies: vec![0; nodes.nodes.len()] };
+        let mut forest =
+            Forest { nodes: vec![top], leaves: Vec::new(), copies: vec![0; nodes.nodes.len()] };
         let mut groups: Vec<_> = self.sums.iter().collect();
         groups.sort_unstable_by_key(|&(&key, _)| key);
         for (&key, sums) in groups {
@@ -40,10 +40,10 @@ impl Rooted {
             };
             let mut leaves: Vec<Leaf> = sums.iter().filter_map(leaf).collect();
             leaves.sort_unstable_by_key(|leaf| leaf.stack);
-            grafted.add(key, &nodes.nodes, categories, leaves);
+            forest.add(key, &nodes.nodes, categories, leaves);
         }
-        let categories = grafted.nodes.iter().map(|node| node.category).collect();
-        CallTree::weigh(Arc::new(grafted.nodes), grafted.leaves, categories)
+        let categories = forest.nodes.iter().map(|node| node.category).collect();
+        CallTree::weigh(Arc::new(forest.nodes), forest.leaves, categories)
     }
 
     fn follow(&mut self, scope: &Scope, roots: Roots) {
@@ -58,10 +58,11 @@ impl Rooted {
             *sum = sum.saturating_add(weight);
         };
         let sums = &mut self.sums;
-        if !self.counted.follow(scope, |thread, stack, tags, w| add(sums, thread, stack, tags, w)) {
+        if !self.rows.follow(scope, |thread, stack, tags, w| add(sums, thread, stack, tags, w)) {
             sums.clear();
-            self.counted =
-                Counted::count(scope, |thread, stack, tags, w| add(sums, thread, stack, tags, w));
+            self.rows = SummedRows::count(scope, |thread, stack, tags, w| {
+                add(sums, thread, stack, tags, w)
+            });
         }
     }
 }
@@ -84,16 +85,16 @@ fn root_of(
 }
 
 /// A tree with a copy of the nodes in use below each root.
-struct Grafted {
+struct Forest {
     nodes: Vec<CallNode>,
     leaves: Vec<Leaf>,
     /// By source node. A copy from before the newest root is another root's.
     copies: Vec<u32>,
 }
 
-impl Grafted {
+impl Forest {
     fn add(&mut self, key: NodeKey, source: &[CallNode], categories: &[PairId], leaves: Vec<Leaf>) {
-        let root = adopt(&mut self.nodes, 0, CallNode::new(key));
+        let root = add_child(&mut self.nodes, 0, CallNode::new(key));
         self.copies[0] = root;
         let mut missing = Vec::new();
         for leaf in leaves {
@@ -105,7 +106,7 @@ impl Grafted {
             let mut copy = self.copies[at];
             while let Some(node) = missing.pop() {
                 let like = CallNode { category: categories[node], ..source[node] };
-                copy = adopt(&mut self.nodes, copy, like);
+                copy = add_child(&mut self.nodes, copy, like);
                 self.copies[node] = copy;
             }
             self.leaves.push(Leaf { node: copy, ..leaf });

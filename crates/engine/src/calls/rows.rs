@@ -27,7 +27,7 @@ pub struct Row {
     open: Option<bool>,
 }
 
-/// What a row takes over from its parent.
+/// What a row inherits from its parent.
 #[derive(Clone, Copy)]
 struct Lineage {
     parent: Option<u32>,

@@ -14,7 +14,7 @@ use super::nodes::{CallNode, CallNodes, DROPPED};
 /// The nodes after one list of transforms.
 pub struct Transformed {
     nodes: Arc<CallNodes>,
-    /// What it takes to go on with new stacks. It is large, so it is kept only once there were some.
+    /// The state needed to add new stacks. It is large, so it is kept only for a growing profile.
     progress: Option<(Vec<Stage>, Vec<u32>)>,
     is_from_merged: bool,
 }
@@ -82,10 +82,10 @@ impl Transformed {
     }
 }
 
-enum Fate {
-    /// It stays, below this new node.
+enum Placement {
+    /// The node stays, as a child of this new node.
     Below(u32),
-    /// It is no more, and this new node takes its weight.
+    /// The node is removed, and this new node takes its weight.
     Into(u32),
 }
 
@@ -119,20 +119,21 @@ impl Stage {
             let old_key = node.key;
             let (caller, mut note) = (places[node.parent as usize], notes[node.parent as usize]);
             let caller_key = new.get(caller as usize).map(|caller| caller.key);
-            let unless =
-                |is_gone: bool| if is_gone { Fate::Into(caller) } else { Fate::Below(caller) };
+            let unless = |is_gone: bool| {
+                if is_gone { Placement::Into(caller) } else { Placement::Below(caller) }
+            };
             let mut ends_path = |path: &[NodeKey]| {
                 note = note
                     .filter(|&matched| path.get(matched as usize) == Some(&node.key))
                     .map(|matched| matched + 1);
                 note == Some(path.len() as u32)
             };
-            let fate = match transform {
-                FocusFunction(key) if caller == DROPPED && node.key == *key => Fate::Below(0),
-                FocusSubtree(path) if ends_path(path) => Fate::Below(0),
-                FocusSelf(key) if node.key == *key => Fate::Below(0),
-                FocusSelf(_) => Fate::Into(DROPPED),
-                Drop(key) if node.key == *key => Fate::Into(DROPPED),
+            let placement = match transform {
+                FocusFunction(key) if caller == DROPPED && node.key == *key => Placement::Below(0),
+                FocusSubtree(path) if ends_path(path) => Placement::Below(0),
+                FocusSelf(key) if node.key == *key => Placement::Below(0),
+                FocusSelf(_) => Placement::Into(DROPPED),
+                Drop(key) if node.key == *key => Placement::Into(DROPPED),
                 FocusFunction(_) | FocusSubtree(_) | Drop(_) => unless(caller == DROPPED),
                 FocusCategory(category) => {
                     unless(profile.categories.category(node.category).0 != *category)
@@ -149,9 +150,9 @@ impl Stage {
                 CollapseRecursion(key) if node.key == *key => {
                     let outermost = *note.get_or_insert(new.len() as u32);
                     if outermost as usize == new.len() {
-                        Fate::Below(caller)
+                        Placement::Below(caller)
                     } else {
-                        Fate::Into(outermost)
+                        Placement::Into(outermost)
                     }
                 }
                 CollapseDirectRecursion(key) => {
@@ -169,15 +170,15 @@ impl Stage {
                 CollapseLibrary(_)
                 | CollapseRecursion(_)
                 | FocusInvertedSubtree(_)
-                | WithinSlices(_) => Fate::Below(caller),
+                | WithinSlices(_) => Placement::Below(caller),
             };
-            places.push(match fate {
-                Fate::Into(DROPPED) => DROPPED,
-                Fate::Into(place) => {
+            places.push(match placement {
+                Placement::Into(DROPPED) => DROPPED,
+                Placement::Into(place) => {
                     may_clash[place as usize] = true;
                     place
                 }
-                Fate::Below(parent) => {
+                Placement::Below(parent) => {
                     may_clash[parent as usize] |= node.key != old_key;
                     may_clash.push(old_may_clash.get(places.len()) == Some(&true));
                     new.push(CallNode { parent, ..node });

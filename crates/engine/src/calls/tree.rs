@@ -109,7 +109,7 @@ fn sum_upwards(weights: &mut [i64], parent: impl Fn(usize) -> usize) {
     }
 }
 
-/// Where the stacks of a node disagree, the heaviest has the say.
+/// Gives each node the category of its heaviest stack.
 fn heaviest_categories(
     scope: &Scope,
     classifier: &Classifier,

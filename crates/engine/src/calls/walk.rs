@@ -1,7 +1,7 @@
 //! Walks a call tree from its roots, or inverted, from its leaves.
 //!
-//! The inverted tree is never built. One of its nodes is the set of leaves whose stacks end in that
-//! node's path, and its children are found by moving each of them one caller up.
+//! The inverted tree is never built. An inverted node stores a cursor into each matching stack.
+//! Expanding it moves every cursor to its caller.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -29,7 +29,7 @@ pub struct Node {
 }
 
 /// The children of a node that are too light to be shown on their own.
-pub struct Light {
+pub struct NarrowChildren {
     pub total: i64,
     pub heaviest: Node,
     pub has_match: bool,
@@ -37,23 +37,23 @@ pub struct Light {
 
 enum Place {
     Upright(u32),
-    /// Its part of the climbers that it shares with its siblings.
-    Inverted(Rc<Vec<Climber>>, Range<usize>),
+    /// The node's range in a list of cursors that it shares with its siblings.
+    Inverted(Rc<Vec<Cursor>>, Range<usize>),
 }
 
 /// A leaf, and the next node on its way to the root.
 #[derive(Clone, Copy, Default)]
-struct Climber {
+struct Cursor {
     leaf: u32,
     next: u32,
     weight: i64,
 }
 
-/// The climbers that stand at nodes with one key.
-struct Party {
+/// The cursors that point at nodes with the same key.
+struct CursorGroup {
     count: usize,
     total: i64,
-    /// The weight and the node of the one that gives the looks.
+    /// The weight and node of the heaviest cursor, which gives the group its category.
     heaviest: (i64, u32),
 }
 
@@ -67,12 +67,12 @@ impl<'a> Walk<'a> {
         if !self.inverted {
             return root;
         }
-        let climbers = (0..).zip(&self.tree.leaves).map(|(index, leaf)| Climber {
+        let cursors = (0..).zip(&self.tree.leaves).map(|(index, leaf)| Cursor {
             leaf: index,
             next: leaf.node,
             weight: leaf.weight,
         });
-        let place = Place::Inverted(Rc::new(climbers.collect()), 0..self.tree.leaves.len());
+        let place = Place::Inverted(Rc::new(cursors.collect()), 0..self.tree.leaves.len());
         Node { place, ..root }
     }
 
@@ -87,14 +87,14 @@ impl<'a> Walk<'a> {
         parent: &Node,
         least: f64,
         search: &Search,
-    ) -> (Vec<Node>, Option<Light>) {
+    ) -> (Vec<Node>, Option<NarrowChildren>) {
         let Place::Upright(id) = parent.place else {
             let (heavy, light): (_, Vec<Node>) =
                 self.children(parent).into_iter().partition(|child| child.total as f64 >= least);
             let total = light.iter().map(|node| node.total).fold(0, i64::saturating_add);
             let has_match = light.iter().any(|node| search.matches_node(node.key));
             let heaviest = light.into_iter().max_by_key(|node| (node.total, node.key));
-            return (heavy, heaviest.map(|heaviest| Light { total, heaviest, has_match }));
+            return (heavy, heaviest.map(|heaviest| NarrowChildren { total, heaviest, has_match }));
         };
         // Most children are light, and of those only the total is read.
         let CallTree { nodes, total: totals, child_lists, .. } = self.tree;
@@ -113,7 +113,14 @@ impl<'a> Walk<'a> {
                     }
                 }
             }
-            (heavy, heaviest.map(|(_, id)| Light { total, heaviest: self.upright(id), has_match }))
+            (
+                heavy,
+                heaviest.map(|(_, id)| NarrowChildren {
+                    total,
+                    heaviest: self.upright(id),
+                    has_match,
+                }),
+            )
         })
     }
 
@@ -128,7 +135,7 @@ impl<'a> Walk<'a> {
     pub fn has_children(&self, parent: &Node) -> bool {
         match &parent.place {
             Place::Upright(_) => parent.total != parent.own,
-            Place::Inverted(all, own) => all[own.clone()].iter().any(|climber| climber.next != 0),
+            Place::Inverted(all, own) => all[own.clone()].iter().any(|cursor| cursor.next != 0),
         }
     }
 
@@ -152,7 +159,7 @@ impl<'a> Walk<'a> {
                 .map(|child| self.upright(child))
                 .collect(),
             Place::Inverted(all, own) => {
-                self.climb(&all[own.clone()], wanted, parent.key == NodeKey::All)
+                self.step_to_callers(&all[own.clone()], wanted, parent.key == NodeKey::All)
             }
         };
         found.retain(|node| node.total > 0);
@@ -171,47 +178,46 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Moves each climber one caller up, and makes a node of those that left nodes with one key.
-    fn climb(
+    /// Groups the cursors by the key that they point at, and moves each to its caller.
+    fn step_to_callers(
         &self,
-        climbers: &[Climber],
+        cursors: &[Cursor],
         wanted: impl Fn(NodeKey) -> bool,
         is_top: bool,
     ) -> Vec<Node> {
         // The nodes lie all over memory. In a loop of their own, many are fetched at once.
-        let climbing = || climbers.iter().filter(|climber| climber.next != 0);
-        let nodes = climbing().map(|climber| &self.tree.nodes[climber.next as usize]);
+        let active = || cursors.iter().filter(|cursor| cursor.next != 0);
+        let nodes = active().map(|cursor| &self.tree.nodes[cursor.next as usize]);
         let steps: Vec<(NodeKey, u32)> = nodes.map(|node| (node.key, node.parent)).collect();
 
-        let (mut parties, mut places) = (Vec::<Party>::new(), HashMap::new());
-        let mut moved: Vec<(usize, Climber)> = Vec::with_capacity(steps.len());
-        for (climber, (key, next)) in climbing().zip(steps).filter(|(_, step)| wanted(step.0)) {
+        let (mut groups, mut places) = (Vec::<CursorGroup>::new(), HashMap::new());
+        let mut moved: Vec<(usize, Cursor)> = Vec::with_capacity(steps.len());
+        for (cursor, (key, next)) in active().zip(steps).filter(|(_, step)| wanted(step.0)) {
             let place = *places.entry(key).or_insert_with(|| {
-                parties.push(Party { count: 0, total: 0, heaviest: (i64::MIN, 0) });
-                parties.len() - 1
+                groups.push(CursorGroup { count: 0, total: 0, heaviest: (i64::MIN, 0) });
+                groups.len() - 1
             });
-            let party = &mut parties[place];
-            party.count += 1;
-            party.total = party.total.saturating_add(climber.weight);
-            party.heaviest = party.heaviest.max((climber.weight, climber.next));
-            moved.push((place, Climber { next, ..*climber }));
+            let group = &mut groups[place];
+            group.count += 1;
+            group.total = group.total.saturating_add(cursor.weight);
+            group.heaviest = group.heaviest.max((cursor.weight, cursor.next));
+            moved.push((place, Cursor { next, ..*cursor }));
         }
 
-        let starts =
-            parties.iter().scan(0, |end, it| Some(std::mem::replace(end, *end + it.count)));
+        let starts = groups.iter().scan(0, |end, it| Some(std::mem::replace(end, *end + it.count)));
         let mut ends: Vec<usize> = starts.collect();
-        let mut sorted = vec![Climber::default(); moved.len()];
-        for (place, climber) in moved {
-            sorted[ends[place]] = climber;
+        let mut sorted = vec![Cursor::default(); moved.len()];
+        for (place, cursor) in moved {
+            sorted[ends[place]] = cursor;
             ends[place] += 1;
         }
         let sorted = Rc::new(sorted);
-        let node = |(Party { count, total, heaviest }, end): (Party, usize)| Node {
+        let node = |(CursorGroup { count, total, heaviest }, end): (CursorGroup, usize)| Node {
             total,
             own: if is_top { total } else { 0 },
             place: Place::Inverted(sorted.clone(), end - count..end),
             ..self.upright(heaviest.1)
         };
-        parties.into_iter().zip(ends).map(node).collect()
+        groups.into_iter().zip(ends).map(node).collect()
     }
 }

@@ -24,7 +24,7 @@ pub struct DiffOptions {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diff {
     pub metric: String,
-    /// Of every change: the metric's, or `percent`.
+    /// The unit of every change: the metric's, or `percent`.
     pub unit: String,
     pub test: NoiseTest,
     /// How many there are before, and after.
@@ -82,7 +82,7 @@ pub fn diff(before: &[Profile], after: &[Profile], options: &DiffOptions) -> Res
     nodes.update(&weighed.blend, &mut classifier, false);
     let scope = Scope::new(&weighed.blend, filter, &search);
     let table =
-        Table::new(&weighed, &scope, &classifier, &nodes, Grouping::Function).judged(&weighed);
+        Table::new(&weighed, &scope, &classifier, &nodes, Grouping::Function).tested(&weighed);
     let functions =
         table.rows.into_iter().filter(|(row, _)| row.own > 0.0).map(|(row, changes)| {
             let label = row.label;

@@ -1,7 +1,7 @@
 //! Compares runs of a program, or parts of one.
 //!
 //! [`joint`] gives all runs one set of stacks, [`weighed`] gives each run's weights by those, and
-//! [`statistics`] judges any sum of them.
+//! [`statistics`] tests any sum of them for significance.
 
 mod diff;
 mod joint;
@@ -23,12 +23,12 @@ use flamewatch_protocol::*;
 pub use diff::{Diff, DiffOptions, FunctionDiff, diff};
 
 use crate::Engine;
-use crate::recent::Recent;
+use crate::lru::SharedLru;
 use crate::scope::Scope;
 use joint::Joint;
 use matching::Side;
 use paths::Paths;
-use table::{Judged, Table};
+use table::{Table, TestedTable};
 use weighed::{Run, Weighed, Weighing};
 
 /// How many functions a verdict names.
@@ -80,7 +80,7 @@ fn compared_filter(query: &Query) -> Option<&Filter> {
     query.filter().filter(|_| is_compared)
 }
 
-/// Holds while the snapshots do. Their order is the shown one, the others after, and those before.
+/// Valid until a snapshot changes. The order is the shown one, the others after, and those before.
 pub struct Cache {
     /// Weak, so that closing a profile frees it.
     snapshots: Vec<Weak<Profile>>,
@@ -91,13 +91,13 @@ pub struct Cache {
     selected: Option<Selected>,
 }
 
-/// Holds while the selection does.
+/// Valid until the selection changes.
 struct Selected {
     filter: Filter,
     weighed: Weighed,
-    /// Of the blend.
+    /// The engine of the blend: the mean of both sides.
     engine: Engine,
-    tables: Recent<(Filter, Grouping), Judged, 3>,
+    tables: SharedLru<(Filter, Grouping), TestedTable, 3>,
 }
 
 impl Cache {
@@ -142,7 +142,7 @@ impl Cache {
                 weighed: self.weigh(profiles, comparison, &selecting)?,
                 filter: selecting,
                 engine: Engine::default(),
-                tables: Recent::default(),
+                tables: SharedLru::default(),
             },
         };
         // The blend holds only what is selected, so all of it counts.
@@ -203,31 +203,33 @@ impl Selected {
         let unsearched = Filter { search: String::new(), regex: false, ..filter.clone() };
         let table = tables.get_or_make((unsearched, grouping), || {
             let nodes = calls.nodes(scope, classifier);
-            Table::new(weighed, scope, classifier, &nodes, grouping).judged(weighed)
+            Table::new(weighed, scope, classifier, &nodes, grouping).tested(weighed)
         });
         // Threads and processes are not matched across runs.
         let merged = |shape: &Shape| Shape { roots: Roots::Merged, ..*shape };
         // Nodes take the cutoff of the functions, so that no panel contradicts another.
-        let judge = &table.judge;
+        let significance = &table.significance;
         match query {
             Query::Flame { shape, window, .. } => {
                 let flame = calls.flame(scope, classifier, merged(shape), window);
                 let tree = calls.tree(scope, classifier, Roots::Merged);
                 let changes =
-                    Paths::of_flame(&flame).changes(&tree, shape.inverted, weighed, judge);
+                    Paths::of_flame(&flame).changes(&tree, shape.inverted, weighed, significance);
                 Flame { changes, ..flame }.into()
             }
             Query::Tree { shape, window, .. } => {
                 let rows = calls.rows(scope, classifier, merged(shape), window);
                 let tree = calls.found_tree(scope, classifier, Roots::Merged);
-                let changes = Paths::of_rows(&rows).changes(&tree, shape.inverted, weighed, judge);
+                let changes =
+                    Paths::of_rows(&rows).changes(&tree, shape.inverted, weighed, significance);
                 Tree { changes, ..rows }.into()
             }
             Query::Node { shape, path, .. } => {
                 let details = calls.details(scope, classifier, merged(shape), path);
                 let tree = calls.tree(scope, classifier, Roots::Merged);
-                let changes =
-                    Paths::of_node(path).changes(&tree, shape.inverted, weighed, judge).pop();
+                let changes = Paths::of_node(path)
+                    .changes(&tree, shape.inverted, weighed, significance)
+                    .pop();
                 NodeDetails { changes, ..details }.into()
             }
             Query::Match { shape, index, .. } => {
@@ -239,7 +241,7 @@ impl Selected {
     }
 }
 
-fn verdict(weighed: &Weighed, table: &Judged) -> Verdict {
+fn verdict(weighed: &Weighed, table: &TestedTable) -> Verdict {
     let changed = table.rows.iter().map(|(row, changes)| (&row.label, changes.own));
     let changed = changed.filter(|(_, change)| change.stands_out());
     let grown = changed.clone().filter(|(_, change)| change.amount() > 0.0).count();

@@ -3,7 +3,7 @@
 use flamewatch_protocol::{Changes, Flame, NodeKey, Tree};
 use hashbrown::HashMap;
 
-use super::statistics::Judge;
+use super::statistics::Significance;
 use super::weighed::Weighed;
 use crate::calls::tree::CallTree;
 
@@ -68,7 +68,7 @@ impl Paths {
         tree: &CallTree,
         inverted: bool,
         weighed: &Weighed,
-        judge: &Judge,
+        significance: &Significance,
     ) -> Vec<Changes> {
         let runs = weighed.weights.len();
         let of = |node: usize| node * runs..(node + 1) * runs;
@@ -89,8 +89,8 @@ impl Paths {
             (0..runs).for_each(|run| total[parent * runs + run] += total[node * runs + run]);
         }
         let changes = |node: usize| Changes {
-            total: judge.change(&total[of(node)]),
-            own: judge.change(&own[of(node)]),
+            total: significance.change(&total[of(node)]),
+            own: significance.change(&own[of(node)]),
         };
         self.shown.iter().map(|node| node.map(changes).unwrap_or_default()).collect()
     }

@@ -4,17 +4,17 @@ use flamewatch_protocol::{Change, NoiseTest};
 use statrs::function::beta::checked_beta_reg;
 use statrs::function::erf::erfc;
 
-/// The chance that any function of two like programs is called changed.
-const FALSE_ALARMS: f64 = 0.05;
+/// The chance that any function of an unchanged program is reported as changed.
+const FAMILY_WISE_ERROR_RATE: f64 = 0.05;
 /// With fewer samples in all runs together, nothing can be told. Leaving such functions untested
 /// keeps a long tail of them from raising the bar for the others.
-const LEAST_SAMPLES: f64 = 10.0;
+const MIN_SAMPLES: f64 = 10.0;
 /// The variance of rounding to whole samples.
 const ROUNDING: f64 = 1.0 / 12.0;
 
-/// Each slice of weights that it is given has one for each run: those before, then those after.
+/// Tests changes for significance. Its methods take a weight for each run, those before first.
 #[derive(Clone)]
-pub struct Judge {
+pub struct Significance {
     pub runs_before: usize,
     /// Each run's whole weight.
     pub wholes: Vec<f64>,
@@ -24,7 +24,7 @@ pub struct Judge {
     pub cutoff: f64,
 }
 
-impl Judge {
+impl Significance {
     pub fn test(&self) -> NoiseTest {
         match self.wholes.len() {
             3.. => NoiseTest::Welch,
@@ -35,10 +35,11 @@ impl Judge {
 
     /// Holm's correction: the cutoff eases with each of the smallest p-values that passes it.
     pub fn correct_for<'a>(&mut self, family: impl Iterator<Item = &'a [f64]>) {
-        let mut chances: Vec<f64> = family.filter_map(|weights| self.p_value(weights)).collect();
-        chances.sort_unstable_by(f64::total_cmp);
-        let cutoff = |passed: usize| FALSE_ALARMS / (chances.len() - passed).max(1) as f64;
-        let passed = (0..chances.len()).take_while(|&rank| chances[rank] <= cutoff(rank)).count();
+        let mut p_values: Vec<f64> = family.filter_map(|weights| self.p_value(weights)).collect();
+        p_values.sort_unstable_by(f64::total_cmp);
+        let cutoff =
+            |passed: usize| FAMILY_WISE_ERROR_RATE / (p_values.len() - passed).max(1) as f64;
+        let passed = (0..p_values.len()).take_while(|&rank| p_values[rank] <= cutoff(rank)).count();
         self.cutoff = cutoff(passed);
     }
 
@@ -73,7 +74,7 @@ impl Judge {
 
     /// Two-sided. `None` for what is not tested.
     fn p_value(&self, weights: &[f64]) -> Option<f64> {
-        let least = if self.counts_samples { LEAST_SAMPLES } else { f64::MIN_POSITIVE };
+        let least = if self.counts_samples { MIN_SAMPLES } else { f64::MIN_POSITIVE };
         if weights.iter().sum::<f64>() < least {
             return None;
         }
@@ -171,15 +172,15 @@ mod tests {
     fn holm_eases_the_cutoff_step_by_step_and_stops_at_the_first_failure() {
         let significant = |family: &[[f64; 2]]| {
             let wholes = vec![1e4; 2];
-            let mut judge = Judge {
+            let mut significance = Significance {
                 runs_before: 1,
                 wholes,
                 normalize: false,
                 counts_samples: true,
                 cutoff: 0.0,
             };
-            judge.correct_for(family.iter().map(|counts| &counts[..]));
-            family.iter().filter(|counts| judge.change(*counts).stands_out()).count()
+            significance.correct_for(family.iter().map(|counts| &counts[..]));
+            family.iter().filter(|counts| significance.change(*counts).stands_out()).count()
         };
         // Alone, this has p = 0.03.
         let slight = [100.0, 134.0];

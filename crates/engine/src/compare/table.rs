@@ -4,7 +4,7 @@ use flamewatch_profile::{Classifier, Profile};
 use flamewatch_protocol::*;
 use hashbrown::HashMap;
 
-use super::statistics::Judge;
+use super::statistics::Significance;
 use super::weighed::Weighed;
 use crate::calls::functions::sums_by;
 use crate::calls::labels;
@@ -31,12 +31,12 @@ struct Row<'a> {
     total: Vec<f64>,
 }
 
-/// Judged, and by the change in self weight, largest first.
-pub struct Judged {
+/// The rows with their significance, sorted by the change in self weight, largest first.
+pub struct TestedTable {
     pub rows: Vec<(FunctionRow, Changes)>,
     pub total: Change,
     /// Corrected for this many rows.
-    pub judge: Judge,
+    pub significance: Significance,
 }
 
 impl<'a> Table<'a> {
@@ -66,18 +66,21 @@ impl<'a> Table<'a> {
         Self { rows, totals }
     }
 
-    pub fn judged(&self, weighed: &Weighed) -> Judged {
-        let mut judge = weighed.judge.clone();
+    pub fn tested(&self, weighed: &Weighed) -> TestedTable {
+        let mut significance = weighed.significance.clone();
         // The whole is always 100% of itself.
-        let total = (!judge.normalize).then_some(&self.totals[..]);
-        judge.correct_for(self.rows.iter().map(|row| &row.own[..]).chain(total));
-        let judged = |row: &Row| {
-            let (own, total) = (judge.blend(&row.own), judge.blend(&row.total));
+        let total = (!significance.normalize).then_some(&self.totals[..]);
+        significance.correct_for(self.rows.iter().map(|row| &row.own[..]).chain(total));
+        let tested = |row: &Row| {
+            let (own, total) = (significance.blend(&row.own), significance.blend(&row.total));
             let label = label(&weighed.blend, row.group);
-            let changes = Changes { own: judge.change(&row.own), total: judge.change(&row.total) };
+            let changes = Changes {
+                own: significance.change(&row.own),
+                total: significance.change(&row.total),
+            };
             (FunctionRow { label, category: row.category, own, total }, changes)
         };
-        let mut rows: Vec<_> = self.rows.iter().map(judged).collect();
+        let mut rows: Vec<_> = self.rows.iter().map(tested).collect();
         rows.sort_by(|(a, of_a), (b, of_b)| {
             let by_size = |of: fn(&Changes) -> Change| size(of(of_b)).total_cmp(&size(of(of_a)));
             (by_size(|changes| changes.own))
@@ -85,11 +88,11 @@ impl<'a> Table<'a> {
                 .then(by_size(|changes| changes.total))
                 .then_with(|| a.label.name.cmp(&b.label.name))
         });
-        Judged { rows, total: judge.change(&self.totals), judge }
+        TestedTable { rows, total: significance.change(&self.totals), significance }
     }
 }
 
-impl Judged {
+impl TestedTable {
     pub fn window(&self, scope: &Scope, window: &FunctionWindow) -> Functions {
         let search = scope.search;
         let is_found = |label: &NodeLabel| match label.key {

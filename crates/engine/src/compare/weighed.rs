@@ -7,7 +7,7 @@ use flamewatch_protocol::{ComparedPart, Filter, NoiseTest};
 
 use super::joint::Joint;
 use super::metrics::{self, Metrics};
-use super::statistics::Judge;
+use super::statistics::Significance;
 use crate::scope::Scope;
 use crate::search::Search;
 
@@ -27,7 +27,7 @@ pub struct Weighed {
     /// By run, then by joint stack, as stored.
     pub weights: Vec<Vec<i64>>,
     /// Not yet corrected for the number of functions, which transforms change.
-    pub judge: Judge,
+    pub significance: Significance,
     pub notes: Vec<String>,
 }
 
@@ -67,34 +67,36 @@ impl Weighing<'_> {
         }
 
         let counts_samples = !are_weights && metrics.iter().all(metrics::counts_samples);
-        let judge = Judge { runs_before, wholes, normalize, counts_samples, cutoff: 0.0 };
+        let significance =
+            Significance { runs_before, wholes, normalize, counts_samples, cutoff: 0.0 };
         let mut notes = Vec::from_iter(note);
         for (side, wholes) in
             ["before", "after"].into_iter().zip([0..runs_before, runs_before..runs.len()])
         {
-            if judge.wholes[wholes].contains(&0.0) {
+            if significance.wholes[wholes].contains(&0.0) {
                 notes.push(format!("A run {side} has nothing in this selection."));
             }
         }
-        let mut weighed = Weighed { blend: joint.tables.clone(), metrics, weights, judge, notes };
+        let mut weighed =
+            Weighed { blend: joint.tables.clone(), metrics, weights, significance, notes };
         weighed.fill_blend();
         Ok(weighed)
     }
 }
 
 impl Weighed {
-    /// The shown profile's.
+    /// The shown profile's metric.
     pub fn metric(&self) -> &Metric {
-        &self.metrics[self.judge.runs_before]
+        &self.metrics[self.significance.runs_before]
     }
 
-    /// Of every change.
+    /// The unit of every change.
     pub fn unit(&self) -> &str {
-        if self.judge.normalize { "percent" } else { &self.metric().unit }
+        if self.significance.normalize { "percent" } else { &self.metric().unit }
     }
 
     pub fn test(&self) -> NoiseTest {
-        self.judge.test()
+        self.significance.test()
     }
 
     /// A stack's weight in each run, in units.
@@ -105,7 +107,7 @@ impl Weighed {
 
     fn fill_blend(&mut self) {
         // As many decimals as leave the sum well inside an integer.
-        let digits = self.judge.blend(&self.judge.wholes).max(1.0).log10();
+        let digits = self.significance.blend(&self.significance.wholes).max(1.0).log10();
         let decimals = (17.0 - digits).clamp(0.0, Metric::MAX_DECIMALS.into()) as u8;
         let scale = 10f64.powi(decimals.into());
         let (mut thread, mut weights) = (Thread::default(), Vec::new());
@@ -113,7 +115,7 @@ impl Weighed {
             if self.weights.iter().any(|run| run[stack.index()] > 0) {
                 weights.clear();
                 weights.extend(self.of_stack(stack));
-                let weight = ((self.judge.blend(&weights) * scale).round() as i64).max(1);
+                let weight = ((self.significance.blend(&weights) * scale).round() as i64).max(1);
                 thread.samples.push(0, stack, &[(MetricId(0), weight)], TagsId::NONE);
             }
         }

@@ -10,5 +10,5 @@ mod purge;
 
 pub use narrow::narrowed;
 pub use on_screen::on_screen;
-pub use private_text::Censor;
+pub use private_text::Redactor;
 pub use purge::{Absent, purged};

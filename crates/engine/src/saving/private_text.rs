@@ -15,7 +15,7 @@ const HOME: &str = r"(?:(?:\b[A-Za-z]:)?[/\\]+(?:home|Users|root)|~[\w.-]*)[/\\]
 const REST_OF_PATH: &str = r#"(?:[^\n"<>]*[/\\])?[^\s"'<>()\[\],;]*"#;
 
 /// Equal text gets an equal stand-in and different text another, so what was apart stays apart.
-pub struct Censor {
+pub struct Redactor {
     url: Regex,
     home: Regex,
     home_path: Regex,
@@ -25,7 +25,7 @@ pub struct Censor {
     numbers: HashMap<String, usize>,
 }
 
-impl Censor {
+impl Redactor {
     /// `own_home` is the user's home folder, which may be anywhere.
     pub fn new(own_home: Option<&str>) -> Self {
         let own = own_home.map(|home| home.trim_end_matches('/')).filter(|home| home.len() > 1);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flamewatch_profile::*;
 use hashbrown::{HashMap, HashSet};
 
-use super::Censor;
+use super::Redactor;
 use super::narrow::{change_slices, copy_samples};
 
 /// The names of the threads, processes and libraries that a profile has and its part has not.
@@ -33,9 +33,13 @@ impl Absent {
     }
 }
 
-/// `part` without anything else of `whole`, and with a censor without private text.
-pub fn purged(whole: &Profile, part: &Profile, censor: Option<&mut Censor>) -> (Profile, Absent) {
-    let is_private = censor.is_some();
+/// `part` without anything else of `whole`, and with a redactor without private text.
+pub fn purged(
+    whole: &Profile,
+    part: &Profile,
+    redactor: Option<&mut Redactor>,
+) -> (Profile, Absent) {
+    let is_private = redactor.is_some();
     let mut profile = Purge::new(part, None).run();
     let absent = Absent::between(whole, &profile);
     profile.meta.facts.retain(|(_, value)| !absent.is_named_in(value));
@@ -52,7 +56,7 @@ pub fn purged(whole: &Profile, part: &Profile, censor: Option<&mut Censor>) -> (
     if is_private {
         let command = whole.meta.facts.iter().find(|(label, _)| label == "Command");
         let command = command.map_or("", |(_, command)| command);
-        profile = Purge { command, ..Purge::new(&profile, censor) }.run();
+        profile = Purge { command, ..Purge::new(&profile, redactor) }.run();
     }
     (profile, absent)
 }
@@ -67,7 +71,7 @@ enum Role {
 
 struct Purge<'a> {
     from: &'a Profile,
-    censor: Option<&'a mut Censor>,
+    redactor: Option<&'a mut Redactor>,
     command: &'a str,
     /// Of the tables whose ids may change: strings, frames, stacks and tag sets.
     to: Builder,
@@ -79,10 +83,10 @@ struct Purge<'a> {
 }
 
 impl<'a> Purge<'a> {
-    fn new(from: &'a Profile, censor: Option<&'a mut Censor>) -> Self {
+    fn new(from: &'a Profile, redactor: Option<&'a mut Redactor>) -> Self {
         Self {
             from,
-            censor,
+            redactor,
             command: "",
             to: Builder::default(),
             strings: HashMap::new(),
@@ -104,7 +108,8 @@ impl<'a> Purge<'a> {
         let of_counters = counters.iter().filter(|c| !c.points.is_empty()).map(|c| c.process);
         for id in of_threads.chain(of_counters) {
             let name = self.text(&from[id].name, Role::Program);
-            let command = if self.censor.is_some() { Vec::new() } else { from[id].command.clone() };
+            let command =
+                if self.redactor.is_some() { Vec::new() } else { from[id].command.clone() };
             processes[id.index()] = Arc::new(Process { name, command, ..from[id].clone() });
         }
         let flow = |flow: &Flow| Flow { name: self.string(flow.name, Role::Text), ..*flow };
@@ -231,15 +236,15 @@ impl<'a> Purge<'a> {
     fn meta(&mut self) -> Meta {
         let mut meta = self.from.meta.clone();
         meta.product = self.text(&meta.product, Role::Program);
-        if let Some(censor) = &mut self.censor {
-            meta.facts.retain(|(label, _)| censor.allows_fact(label));
-            meta.facts.iter_mut().for_each(|(_, value)| *value = censor.text(value));
+        if let Some(redactor) = &mut self.redactor {
+            meta.facts.retain(|(label, _)| redactor.allows_fact(label));
+            meta.facts.iter_mut().for_each(|(_, value)| *value = redactor.text(value));
         }
         meta
     }
 
     fn arguments(&mut self, id: StringId) -> StringId {
-        if self.censor.is_some() { StringId::EMPTY } else { self.to.string(&self.from[id]) }
+        if self.redactor.is_some() { StringId::EMPTY } else { self.to.string(&self.from[id]) }
     }
 
     fn string(&mut self, id: StringId, role: Role) -> StringId {
@@ -251,12 +256,12 @@ impl<'a> Purge<'a> {
     }
 
     fn text(&mut self, text: &str, role: Role) -> String {
-        match (&mut self.censor, role) {
+        match (&mut self.redactor, role) {
             (None, _) => text.into(),
-            (Some(censor), Role::Text) => censor.text(text),
-            (Some(censor), Role::Code) => censor.code(text),
-            (Some(censor), Role::Path) => censor.path(text),
-            (Some(censor), Role::Program) => censor.program(text, self.command),
+            (Some(redactor), Role::Text) => redactor.text(text),
+            (Some(redactor), Role::Code) => redactor.code(text),
+            (Some(redactor), Role::Path) => redactor.path(text),
+            (Some(redactor), Role::Program) => redactor.program(text, self.command),
         }
     }
 }

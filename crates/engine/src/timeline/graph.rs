@@ -14,7 +14,7 @@ use super::{Axis, skip_while};
 use crate::scope::Scope;
 
 const DEFAULT_INTERVAL: Time = 1_000_000;
-/// How many of each thread's samples say what one usually weighs.
+/// How many of each thread's samples are read to find the typical weight.
 const FIRST_FEW: usize = 64;
 
 /// The samples of the selected node or function.

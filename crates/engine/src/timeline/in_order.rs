@@ -15,7 +15,7 @@ use super::events::{SelfTimes, model_lane};
 use super::{skip_while, table};
 use crate::scope::Scope;
 
-/// Those of long slices take a while, and such slices stay on top all through a drag.
+/// Cached, since long slices are slow to sum and stay on top all through a drag.
 pub type KnownSelfTimes = HashMap<EventRef, Time>;
 
 const MOST_KNOWN: usize = 100_000;

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::{Axis, events, skip_while};
 use crate::scope::Scope;
 
-/// How many of a pixel's events are looked at to choose its looks, unless a filter needs them all.
+/// How many of a pixel's events are probed to choose its name and colour, unless a filter needs them all.
 const PROBES: usize = 8;
 
 pub struct Runs<'a> {
@@ -27,7 +27,7 @@ pub enum Name {
     Text(&'static str),
 }
 
-pub struct Looks {
+pub struct Appearance {
     name: Name,
     category: u16,
     hidden: bool,
@@ -37,7 +37,7 @@ pub struct Looks {
 /// The events of a row are in order and never overlap.
 pub trait Event {
     fn time(&self) -> Range<Time>;
-    fn looks(&self, runs: &Runs) -> Looks;
+    fn looks(&self, runs: &Runs) -> Appearance;
 }
 
 impl Event for Slice {
@@ -45,10 +45,10 @@ impl Event for Slice {
         self.start..self.end
     }
 
-    fn looks(&self, runs: &Runs) -> Looks {
+    fn looks(&self, runs: &Runs) -> Appearance {
         let looks =
             runs.named(runs.scope.profile[self.stack].frame, runs.classifier.of_stack(self.stack));
-        Looks { unfinished: self.unfinished, ..looks }
+        Appearance { unfinished: self.unfinished, ..looks }
     }
 }
 
@@ -57,7 +57,7 @@ impl Event for Marker {
         self.time..self.time
     }
 
-    fn looks(&self, runs: &Runs) -> Looks {
+    fn looks(&self, runs: &Runs) -> Appearance {
         runs.named(self.frame, events::marker_pair(runs.scope.profile, self))
     }
 }
@@ -67,14 +67,14 @@ impl Event for StateSlice {
         self.start..self.end
     }
 
-    fn looks(&self, _: &Runs) -> Looks {
+    fn looks(&self, _: &Runs) -> Appearance {
         let (name, category) = match self.state {
             State::Running { cpu } => (Name::Running(cpu), 0),
             State::Runnable => (Name::Text("Runnable"), 1),
             State::Blocked => (Name::Text("Blocked"), 2),
             State::Uninterruptible => (Name::Text("Blocked, uninterruptible"), 3),
         };
-        Looks { name, category, hidden: false, unfinished: false }
+        Appearance { name, category, hidden: false, unfinished: false }
     }
 }
 
@@ -127,7 +127,7 @@ impl<'a> Runs<'a> {
             probes.max_by_key(|&index| length(&row[index].time())).map(|index| index..index + 1)
         };
         let probes = if is_filtered { rows.clone() } else { longest()? };
-        let matches = |looks: &Looks| matches!(looks.name, Name::Function(id) if scope.search.matches_function(id));
+        let matches = |looks: &Appearance| matches!(looks.name, Name::Function(id) if scope.search.matches_function(id));
         let mut count = rows.len();
         let probes = probes.map(|index| (index, row[index].looks(self)));
         let shown = probes.filter(|(_, looks)| {
@@ -148,10 +148,15 @@ impl<'a> Runs<'a> {
         })
     }
 
-    fn named(&self, frame: FrameId, pair: PairId) -> Looks {
+    fn named(&self, frame: FrameId, pair: PairId) -> Appearance {
         let (name, category) =
             (Name::Function(self.scope.profile[frame].function), self.scope.category(pair));
-        Looks { name, category: category.0, hidden: self.scope.hides(category), unfinished: false }
+        Appearance {
+            name,
+            category: category.0,
+            hidden: self.scope.hides(category),
+            unfinished: false,
+        }
     }
 
     fn name_id(&mut self, name: Name) -> u32 {

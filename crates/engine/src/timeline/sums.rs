@@ -18,7 +18,7 @@ pub struct BlockSums(HashMap<(ThreadId, MetricId), Blocks>);
 struct Blocks {
     /// Where the first block starts, counted from the thread's first sample ever.
     origin: usize,
-    /// Of each sample from there on, since looking it up by stack is a cache miss.
+    /// Each sample's category from there on, since looking it up by stack is a cache miss.
     pairs: SparseColumn<Option<PairId>>,
     levels: [Level; SIZES.len()],
 }

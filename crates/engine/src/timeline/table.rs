@@ -46,7 +46,8 @@ impl Table {
         };
         let summaries = summaries.unwrap_or_default();
         let ranks = ranks(scope.profile, window.sort, each_row);
-        let mut first = Least::new(FIRST_ROWS.max(window.rows.end as usize).saturating_mul(2));
+        let mut first =
+            SmallestEntries::new(FIRST_ROWS.max(window.rows.end as usize).saturating_mul(2));
         let mut row_count = 0;
         each_row(&mut |entry| {
             let value = sort_value(&entry, window.sort, summaries.get(&entry.name), &ranks);
@@ -93,15 +94,15 @@ pub fn lanes(skips_async: bool) -> impl Iterator<Item = protocol::Lane> {
 /// The sorted column's value, the start, and the place among all events.
 type SortKey = (i64, Time, usize);
 
-/// The entries with the least keys, in memory that goes by how many are wanted.
-struct Least {
+/// Keeps the entries with the smallest keys, in memory proportional to how many are wanted.
+struct SmallestEntries {
     wanted: usize,
     kept: Vec<(SortKey, Entry)>,
-    /// A key that enough others are known to be less than.
+    /// Entries with a key above this cannot be among the smallest.
     bound: Option<SortKey>,
 }
 
-impl Least {
+impl SmallestEntries {
     fn new(wanted: usize) -> Self {
         Self { wanted, kept: Vec::new(), bound: None }
     }

@@ -1,4 +1,4 @@
-use flamewatch_engine::saving::{Censor, narrowed, on_screen, purged};
+use flamewatch_engine::saving::{Redactor, narrowed, on_screen, purged};
 use flamewatch_engine::{Selection, select};
 use flamewatch_profile::*;
 use flamewatch_protocol::*;
@@ -143,7 +143,7 @@ fn the_command_line_names_transforms_and_categories() {
 
 #[test]
 fn private_text_goes_and_other_text_stays() {
-    let mut censor = Censor::new(Some("/srv/people/al/"));
+    let mut redactor = Redactor::new(Some("/srv/people/al/"));
     let code = [
         ("run (/home/al/My Client/job.py:12)", "run (~/…/job.py:12)"),
         (r"C:\Users\al\game\main.cpp", "~/…/main.cpp"),
@@ -156,13 +156,13 @@ fn private_text_goes_and_other_text_stays() {
         ("net/http.(*conn).serve", "net/http.(*conn).serve"),
     ];
     for (text, expected) in code {
-        assert_eq!(censor.code(text), expected);
+        assert_eq!(redactor.code(text), expected);
     }
-    assert_eq!(censor.text("GET wss://a.test/1 and ~/diary.txt"), "GET [URL 2] and [path 3]");
-    assert_eq!(censor.text("wss://a.test/1"), "[URL 2]");
-    assert_eq!(censor.path("/root/.cargo/registry/src/a/b.rs"), "~/.cargo/registry/src/a/b.rs");
-    assert_eq!(censor.path("/usr/lib/libc.so.6"), "/usr/lib/libc.so.6");
+    assert_eq!(redactor.text("GET wss://a.test/1 and ~/diary.txt"), "GET [URL 2] and [path 3]");
+    assert_eq!(redactor.text("wss://a.test/1"), "[URL 2]");
+    assert_eq!(redactor.path("/root/.cargo/registry/src/a/b.rs"), "~/.cargo/registry/src/a/b.rs");
+    assert_eq!(redactor.path("/usr/lib/libc.so.6"), "/usr/lib/libc.so.6");
     let programs = ["GPU Process", "python serve.py", "login al hunter2"];
-    let programs = programs.map(|name| censor.program(name, "/bin/login al hunter2"));
+    let programs = programs.map(|name| redactor.program(name, "/bin/login al hunter2"));
     assert_eq!(programs, ["GPU Process", "python", "login"]);
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Builder;
 use super::index::StackIndex;
-use crate::nesting::Trouble;
+use crate::nesting::NestingErrors;
 use crate::*;
 
 impl Builder {
@@ -19,8 +19,8 @@ impl Builder {
         for counter in &mut self.profile.counters {
             Arc::make_mut(counter).points.sort_by_time(|point| point.time);
         }
-        let trouble = self.nest_slices();
-        self.report(&trouble);
+        let errors = self.nest_slices();
+        self.report(&errors);
         self.settle_metrics();
         let mut profile = self.profile;
         profile.meta.origin = profile.bounds().map_or(0, |bounds| bounds.start);
@@ -28,38 +28,38 @@ impl Builder {
         profile
     }
 
-    fn nest_slices(&mut self) -> Trouble {
+    fn nest_slices(&mut self) -> NestingErrors {
         let mut pending = std::mem::take(&mut self.pending);
-        let mut trouble = Trouble::default();
+        let mut errors = NestingErrors::default();
         for lane in pending.iter_mut().flatten() {
-            lane.pair_edges(&mut trouble, |begin, end| self.join_args(begin, end));
+            lane.pair_edges(&mut errors, |begin, end| self.join_args(begin, end));
         }
         let last_times = pending.iter().flatten().filter_map(|lane| lane.last_time());
         let end =
             last_times.chain(self.profile.bounds().map(|bounds| bounds.end)).max().unwrap_or(0);
         for (thread, lanes) in pending.into_iter().enumerate() {
             for (lane, slices) in Lane::ALL.into_iter().zip(lanes) {
-                let overlaps = trouble.overlaps;
+                let overlaps = errors.overlaps;
                 let rows =
-                    slices.into_rows(end, &mut trouble, |parent, frame| self.stack(parent, frame));
+                    slices.into_rows(end, &mut errors, |parent, frame| self.stack(parent, frame));
                 if lane == Lane::Async {
-                    trouble.overlaps = overlaps;
+                    errors.overlaps = overlaps;
                 }
                 self.thread(ThreadId::new(thread)).lanes[lane as usize].extend(rows);
             }
         }
-        trouble
+        errors
     }
 
-    fn report(&mut self, trouble: &Trouble) {
-        self.warn("stray_slice_ends", trouble.stray_ends, || {
+    fn report(&mut self, errors: &NestingErrors) {
+        self.warn("stray_slice_ends", errors.stray_ends, || {
             "Slice ends with nothing open were left out. Those slices began before the trace did."
                 .into()
         });
-        self.warn("unfinished_slices", trouble.unfinished, || {
+        self.warn("unfinished_slices", errors.unfinished, || {
             "Slices that never ended were closed at the end of the profile.".into()
         });
-        self.warn("overlapping_slices", trouble.overlaps, || {
+        self.warn("overlapping_slices", errors.overlaps, || {
             "Slices overlap without nesting. Each keeps its times, so shared time counts twice."
                 .into()
         });

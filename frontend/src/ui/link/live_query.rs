@@ -13,7 +13,7 @@ use super::{Link, LinkState};
 
 /// How long a request may go on once its query has changed. Quicker ones finish, so that a drag
 /// shows its course. It doubles each time, so that a query that never rests is answered too.
-const PATIENCE: Duration = Duration::from_millis(300);
+const CANCEL_AFTER: Duration = Duration::from_millis(300);
 
 /// Asks again when the query changes or the profile grows. One request is in flight at a time and
 /// the newest query goes next, so a slow answer never builds a queue. A slow request is cancelled
@@ -54,8 +54,8 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
             let generation = of(profile)? + others;
             (link.state.get() == LinkState::Online).then_some(generation)
         });
-        let in_flight = RwSignal::new(None::<Flight>);
-        let patience = StoredValue::new(PATIENCE);
+        let in_flight = RwSignal::new(None::<InFlight>);
+        let cancel_after = StoredValue::new(CANCEL_AFTER);
         Effect::new(move |asked: Option<Option<(Query, u64)>>| {
             let (asked, wanted) = (asked.flatten(), live.query.get().zip(generation.get()));
             if let Some(flight) = &*in_flight.read() {
@@ -69,11 +69,13 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
             }
             if let Some((query, _)) = wanted.clone().filter(|_| wanted != asked) {
                 let (received, request) = abortable(live.receive(link, profile, query));
-                *in_flight.write_untracked() = Some(Flight::new(request, patience.get_value()));
+                *in_flight.write_untracked() =
+                    Some(InFlight::new(request, cancel_after.get_value()));
                 spawn_local(async move {
                     let is_answered = received.await.is_ok();
-                    patience
-                        .try_update_value(|it| *it = if is_answered { PATIENCE } else { *it * 2 });
+                    cancel_after.try_update_value(|it| {
+                        *it = if is_answered { CANCEL_AFTER } else { *it * 2 }
+                    });
                     in_flight.try_set(None);
                 });
             }
@@ -112,22 +114,22 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
 }
 
 /// A request under way. Dropping it cancels the request.
-struct Flight {
+struct InFlight {
     request: AbortHandle,
     is_overdue: ArcRwSignal<bool>,
     timer: Option<TimeoutHandle>,
 }
 
-impl Flight {
-    fn new(request: AbortHandle, patience: Duration) -> Self {
+impl InFlight {
+    fn new(request: AbortHandle, cancel_after: Duration) -> Self {
         let is_overdue = ArcRwSignal::new(false);
         let overdue = is_overdue.clone();
-        let timer = set_timeout_with_handle(move || overdue.set(true), patience).ok();
+        let timer = set_timeout_with_handle(move || overdue.set(true), cancel_after).ok();
         Self { request, is_overdue, timer }
     }
 }
 
-impl Drop for Flight {
+impl Drop for InFlight {
     fn drop(&mut self) {
         self.request.abort();
         self.timer.inspect(TimeoutHandle::clear);

@@ -19,12 +19,12 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 const OUTPUT_KEPT: usize = 64 << 10;
 
 /// Cancels its request when dropped, unless that has been answered.
-struct Asked {
+struct PendingQuery {
     link: Link,
     id: u32,
 }
 
-impl Drop for Asked {
+impl Drop for PendingQuery {
     fn drop(&mut self) {
         if self.link.waiting.write_value().remove(&self.id).is_some() {
             self.link.send_frame(&FromPage::Cancel(self.id));
@@ -48,7 +48,7 @@ impl Link {
         self.send_frame(&FromPage::Ask(Box::new(Request { id, profile, query })))?;
         let (sender, receiver) = oneshot::channel();
         self.waiting.write_value().insert(id, sender);
-        let _cancels = Asked { link: self, id };
+        let _cancels = PendingQuery { link: self, id };
         receiver.await.ok()
     }
 

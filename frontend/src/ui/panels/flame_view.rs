@@ -218,7 +218,7 @@ pub fn FlameView(
     }
 }
 
-/// Unless the user has chosen: whenever categories would give a wall of grey.
+/// Unless the user has chosen, boxes are coloured by library where categories would be mostly grey.
 pub fn colors_by_library(explorer: Explorer) -> bool {
     let (totals, palette) = (explorer.totals.get().unwrap_or_default(), explorer.palette.read());
     let weight = |is_other| {

@@ -121,8 +121,8 @@ pub fn FunctionTable() -> impl IntoView {
                             fallback=|| view! { <Empty cause="No function is selected." cure="Select one to see its callers and callees here, and in the timeline when it ran." /> }
                         >
                             <h2>"Callers above, callees below"</h2>
-                            <Wing function is_callers=true />
-                            <Wing function is_callers=false />
+                            <ButterflyHalf function is_callers=true />
+                            <ButterflyHalf function is_callers=false />
                         </Show>
                     </div>
                 </Show>
@@ -134,7 +134,7 @@ pub fn FunctionTable() -> impl IntoView {
 
 /// One of the two flame graphs that meet at the selected function.
 #[component]
-fn Wing(function: Memo<Option<NodeKey>>, is_callers: bool) -> impl IntoView {
+fn ButterflyHalf(function: Memo<Option<NodeKey>>, is_callers: bool) -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let area = FlameArea::new(explorer, is_callers.into(), move |width, depth| {
         let (key, mut filter) =

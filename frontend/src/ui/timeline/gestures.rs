@@ -14,7 +14,7 @@ use crate::tracks::{Strip, Track};
 use crate::ui::browser;
 
 /// How far off, in pixels, the pointer may be and still hit.
-const SLOP: f64 = 4.0;
+const HIT_TOLERANCE: f64 = 4.0;
 
 /// What lies under the pointer.
 pub struct Hit {
@@ -49,7 +49,11 @@ pub(super) fn hit(state: TimelineState) -> Option<Hit> {
         }
         _ => None,
     };
-    Some(Hit { track: track.clone(), strip, run: run.filter(|run| distance(run) <= SLOP).cloned() })
+    Some(Hit {
+        track: track.clone(),
+        strip,
+        run: run.filter(|run| distance(run) <= HIT_TOLERANCE).cloned(),
+    })
 }
 
 /// A press that becomes a range selection if the pointer moves, and a click if not.
@@ -79,8 +83,9 @@ impl Drag {
         let mut edges = range
             .into_iter()
             .flat_map(|range| [(range.start, range.end), (range.end, range.start)]);
-        let opposite =
-            edges.find(|&(edge, _)| (axis.x(edge) - x).abs() <= SLOP).map(|(_, opposite)| opposite);
+        let opposite = edges
+            .find(|&(edge, _)| (axis.x(edge) - x).abs() <= HIT_TOLERANCE)
+            .map(|(_, opposite)| opposite);
         self.press.set_value(Some((x, opposite.unwrap_or(axis.time(x)))));
         self.has_moved.set_value(false);
     }
@@ -88,7 +93,7 @@ impl Drag {
     pub fn moved(self, event: &ev::PointerEvent) {
         let (state, x) = (self.state, self.point(event).x);
         let Some((from, anchor)) = self.press.get_value() else { return };
-        if !self.has_moved.get_value() && (x - from).abs() < SLOP {
+        if !self.has_moved.get_value() && (x - from).abs() < HIT_TOLERANCE {
             return;
         }
         self.has_moved.set_value(true);

@@ -1,15 +1,15 @@
-//! A call tree that follows its selection, at a cost that goes by what has changed.
+//! A call tree that is updated as its selection changes, in time proportional to the change.
 //!
-//! [`CallTree::new`] builds the same tree from nothing, and the tests hold the two equal.
+//! [`CallTree::new`] builds the same tree from scratch, and the tests check that the two agree.
 
 use std::sync::Arc;
 
 use flamewatch_profile::{Classifier, PairId, StackId};
 
-use super::counted::Counted;
+use super::category_weights::CategoryWeights;
+use super::deltas::Deltas;
 use super::nodes::{CallNodes, DROPPED};
-use super::pending::Pending;
-use super::rivals::Rivals;
+use super::summed_rows::SummedRows;
 use super::tree::{CallTree, Leaf};
 use crate::scope::Scope;
 
@@ -22,22 +22,22 @@ pub struct Change {
 
 /// The self weight of each stack, before any transform or hidden category drops it.
 #[derive(Clone, Default)]
-pub struct Tally {
-    counted: Counted,
+pub struct StackWeights {
+    rows: SummedRows,
     sums: Vec<i64>,
 }
 
-impl Tally {
-    /// `None` if it was counted afresh.
-    fn follow(&mut self, scope: &Scope, pending: &mut Pending) -> Option<Vec<Change>> {
+impl StackWeights {
+    /// Returns the stacks that changed, or `None` if all were summed again.
+    fn follow(&mut self, scope: &Scope, deltas: &mut Deltas) -> Option<Vec<Change>> {
         let (stacks, least) = (scope.profile.stacks.len(), scope.least_weight());
-        pending.make_room(stacks);
+        deltas.make_room(stacks);
         let has_followed =
-            self.counted.follow(scope, |_, stack, _, weight| pending.add(stack.index(), weight));
+            self.rows.follow(scope, |_, stack, _, weight| deltas.add(stack.index(), weight));
         if !has_followed {
-            pending.drain(|_, _| None);
+            deltas.drain(|_, _| None);
             let mut sums = vec![0i64; stacks];
-            self.counted = Counted::count(scope, |_, stack, _, weight| {
+            self.rows = SummedRows::count(scope, |_, stack, _, weight| {
                 sums[stack.index()] = sums[stack.index()].saturating_add(weight);
             });
             self.sums = sums;
@@ -45,7 +45,7 @@ impl Tally {
         }
         self.sums.resize(stacks, 0);
         let mut changes = Vec::new();
-        pending.drain(|stack, change| {
+        deltas.drain(|stack, change| {
             let old = self.sums[stack];
             self.sums[stack] += change;
             let (old, new) = (old.max(least), self.sums[stack].max(least));
@@ -57,26 +57,26 @@ impl Tally {
 
     fn changes_from_nothing(&self, scope: &Scope) -> Vec<Change> {
         let least = scope.least_weight();
-        let weights = self.sums.iter().map(|&sum| sum.max(least)).enumerate();
-        let weights = weights.filter(|&(_, weight)| weight != 0);
-        weights.map(|(stack, new)| Change { stack: StackId::new(stack), old: 0, new }).collect()
+        let clamped = self.sums.iter().map(|&sum| sum.max(least)).enumerate();
+        let clamped = clamped.filter(|&(_, weight)| weight != 0);
+        clamped.map(|(stack, new)| Change { stack: StackId::new(stack), old: 0, new }).collect()
     }
 }
 
 #[derive(Default)]
-pub struct Tracked {
-    pub tally: Tally,
+pub struct IncrementalTree {
+    pub weights: StackWeights,
     pub tree: Arc<CallTree>,
     /// The weight of each category, hidden ones too.
     pub by_pair: Vec<i64>,
     /// Where each stack is among the tree's leaves, while it is.
     leaf_of_stack: Vec<u32>,
-    rivals: Option<Rivals>,
+    category_weights: Option<CategoryWeights>,
 }
 
-impl Tracked {
-    pub fn starting_from(tally: Tally) -> Self {
-        Self { tally, ..Self::default() }
+impl IncrementalTree {
+    pub fn starting_from(weights: StackWeights) -> Self {
+        Self { weights, ..Self::default() }
     }
 
     /// Lets go of the nodes until the next [`Self::follow`], so that they can grow in place.
@@ -89,27 +89,35 @@ impl Tracked {
         scope: &Scope,
         classifier: &Classifier,
         nodes: &CallNodes,
-        pending: &mut Pending,
+        deltas: &mut Deltas,
     ) {
-        let is_sound =
-            !self.tree.total.is_empty() && self.rivals.is_some() == nodes.has_mixed_categories;
-        let changes = self.tally.follow(scope, pending).filter(|_| is_sound).unwrap_or_else(|| {
-            self.clear(nodes);
-            self.tally.changes_from_nothing(scope)
-        });
+        let is_sound = !self.tree.total.is_empty()
+            && self.category_weights.is_some() == nodes.has_mixed_categories;
+        let changes =
+            self.weights.follow(scope, deltas).filter(|_| is_sound).unwrap_or_else(|| {
+                self.clear(nodes);
+                self.weights.changes_from_nothing(scope)
+            });
         if changes.is_empty() && Arc::ptr_eq(&self.tree.nodes, &nodes.nodes) {
             return;
         }
         self.grow(nodes);
-        pending.make_room(nodes.nodes.len());
-        self.change_leaves(scope, classifier, nodes, &changes, pending);
+        deltas.make_room(nodes.nodes.len());
+        self.change_leaves(scope, classifier, nodes, &changes, deltas);
         let tree = Arc::make_mut(&mut self.tree);
-        pending.drain(|node, change| {
+        deltas.drain(|node, change| {
             tree.total[node] = tree.total[node].saturating_add(change);
             (node != 0).then(|| tree.nodes[node].parent as usize)
         });
-        if let Some(rivals) = &mut self.rivals {
-            rivals.follow(scope.profile, classifier, nodes, &changes, pending, &mut tree.category);
+        if let Some(category_weights) = &mut self.category_weights {
+            category_weights.follow(
+                scope.profile,
+                classifier,
+                nodes,
+                &changes,
+                deltas,
+                &mut tree.category,
+            );
         }
     }
 
@@ -118,7 +126,7 @@ impl Tracked {
         self.tree = Arc::new(CallTree { own: zeros(), total: zeros(), ..CallTree::default() });
         self.by_pair.clear();
         self.leaf_of_stack = vec![0; nodes.of_stack.len()];
-        self.rivals = nodes.has_mixed_categories.then(Rivals::default);
+        self.category_weights = nodes.has_mixed_categories.then(CategoryWeights::default);
     }
 
     fn grow(&mut self, nodes: &CallNodes) {
@@ -136,7 +144,7 @@ impl Tracked {
         classifier: &Classifier,
         nodes: &CallNodes,
         changes: &[Change],
-        pending: &mut Pending,
+        deltas: &mut Deltas,
     ) {
         let tree = Arc::make_mut(&mut self.tree);
         for &Change { stack, old, new } in changes {
@@ -150,7 +158,7 @@ impl Tracked {
                 continue;
             }
             tree.own[node as usize] = tree.own[node as usize].saturating_add(new - old);
-            pending.add(node as usize, new - old);
+            deltas.add(node as usize, new - old);
             let place = &mut self.leaf_of_stack[stack.index()];
             if old == 0 {
                 *place = tree.leaves.len() as u32;

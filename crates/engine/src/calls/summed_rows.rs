@@ -1,5 +1,5 @@
-//! Which rows some sums hold, so that they can follow a selection by reading only the rows that
-//! enter or leave it. A dragged range, a growing recording and a turning ring are all that.
+//! The sample rows already added to a tree, so that a new selection adds only the difference.
+//! Dragging a range, a growing recording and a ring buffer each change only a few rows.
 
 use std::cell::LazyCell;
 use std::ops::Range;
@@ -11,12 +11,12 @@ use crate::scope::Scope;
 
 /// For one choice of threads, metric and tags.
 #[derive(Clone, Default)]
-pub struct Counted {
+pub struct SummedRows {
     metric: Option<MetricId>,
     range: Range<Time>,
     /// As they were when counted, since a ring's later snapshots lack the rows to take out.
     threads: Vec<(ThreadId, Arc<Thread>)>,
-    /// Of all terms so far. Once it saturates a sum may have too, and that cannot be undone.
+    /// The sum of all absolute weights so far. Once it saturates, subtracting is no longer exact.
     magnitude: i64,
 }
 
@@ -25,7 +25,7 @@ enum Step<'a> {
     Slices(Range<Time>),
 }
 
-impl Counted {
+impl SummedRows {
     /// Calls `add` with every term of the selection.
     pub fn count(scope: &Scope, mut add: impl FnMut(ThreadId, StackId, TagsId, i64)) -> Self {
         let mut magnitude = 0i64;
@@ -95,9 +95,9 @@ impl Counted {
                 None => (new, Time::MIN..Time::MIN),
             };
             if source == MetricSource::Samples {
-                let rows = rows_ever(&new.samples, &range);
+                let rows = absolute_rows(&new.samples, &range);
                 to_count += rows.len();
-                for (rows, sign) in differences(rows_ever(&old.samples, &old_range), rows) {
+                for (rows, sign) in differences(absolute_rows(&old.samples, &old_range), rows) {
                     let samples = if sign < 0 { &old.samples } else { &new.samples };
                     let dropped = samples.stacks().dropped();
                     to_follow += rows.len();
@@ -108,9 +108,9 @@ impl Counted {
             }
             // A recording stretches and cuts slices that it has already published.
             Arc::ptr_eq(old, new).then_some(())?;
-            to_count += usual_slices_in(new, &range, &bounds);
+            to_count += estimated_slices_in(new, &range, &bounds);
             for (span, sign) in differences(old_range, range.clone()) {
-                to_follow += usual_slices_in(new, &span, &bounds);
+                to_follow += estimated_slices_in(new, &span, &bounds);
                 steps.push((id, Step::Slices(span), sign));
             }
         }
@@ -119,13 +119,13 @@ impl Counted {
 }
 
 /// Numbered from the thread's first sample ever.
-fn rows_ever(samples: &Samples, range: &Range<Time>) -> Range<usize> {
+fn absolute_rows(samples: &Samples, range: &Range<Time>) -> Range<usize> {
     let (rows, dropped) = (samples.rows_in(range), samples.stacks().dropped());
     rows.start + dropped..rows.end + dropped
 }
 
-/// As if they were spread evenly. To count them would take as long as a short step does.
-fn usual_slices_in(thread: &Thread, range: &Range<Time>, bounds: &Range<Time>) -> usize {
+/// Assumes that slices are spread evenly, since counting them costs as much as a small update.
+fn estimated_slices_in(thread: &Thread, range: &Range<Time>, bounds: &Range<Time>) -> usize {
     let length = |start: Time, end: Time| end.saturating_sub(start).max(0) as f64;
     let inside = length(range.start.max(bounds.start), range.end.min(bounds.end));
     let all: usize = thread.lanes.iter().flatten().map(Column::len).sum();

@@ -4,13 +4,13 @@
 //! that visits only the rows on its way.
 
 #[derive(Default)]
-pub struct Pending {
+pub struct Deltas {
     sums: Vec<i64>,
     /// A bit for each row.
     touched: Vec<u64>,
 }
 
-impl Pending {
+impl Deltas {
     pub fn make_room(&mut self, rows: usize) {
         if self.sums.len() < rows {
             // Made afresh, since the system hands out zeros without touching them.

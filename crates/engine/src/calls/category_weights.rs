@@ -1,45 +1,44 @@
-//! Where the stacks of a node differ in category, the heaviest has the say.
+//! A node takes the category of its heaviest stack.
 
 use flamewatch_profile::{Classifier, PairId, Profile, StackId};
 
+use super::deltas::Deltas;
+use super::incremental::Change;
 use super::nodes::{CallNodes, DROPPED};
-use super::pending::Pending;
-use super::tracked::Change;
 
 /// Lists of the stacks that end at each node, newest first. The root stack ends each list.
 #[derive(Default)]
-pub struct Rivals {
+pub struct CategoryWeights {
     /// By node.
     newest: Vec<StackId>,
-    is_disputed: Vec<bool>,
+    has_mixed_categories: Vec<bool>,
     /// By stack.
     earlier: Vec<StackId>,
     totals: Vec<i64>,
 }
 
-impl Rivals {
+impl CategoryWeights {
     pub fn follow(
         &mut self,
         profile: &Profile,
         classifier: &Classifier,
         nodes: &CallNodes,
         changes: &[Change],
-        pending: &mut Pending,
+        deltas: &mut Deltas,
         categories: &mut [PairId],
     ) {
         self.grow(classifier, nodes);
-        changes
-            .iter()
-            .for_each(|change| pending.add(change.stack.index(), change.new - change.old));
-        let mut unsettled = Vec::new();
-        pending.drain(|stack, change| {
+        changes.iter().for_each(|change| deltas.add(change.stack.index(), change.new - change.old));
+        let mut changed_nodes = Vec::new();
+        deltas.drain(|stack, change| {
             self.totals[stack] = self.totals[stack].saturating_add(change);
             let node = nodes.of_stack[stack] as usize;
-            unsettled.extend((self.is_disputed.get(node) == Some(&true)).then_some(node));
+            changed_nodes
+                .extend((self.has_mixed_categories.get(node) == Some(&true)).then_some(node));
             (stack != 0).then(|| profile.stacks[stack].parent.index())
         });
-        unsettled.into_iter().for_each(|node| pending.add(node, 1));
-        pending.drain(|node, _| {
+        changed_nodes.into_iter().for_each(|node| deltas.add(node, 1));
+        deltas.drain(|node, _| {
             let stacks = std::iter::successors(Some(self.newest[node]), |stack| {
                 Some(self.earlier[stack.index()])
             });
@@ -55,14 +54,14 @@ impl Rivals {
 
     fn grow(&mut self, classifier: &Classifier, nodes: &CallNodes) {
         self.newest.resize(nodes.nodes.len(), StackId::ROOT);
-        self.is_disputed.resize(nodes.nodes.len(), false);
+        self.has_mixed_categories.resize(nodes.nodes.len(), false);
         self.totals.resize(nodes.of_stack.len(), 0);
         for (stack, &node) in nodes.of_stack.iter().enumerate().skip(self.earlier.len()) {
             let (stack, mut earlier) = (StackId::new(stack), StackId::ROOT);
             if node != DROPPED && node != 0 {
                 let node = node as usize;
                 earlier = std::mem::replace(&mut self.newest[node], stack);
-                self.is_disputed[node] |=
+                self.has_mixed_categories[node] |=
                     nodes.category_of(classifier, stack) != nodes.nodes[node].category;
             }
             self.earlier.push(earlier);

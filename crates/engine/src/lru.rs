@@ -1,20 +1,20 @@
-//! Tiny caches of the values last used.
+//! Tiny caches that evict the least recently used value.
 
 use std::sync::Arc;
 
 /// Newest last. Keys are compared, not hashed, since there are so few.
-pub struct Slots<K, V, const SIZE: usize>(Vec<(K, V)>);
+pub struct Lru<K, V, const SIZE: usize>(Vec<(K, V)>);
 
-/// The same, for values that are shared and never change.
-pub type Recent<K, V, const SIZE: usize> = Slots<K, Arc<V>, SIZE>;
+/// A cache of values that are shared and never change.
+pub type SharedLru<K, V, const SIZE: usize> = Lru<K, Arc<V>, SIZE>;
 
-impl<K, V, const SIZE: usize> Default for Slots<K, V, SIZE> {
+impl<K, V, const SIZE: usize> Default for Lru<K, V, SIZE> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<K: PartialEq, V, const SIZE: usize> Slots<K, V, SIZE> {
+impl<K: PartialEq, V, const SIZE: usize> Lru<K, V, SIZE> {
     pub fn slot(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
         let known =
             self.0.extract_if(.., |(known, _)| *known == key).next().map(|(_, value)| value);
@@ -29,7 +29,7 @@ impl<K: PartialEq, V, const SIZE: usize> Slots<K, V, SIZE> {
     }
 }
 
-impl<K: PartialEq, V, const SIZE: usize> Recent<K, V, SIZE> {
+impl<K: PartialEq, V, const SIZE: usize> SharedLru<K, V, SIZE> {
     pub fn get_or_make(&mut self, key: K, make: impl FnOnce() -> V) -> Arc<V> {
         self.slot(key, || Arc::new(make())).clone()
     }
