@@ -89,8 +89,8 @@ fn absolute(path: &Path) -> Result<String, Failure> {
 }
 
 fn find_dashboard(port: Option<u16>) -> Result<Address, Failure> {
-    let running =
-        running_dashboards::running().map_err(|error| Failure::io("look for dashboards", &error))?;
+    let running = running_dashboards::running()
+        .map_err(|error| Failure::io("look for dashboards", &error))?;
     running.into_iter().find(|found| port.is_none_or(|port| port == found.port)).ok_or_else(|| {
         let place = port.map(|port| format!(" on port {port}")).unwrap_or_default();
         Failure::Missing(format!(
