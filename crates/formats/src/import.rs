@@ -8,9 +8,9 @@ use std::path::Path;
 use flamewatch_profile::{Profile, Warning};
 
 use crate::archive::{self, Folder};
+use crate::build::code_source::{CodeSource, NoCode};
 use crate::build::cut_off::warn_of_cut;
 use crate::build::names;
-use crate::build::native_code::{CodeSource, NoCode};
 use crate::error::{ImportError, Result};
 use crate::input::{Budget, Caller, Content, Json, Text, unpack};
 use crate::limits;
@@ -31,6 +31,8 @@ pub struct Imported {
     /// Its path in the archive. Empty if the input was no archive.
     pub member: String,
     pub profile: Profile,
+    /// Its reader has looked for the binaries, so a second search would name nothing more.
+    pub is_named: bool,
 }
 
 /// One profile, made of nothing but `input`: an archive's are merged, and no binary is looked for.
@@ -51,7 +53,7 @@ pub fn import_all(input: Input, code: &dyn CodeSource) -> Result<Vec<Imported>> 
         }
         Input::Folder(path) => {
             let profile = gprofng::read(&mut Folder::list(path)?, "", code)?;
-            Ok(vec![Imported { member: String::new(), profile }])
+            Ok(vec![Imported { member: String::new(), profile, is_named: true }])
         }
     }?;
     all.iter().try_for_each(|it| limits::check_profile(&it.profile))?;
@@ -109,7 +111,8 @@ impl Context<'_> {
             Some(Reader::Bytes(read)) => read(&mut content.reader),
             _ => read_text(binary, &mut Text::maybe_cut_off(&mut content.reader, cut_off)),
         };
-        Ok(vec![Imported { member: String::new(), profile: profile? }])
+        let is_named = matches!(binary.map(|format| format.reader), Some(Reader::WithCode(_)));
+        Ok(vec![Imported { member: String::new(), profile: profile?, is_named }])
     }
 }
 

@@ -14,7 +14,7 @@ mod read;
 mod table;
 mod write;
 
-pub use build::native_code::{CodeSource, Evidence, Machine};
+pub use build::code_source::{CodeSource, Machine};
 pub use error::ImportError;
 pub use import::{Imported, Input, import, import_all};
 pub use read::gprofng::is_experiment;

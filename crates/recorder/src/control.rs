@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use flamewatch_assemble::{Event, Kind};
 use flamewatch_profile::{Profile, State, Time};
 use hashbrown::HashMap;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use crate::event::{Event, Kind};
 use crate::plan::Plan;
 use crate::{Buffer, Ending, Error, LoadedLibrary, now};
 

@@ -6,28 +6,25 @@
 //! ```text
 //! sampler thread (perf or ptrace) ── batches of events ──┐
 //! watcher thread (blocked stacks, counters, timers) ─────┼─> pump thread ─> snapshots
-//! the owner (pause, markers) ────────────────────────────┘   (merge by time, unwind, name)
+//! the owner (pause, markers) ────────────────────────────┘   (merge by time, assemble) <─> names thread
 //! ```
 
 #![cfg(target_os = "linux")]
 
-mod annotation;
-mod assemble;
 mod capabilities;
 mod control;
 mod error;
-mod event;
 mod linux;
 mod plan;
 mod pump;
 mod recording;
 mod settings;
-mod trouble;
 
 pub use capabilities::{Capabilities, Limit};
 pub use error::Error;
+pub use flamewatch_assemble::{Buffer, LoadedLibrary};
 #[cfg(feature = "fuzzing")]
 pub use linux::replay_channel;
 pub use linux::{Child, ProcessInfo, capabilities, list_processes, now};
-pub use recording::{Buffer, Ending, LoadedLibrary, Notice, Recording, Started};
+pub use recording::{Ending, Notice, Recording, Started};
 pub use settings::{Feature, Launch, Sampler, Settings, Stdio, Target, User};

@@ -1,11 +1,12 @@
 //! Settings resolved against the machine and the target.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
+use flamewatch_assemble::{Options, Timing};
 use flamewatch_profile::{Meta, Time};
 
-use crate::linux::{Access, PerfEvent, machine, proc, wants_own_perf_map};
+use crate::linux::{Access, PerfEvent, machine, now, proc, wants_own_perf_map};
 use crate::{Error, Feature, Limit, Sampler, Settings, Target};
 
 #[derive(Debug)]
@@ -22,7 +23,7 @@ pub(crate) struct Plan {
     pub removes_perf_maps: bool,
     /// Why ptrace is used though nobody asked for it.
     pub fallback: Option<Limit>,
-    command: Vec<String>,
+    pub command: Vec<String>,
 }
 
 impl Plan {
@@ -89,7 +90,32 @@ impl Plan {
         if self.has(Feature::Stackwalk) { self.settings.stack_size & !7 } else { 0 }
     }
 
-    pub fn meta(&self, origin: Time) -> Meta {
+    pub fn options(&self, origin: Time) -> Options {
+        let timing = Timing {
+            interval: self.interval,
+            event: (!self.event.is_clock()).then_some(self.event.name),
+            states: self.has(Feature::OffCpu),
+            exact: self.sampler == Sampler::Perf,
+            timed_samples: self.event.follows_cpu_time(),
+            kernel_hidden: !self.has(Feature::Kernel),
+        };
+        Options {
+            meta: self.meta(origin),
+            timing: Some(timing),
+            roots: self.roots.clone(),
+            // The ptrace sampler hears of the `exec` only once that is over.
+            starts_in_exec: self.launched && self.sampler == Sampler::Perf,
+            follows_children: self.has(Feature::Children),
+            walks_stacks: self.has(Feature::Stackwalk),
+            thread_filters: self.settings.threads.clone(),
+            starts_paused: self.starts_paused(),
+            awaits_program: self.awaits_program(),
+            entries: self.settings.entries,
+            memory_limit: self.settings.memory_limit,
+        }
+    }
+
+    fn meta(&self, origin: Time) -> Meta {
         let program = self.command.first().filter(|_| self.launched);
         let launched = program.and_then(|path| Path::new(path).file_name()?.to_str());
         let product = launched.map(String::from).or_else(|| Some(proc::stat(self.roots[0])?.name));
@@ -112,6 +138,10 @@ impl Plan {
             timed: true,
             origin,
             end: Some(origin),
+            wall_clock_offset: UNIX_EPOCH
+                .elapsed()
+                .ok()
+                .map(|since| since.as_nanos() as Time - now()),
             interval: Some(self.interval),
             facts: facts.map(|(name, value)| (name.into(), value)).collect(),
             ..Meta::default()

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use flamewatch_assemble::{Assembler, Event, Kind, Settling};
 use flamewatch_profile::Time;
 
-use crate::assemble::{Assembler, Settling};
 use crate::control::Control;
-use crate::event::{Event, Kind};
-use crate::linux::{Annotations, MILLISECOND, Sampling, spawn};
+use crate::linux::{Annotations, LiveHost, MILLISECOND, Sampling, spawn};
 use crate::plan::Plan;
 use crate::{Ending, Error, Notice};
 
@@ -15,7 +14,7 @@ const FLUSH_WAITS_FOR_NAMES: Time = 2000 * MILLISECOND;
 
 struct Pump<'a> {
     control: &'a Control,
-    assembler: Assembler,
+    assembler: Assembler<LiveHost>,
     annotations: Option<Annotations>,
     origin: Time,
     /// Events that an earlier one may still overtake.
@@ -24,7 +23,7 @@ struct Pump<'a> {
 }
 
 /// Tells everyone that the recording is over, even if the pump panics.
-struct Farewell<F: Fn(Notice)> {
+struct EndNotifier<F: Fn(Notice)> {
     control: Arc<Control>,
     notify: F,
 }
@@ -38,9 +37,12 @@ pub(crate) fn start(
 ) -> Result<(), Error> {
     let (plan, control) = (plan.clone(), control.clone());
     let run = move || {
-        let farewell = Farewell { control: control.clone(), notify };
+        let notifier = EndNotifier { control: control.clone(), notify };
         let origin = sampling.origin;
-        let assembler = Assembler::new(plan, origin);
+        let mut assembler = Assembler::new(plan.options(origin), LiveHost::new(&plan));
+        if let Some(limit) = &plan.fallback {
+            assembler.builder().warn("ptrace_sampler", 1, || limit.to_string());
+        }
         let mut pump = Pump {
             control: &control,
             assembler,
@@ -49,9 +51,9 @@ pub(crate) fn start(
             waiting: Vec::new(),
             flushed: 0,
         };
-        pump.run(sampling, &farewell.notify);
+        pump.run(sampling, &notifier.notify);
         // Before the debug files are freed, which takes a while.
-        drop(farewell);
+        drop(notifier);
     };
     spawn("pump", run).map(drop)
 }
@@ -66,8 +68,10 @@ impl Pump<'_> {
             let horizon = batch.horizon.min(self.control.ended().map_or(Time::MAX, |(end, _)| end));
             self.apply_until(horizon);
 
+            self.assembler.take_names();
             let wanted = self.control.flush_wanted();
-            let patience = if self.assembler.is_loading() { FLUSH_WAITS_FOR_NAMES } else { 0 };
+            let patience =
+                if self.assembler.is_waiting_for_names() { FLUSH_WAITS_FOR_NAMES } else { 0 };
             let flush = wanted > self.flushed && horizon >= wanted + patience;
             if flush || batch.is_to_publish {
                 self.assembler.settle(horizon, if flush { Settling::All } else { Settling::Due });
@@ -102,7 +106,6 @@ impl Pump<'_> {
         }
         self.waiting.sort_by_key(|event| event.time);
         let due = self.waiting.partition_point(|event| event.time <= horizon);
-        self.assembler.take_loaded_names();
         self.waiting.drain(..due).for_each(|event| self.assembler.apply(event));
         if let Some(annotations) = &mut self.annotations {
             annotations.forget_ended(horizon, |pid| self.assembler.is_live(pid));
@@ -116,6 +119,9 @@ impl Pump<'_> {
     }
 
     fn publish(&mut self) {
+        // A frame that is named before its first snapshot costs readers nothing.
+        self.assembler.host.wait_briefly_for_names();
+        self.assembler.take_names();
         self.control.watched().processes = self.assembler.live_processes();
         let mut profile = Arc::new(self.assembler.snapshot());
         self.control.publish(|published| {
@@ -128,7 +134,7 @@ impl Pump<'_> {
     }
 }
 
-impl<F: Fn(Notice)> Drop for Farewell<F> {
+impl<F: Fn(Notice)> Drop for EndNotifier<F> {
     fn drop(&mut self) {
         self.control.end(Ending::Stopped);
         let ending = self.control.ended().map_or(Ending::Stopped, |(_, ending)| ending);

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use flamewatch_assemble::Kind;
 use flamewatch_profile::Profile;
 
 use crate::control::Control;
-use crate::event::Kind;
 use crate::linux::{self, Annotations, Gate, Watcher};
 use crate::plan::Plan;
-use crate::{Child, Error, Feature, Sampler, Settings, Target, pump};
+use crate::{Buffer, Child, Error, Feature, LoadedLibrary, Sampler, Settings, Target, pump};
 
 /// Every method may be called from any thread. Dropping the handle stops the recording.
 #[derive(Debug)]
@@ -41,28 +41,6 @@ pub enum Ending {
     DurationOver,
     /// Every process that is left has ended its own data. They run on.
     EndedByProgram,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Buffer {
-    /// Where the next sample goes, below `size`.
-    pub position: u64,
-    /// In samples. Without a ring, about how many the memory limit holds.
-    pub size: u64,
-    /// How often the ring has wrapped.
-    pub generation: u64,
-}
-
-/// The executable part of a file that a recorded process has mapped.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LoadedLibrary {
-    pub pid: u32,
-    pub name: String,
-    pub path: String,
-    pub start: u64,
-    pub end: u64,
-    /// Lower-case hex; empty if the file has none.
-    pub build_id: String,
 }
 
 impl Recording {

@@ -4,7 +4,7 @@
 //! to load. A *relative address* counts from the address at which the file's first byte is linked.
 
 mod binary;
-mod debug_files;
+mod locate;
 mod names;
 mod unwind;
 
@@ -12,6 +12,7 @@ pub use binary::disassembly::Decoded;
 pub use binary::elf::{dynamic_names, hex};
 pub use binary::regular_file::{Link, open_regular};
 pub use binary::{Arch, Binary};
+pub use locate::{FileId, LiveProcess, Located, Miss, Wanted, cached_builds, locate};
 pub use names::jit::{JitCode, JitFormat, JitReader, JitTable};
 pub use names::site::Site;
 pub use names::{Names, Place};

@@ -15,10 +15,6 @@ type Bare = BTreeMap<LibraryId, Vec<(FrameId, Address)>>;
 
 impl Folders {
     pub fn name_frames(&self, profile: Profile) -> Result<Profile, Failure> {
-        // These importers have asked for the binaries themselves.
-        if ["perf-data", "gprofng"].contains(&profile.meta.format.as_str()) {
-            return Ok(profile);
-        }
         let bare = bare_frames(&profile);
         if bare.is_empty() { Ok(profile) } else { as_user(|| self.named(&profile, bare)) }
     }

@@ -103,8 +103,9 @@ fn read(name: &str, input: Input, folders: &Folders) -> Result<Vec<Imported>, Fa
         error @ ImportError::Temporary(_) => Failure::System(format!("{name}: {error}.")),
         error => Failure::Input(format!("{name}: {error}.")),
     })?;
-    let with_names = |Imported { member, profile }| {
-        folders.name_frames(profile).map(|profile| Imported { member, profile })
+    let with_names = |imported: Imported| match imported.is_named {
+        true => Ok(imported),
+        false => Ok(Imported { profile: folders.name_frames(imported.profile)?, ..imported }),
     };
     all.into_iter().map(with_names).collect()
 }
@@ -114,7 +115,7 @@ fn named(whole: &str, all: Vec<Imported>) -> Vec<NamedProfile> {
     let first = all[0].member.clone();
     let mut folders = first.rmatch_indices('/').map(|(end, _)| &first[..=end]);
     let shared = folders.find(|folder| all.iter().all(|it| it.member.starts_with(folder)));
-    let shorten = |Imported { member, profile }| {
+    let shorten = |Imported { member, profile, .. }| {
         let name = if member.is_empty() { whole } else { &member[shared.map_or(0, str::len)..] };
         NamedProfile { name: name.into(), profile }
     };

@@ -36,13 +36,6 @@ enum Stage {
     Failed,
 }
 
-/// A file that followed a ring would grow without end.
-pub fn has_wrapped(recording: &Recording, snapshot: &Profile) -> bool {
-    snapshot.threads.iter().any(|thread| thread.samples.times().dropped() > 0)
-        || snapshot.warnings.iter().any(|warning| warning.kind == "annotations_cut")
-        || recording.buffer().generation > 0
-}
-
 impl KeptCopy {
     /// `None` if the user keeps no recordings.
     pub fn new(kept: &Arc<KeptRecordings>, name: &str) -> Option<Self> {
@@ -52,7 +45,8 @@ impl KeptCopy {
 
     pub fn update(&mut self, recording: &Recording) {
         let snapshot = recording.snapshot();
-        let (is_ring, start) = (has_wrapped(recording, &snapshot), Instant::now());
+        // A file that followed a ring would grow without end.
+        let (is_ring, start) = (recording.buffer().has_dropped_rows, Instant::now());
         self.advance(|copy, stage| match stage {
             Stage::Unwritten if is_empty(&snapshot) => Ok(stage),
             Stage::Ring { rests_until, .. } if start < rests_until => Ok(stage),
@@ -69,7 +63,7 @@ impl KeptCopy {
 
     /// Gives the path, if the recording is whole there.
     pub fn finish(mut self, recording: &Recording, profile: &Profile) -> Option<PathBuf> {
-        let (is_ring, mut path) = (has_wrapped(recording, profile), None);
+        let (is_ring, mut path) = (recording.buffer().has_dropped_rows, None);
         self.advance(|copy, stage| {
             let writer = match stage {
                 Stage::Unwritten if is_empty(profile) => return Ok(stage),

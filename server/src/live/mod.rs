@@ -34,7 +34,7 @@ use crate::state::broadcast::Broadcast;
 use crate::state::open_profiles::OpenProfiles;
 use crate::user::sudo;
 use kept_copy::KeptCopy;
-pub use kept_copy::{FLUSH_INTERVAL, has_wrapped};
+pub use kept_copy::FLUSH_INTERVAL;
 use launched::Launched;
 pub use machine::processes;
 pub use request::{Keeping, Request, duration_of, launch};

@@ -63,7 +63,7 @@ impl Run {
     /// Without the libraries, which are slow to list.
     pub(super) fn summary(&self) -> Summary {
         let (settings, buffer) = (self.recording.settings(), self.recording.buffer());
-        let flamewatch_recorder::Buffer { position, size, generation } = buffer;
+        let flamewatch_recorder::Buffer { position, size, generation, .. } = buffer;
         Summary {
             profile: self.profile,
             settings: control::Settings {

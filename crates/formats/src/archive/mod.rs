@@ -80,14 +80,17 @@ pub(crate) fn read(open: Open, content: Content, context: Context) -> Result<Vec
         let outcome = match index {
             Some(index) => members.open(index).and_then(|member| context.read(member, None)),
             None => gprofng::read(&mut *members, &path, context.code)
-                .map(|profile| vec![Imported { member: String::new(), profile }]),
+                .map(|profile| vec![Imported { member: String::new(), profile, is_named: true }]),
         };
         context.budget.check()?;
         match outcome {
             Ok(found) => {
-                all.extend(found.into_iter().map(|Imported { member, profile }| Imported {
-                    member: format!("{path}/{member}").trim_end_matches('/').into(),
-                    profile,
+                all.extend(found.into_iter().map(|Imported { member, profile, is_named }| {
+                    Imported {
+                        is_named,
+                        member: format!("{path}/{member}").trim_end_matches('/').into(),
+                        profile,
+                    }
                 }))
             }
             Err(ImportError::Unknown { .. }) => failures.push(format!("{path} (unknown format)")),

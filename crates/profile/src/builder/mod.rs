@@ -92,9 +92,14 @@ impl Builder {
     /// Names a frame late, in every stack that holds it. Readers of snapshots then start afresh,
     /// so rename in batches. `frame.outer` must have a smaller inline depth, and keep it.
     pub fn rename_frame(&mut self, id: FrameId, frame: Frame) {
+        self.replace_new_frame(id, frame);
+        self.profile.revision += 1;
+    }
+
+    /// As [`Self::rename_frame`], for a frame that no snapshot holds yet.
+    pub fn replace_new_frame(&mut self, id: FrameId, frame: Frame) {
         self.frames.remove(self.frames.hash(self.profile[id]), id.0);
         self.profile.frames.set(id.index(), frame);
-        self.profile.revision += 1;
     }
 
     #[inline]

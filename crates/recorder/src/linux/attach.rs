@@ -2,12 +2,12 @@
 
 use std::io;
 
+use flamewatch_assemble::{Event, Found, Kind};
 use flamewatch_profile::State;
 use hashbrown::{HashMap, HashSet};
 
 use super::access::privilege_cure;
 use super::proc;
-use crate::event::{Event, Found, Kind};
 use crate::plan::Plan;
 use crate::{Error, Feature};
 
@@ -61,9 +61,9 @@ pub(super) fn attach(
         let mut report = |kind| events.push(Event { time: 0, pid, tid, kind });
         if plan.launched {
             // It is still a copy of flamewatch, whose name and memory mean nothing.
-            report(Kind::Found(
-                Found { name: String::new(), state: State::Runnable, ..found }.into(),
-            ));
+            let (name, state, command) =
+                (String::new(), Some(State::Runnable), plan.command.clone());
+            report(Kind::Found(Found { name, state, command, ..found }.into()));
             continue;
         }
         report(Kind::Found(found.into()));

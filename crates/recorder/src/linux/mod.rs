@@ -4,6 +4,7 @@ mod access;
 mod annotations;
 mod attach;
 mod child;
+mod host;
 mod launch;
 mod perf;
 pub(crate) mod proc;
@@ -15,6 +16,7 @@ mod watcher;
 use std::sync::OnceLock;
 use std::thread::{self, JoinHandle};
 
+pub(crate) use flamewatch_assemble::MILLISECOND;
 use flamewatch_profile::Time;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::ClockId;
@@ -25,14 +27,13 @@ pub use self::access::capabilities;
 pub use self::annotations::replay::replay_channel;
 pub(crate) use self::annotations::{Annotations, Listeners, Preload};
 pub use self::child::Child;
+pub(crate) use self::host::LiveHost;
 pub(crate) use self::launch::{Gate, wants_own_perf_map};
 pub(crate) use self::perf::PerfEvent;
 pub use self::processes::{ProcessInfo, list_processes};
 pub(crate) use self::sampling::{Sampling, start_sampler};
 pub(crate) use self::watcher::Watcher;
 use crate::Error;
-
-pub(crate) const MILLISECOND: Time = 1_000_000;
 
 /// The soft and hard limit as they were, for launched programs to get back.
 static OPEN_FILE_LIMIT: OnceLock<Option<(u64, u64)>> = OnceLock::new();

@@ -7,6 +7,7 @@ use std::io::{IoSliceMut, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use flamewatch_assemble::{FileId, Found, Map};
 use flamewatch_profile::{State, Time};
 use flamewatch_symbols::{Link, open_regular};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -14,7 +15,6 @@ use nix::time::ClockId;
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use super::{MILLISECOND, now, read_clock};
-use crate::event::{FileId, Found, Map};
 
 const PF_KTHREAD: u64 = 0x0020_0000;
 /// `USER_HZ` is 100 on every architecture that we run on.
@@ -85,7 +85,14 @@ pub(crate) fn found(pid: u32, tid: u32) -> Option<Found> {
     let age = read_clock(ClockId::CLOCK_BOOTTIME)? - leader.started;
     let running = State::Running { cpu: thread.cpu };
     let state = if thread.state == b'R' { running } else { State::Blocked };
-    Some(Found { name: thread.name, process_name: leader.name, state, born: now() - age })
+    Some(Found {
+        name: thread.name,
+        process_name: leader.name,
+        state: Some(state),
+        born: now() - age,
+        parent_pid: Some(leader.parent).filter(|&parent| parent != 0),
+        command: if tid == pid { command_line(pid) } else { Vec::new() },
+    })
 }
 
 pub(crate) struct Status(String);
@@ -132,7 +139,8 @@ pub(crate) fn maps(tid: u32) -> Vec<Map> {
         fields.next()?.contains('x').then_some(())?;
         let (offset, inode) = (hex(fields.next()?)?, fields.nth(1)?.parse().ok()?);
         let path = fields.next().unwrap_or_default().trim_start().into();
-        Some(Map { start: hex(start)?, end: hex(end)?, offset, path, file: FileId::Inode(inode) })
+        let file = FileId::Inode { number: inode, generation: 0 };
+        Some(Map { start: hex(start)?, end: hex(end)?, offset, path, file })
     };
     text(format!("/proc/{tid}/maps")).unwrap_or_default().lines().filter_map(parse).collect()
 }

@@ -6,13 +6,12 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use flamewatch_assemble::{Event, Kind, Trouble};
 use flamewatch_profile::Time;
 
 use super::{Listeners, MILLISECOND, now, perf, ptrace, spawn};
 use crate::control::Control;
-use crate::event::{Event, Kind};
 use crate::plan::Plan;
-use crate::trouble::Trouble;
 use crate::{Ending, Error, Sampler};
 
 /// How often a sampler offers what it has, even if that is nothing.

@@ -89,6 +89,11 @@ impl Binary {
         Some(mapped.start.wrapping_add(distance).wrapping_sub(self.base))
     }
 
+    /// Whether an executable segment holds this offset in the file.
+    pub fn has_code_at(&self, offset: u64) -> bool {
+        self.elf.segments.iter().any(|it| it.executable && it.offsets.contains(&offset))
+    }
+
     pub(crate) fn linked(&self, relative: u64) -> u64 {
         relative.wrapping_add(self.base)
     }

@@ -10,7 +10,7 @@ use gimli::{DwarfPackage, EndianArcSlice, LittleEndian, Reader as _, SectionId};
 use super::demangle::demangle;
 use crate::Place;
 use crate::binary::elf::Elf;
-use crate::debug_files::Search;
+use crate::locate::debug_files::Search;
 
 type Reader = EndianArcSlice<LittleEndian>;
 

@@ -19,7 +19,7 @@ use self::go::for_each_go_function;
 use self::symbol_table::SymbolTable;
 use crate::Binary;
 use crate::binary::instructions::jump_targets;
-use crate::debug_files::{Search, mini_debug_info};
+use crate::locate::debug_files::{Search, mini_debug_info};
 
 /// The most code that is searched for tail calls. It takes in the C and C++ libraries.
 const SEARCHED_CODE_BYTES: u64 = 4 << 20;

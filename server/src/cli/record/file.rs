@@ -12,7 +12,7 @@ use flamewatch_store::Writer;
 use crate::failure::Failure;
 use crate::files::output_file::OutputFile;
 use crate::files::{self, Destination};
-use crate::live::{Keeping, has_wrapped};
+use crate::live::Keeping;
 
 pub struct RecordingFile<'a> {
     destination: Destination<'a>,
@@ -87,7 +87,7 @@ impl<'a> RecordingFile<'a> {
     pub fn follow(&mut self, recording: &Recording) -> Result<(), Failure> {
         let stage = std::mem::replace(&mut self.stage, Stage::Whole);
         let snapshot = recording.snapshot();
-        if recording.settings().entries.is_some() || has_wrapped(recording, &snapshot) {
+        if recording.settings().entries.is_some() || recording.buffer().has_dropped_rows {
             return Ok(());
         }
         let writer = match stage {

@@ -1,18 +1,18 @@
 //! What an experiment's addresses mean: `map.xml`, and the copies of binaries in `archives/`.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
+use flamewatch_assemble::{Map, NamedCode};
 use flamewatch_profile::{FunctionKind, Library, Time};
-use flamewatch_symbols::{Binary, JitFormat, JitReader, Names};
+use flamewatch_symbols::{Binary, FileId, Located, Names};
 use hashbrown::HashMap;
 
 use super::log::{Element, Log, elements};
 use super::read_member;
 use crate::archive::Members;
-use crate::build::native_code::{CodeSource, Evidence, Machine, ModuleId, Modules, ProcessCode};
+use crate::build::code_source::{CodeSource, Machine};
 use crate::input::time;
 
 /// After a copy's name come `_` and this many characters, which stand for its folder.
@@ -42,15 +42,17 @@ impl<'a, 'm> Copies<'a, 'm> {
         Self { members, by_name, elsewhere }
     }
 
-    fn copy(&self, library: &Library) -> Option<Arc<Binary>> {
-        let bytes = read_member(*self.members.borrow_mut(), (*self.by_name.get(&library.name)?)?);
-        Binary::from_bytes(bytes.ok()?, &library.path).map(Arc::new)
+    fn copy(&self, path: &str) -> Option<Located> {
+        let index = (*self.by_name.get(&Library::at(path).name)?)?;
+        let binary =
+            Binary::from_bytes(read_member(*self.members.borrow_mut(), index).ok()?, path)?;
+        Some(Located { binary: binary.into(), path: path.into(), modified: None })
     }
 }
 
 impl CodeSource for Copies<'_, '_> {
-    fn binary(&self, library: &Library, evidence: &Evidence) -> Option<Arc<Binary>> {
-        self.copy(library).or_else(|| self.elsewhere.binary(library, evidence))
+    fn binary(&self, machine: &Machine, path: &str, id: &FileId) -> Option<Located> {
+        self.copy(path).or_else(|| self.elsewhere.binary(machine, path, id))
     }
 
     fn names(&self, binary: Arc<Binary>) -> Names {
@@ -66,63 +68,42 @@ impl CodeSource for Copies<'_, '_> {
     }
 }
 
-/// One process's code over time.
-pub(super) struct Mappings {
-    pub code: ProcessCode,
-    /// In time order.
-    coming: VecDeque<Segment>,
+/// The executable mappings in `map.xml`, in time order.
+pub(super) fn mappings(text: &str, log: &Log) -> Vec<(Time, Map)> {
+    let segments = elements(text).filter(|it| it.get("object") == Some("segment"));
+    let mut mappings = Vec::from_iter(segments.filter_map(|it| mapping(it, log)));
+    mappings.sort_by_key(|&(time, _)| time);
+    mappings
 }
 
-struct Segment {
-    time: Time,
-    addresses: Range<u64>,
-    offset: u64,
-    module: ModuleId,
-}
-
-impl Mappings {
-    pub fn parse(text: &str, log: &Log, modules: &mut Modules) -> Self {
-        let mut code = ProcessCode::new(FunctionKind::Native);
-        let of_kind = |kind| elements(text).filter(move |it| it.get("object") == Some(kind));
-        let mut coming =
-            Vec::from_iter(of_kind("segment").filter_map(|it| segment(it, log, modules)));
-        coming.sort_by_key(|segment| segment.time);
-        // The collector notices a mapping late, so the first at each address counts from the start.
-        for segment in coming.iter().rev() {
-            code.map(segment.addresses.clone(), segment.offset, Some(segment.module));
-        }
-        let mut functions = JitReader::new(JitFormat::PerfMap);
-        for line in of_kind("function").chain(of_kind("dynfunc")).filter_map(as_perf_map_line) {
-            functions.feed(line.as_bytes(), 0, &mut code.generated);
-        }
-        code.generated.advance(Time::MAX);
-        Self { code, coming: coming.into() }
-    }
-
-    /// Says whether anything was mapped on the way.
-    pub fn advance(&mut self, time: Time) -> bool {
-        let before = self.coming.len();
-        while let Some(segment) = self.coming.pop_front_if(|segment| segment.time <= time) {
-            self.code.map(segment.addresses, segment.offset, Some(segment.module));
-        }
-        self.coming.len() < before
-    }
-}
-
-fn segment(element: Element, log: &Log, modules: &mut Modules) -> Option<Segment> {
+fn mapping(element: Element, log: &Log) -> Option<(Time, Map)> {
     const EXECUTABLE: u64 = 4;
     element.number("modes").filter(|modes| modes & EXECUTABLE != 0)?;
     let (start, size) = (element.number("vaddr")?, element.number("size")?);
-    let evidence = Evidence::Ran { host: log.host.into(), unix_seconds: log.unix_seconds };
-    Some(Segment {
-        time: time::add(log.start, element.time()?)?,
-        addresses: start..start.checked_add(size)?,
+    // The time of the run is rounded down.
+    let ran = UNIX_EPOCH.checked_add(Duration::from_secs(log.unix_seconds.saturating_add(1)));
+    let map = Map {
+        start,
+        end: start.checked_add(size)?,
         offset: element.number("foffset")?,
-        module: modules.add(Library::at(element.get("name")?), evidence),
-    })
+        path: element.get("name")?.into(),
+        file: ran.map_or(FileId::Unknown, FileId::UnchangedSince),
+    };
+    Some((time::add(log.start, element.time()?)?, map))
 }
 
-fn as_perf_map_line(function: Element) -> Option<String> {
-    let name = function.get("funcname").or(function.get("name"))?;
-    Some(format!("{:x} {:x} {name}\n", function.number("vaddr")?, function.number("size")?))
+/// The functions in `map.xml` that are in no file: the program's generated ones, and the vDSO's.
+pub(super) fn named_code(text: &str) -> impl Iterator<Item = NamedCode> {
+    elements(text).filter_map(|function| {
+        let kind = match function.get("object")? {
+            "function" => FunctionKind::Script,
+            "dynfunc" => FunctionKind::Native,
+            _ => return None,
+        };
+        let start = function.number("vaddr")?;
+        let addresses = start..start.checked_add(function.number("size")?)?;
+        let name = function.get("funcname").or(function.get("name"))?.into();
+        let (alias, source_file, lines) = Default::default();
+        Some(NamedCode { addresses, name, alias, source_file, lines, kind })
+    })
 }

@@ -9,24 +9,23 @@ use std::cell::RefCell;
 use std::io::Read;
 use std::path::Path;
 
-use flamewatch_profile::{
-    Builder, FunctionKind, Library, Marker, Profile, StackId, StringId, TagsId, ThreadId,
-};
-use hashbrown::HashMap;
+use flamewatch_assemble::{Annotation, Assembler, Event, Kind, Sample, UNKNOWN_ID, Weight};
+use flamewatch_profile::{Library, Profile, TagsId, Time};
 
-use self::code::{Copies, Mappings};
+use self::code::Copies;
 use self::log::Log;
 use self::packets::Stacks;
 use self::weights::add_samples;
 use crate::archive::{Listing, Members};
-use crate::build::names::{UNKNOWN, truncated_frame};
-use crate::build::native_code::{CodeSource, Modules, ProcessCode};
+use crate::build::code_source::CodeSource;
+use crate::build::file_host::FileHost;
 use crate::error::{ImportError, Result};
 use crate::input::time;
 use crate::limits;
 
 const LOG: &str = "log.xml";
 const MAP: &str = "map.xml";
+const TRUNCATED: &str = "Stacks that gprofng could not follow to their root are under [truncated].";
 
 /// Whether this folder is one profile.
 pub fn is_experiment(path: &Path) -> bool {
@@ -62,8 +61,7 @@ pub(crate) fn read(
     let members = RefCell::new(members);
     let copies = Copies::new(&members, root, code);
     let mut reader = Reader {
-        builder: Builder::new("gprofng", true),
-        modules: Modules::new(&copies),
+        assembler: FileHost::assembler("gprofng", &copies, TRUNCATED),
         program: String::new(),
     };
     for folder in folders {
@@ -80,8 +78,7 @@ fn read_member(members: &mut dyn Members, index: usize) -> Result<Vec<u8>> {
 }
 
 struct Reader<'a> {
-    builder: Builder,
-    modules: Modules<'a>,
+    assembler: Assembler<FileHost<'a>>,
     /// The first process's. A fork does not say what it runs.
     program: String,
 }
@@ -92,50 +89,51 @@ impl Reader<'_> {
         let text = |name| file(name).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let (log, map, frames) = (text(LOG)?, text(MAP)?, file("data.frameinfo")?);
         let (mut log, stacks) = (Log::parse(&log), Stacks::parse(&frames));
-        let mut mappings = Mappings::parse(&map, &log, &mut self.modules);
-        let mut samples = Vec::new();
+        let (builder, mut samples) = (self.assembler.builder(), Vec::new());
         // The clock's table comes first, so that its metric is the default.
         log.tables.sort_by_key(|table| (table.name != "profile", table.name));
         log.tables.dedup_by_key(|table| table.name);
         for table in &log.tables {
-            let is_known = add_samples(&mut self.builder, table, &file(table.name)?, &mut samples);
-            self.builder.warn("unread_data", (!is_known).into(), || {
+            let is_known = add_samples(builder, table, &file(table.name)?, &mut samples);
+            builder.warn("unread_data", (!is_known).into(), || {
                 format!(
                     "The experiment's {} data was left out. `gprofng display text` shows it.",
                     table.name
                 )
             });
         }
-        self.builder.warn("java_stacks", stacks.has_java.into(), || {
+        builder.warn("java_stacks", stacks.has_java.into(), || {
             "Java frames were left out. `gprofng display text` shows them.".into()
         });
-        let main = self.add_main_thread(&log);
-        let process = self.builder.profile()[main].process;
-        let mut threads = HashMap::<_, _>::from_iter(log.pid.map(|pid| (pid, main)));
-        let mut known = HashMap::new();
-        samples.sort_by_key(|sample| sample.time);
-        for sample in samples {
-            if mappings.advance(sample.time) {
-                known = HashMap::new();
-            }
-            let stack = *known.entry(sample.stack).or_insert_with(|| {
-                self.stack(&stacks.addresses(sample.stack, log.is_32_bit), &mappings.code)
-            });
-            let new = || self.builder.add_thread(process, sample.tid.try_into().ok(), "");
-            let thread = *threads.entry(sample.tid).or_insert_with(new);
-            self.builder.thread(thread).samples.push(
-                sample.time,
-                stack,
-                &sample.weights,
-                TagsId::NONE,
-            );
+        let pid = log.pid.map_or(UNKNOWN_ID, id_of);
+        self.start_process(pid, &log);
+        let mut apply = |time, tid, kind| self.assembler.apply(Event { time, pid, tid, kind });
+        for code in code::named_code(&map) {
+            apply(log.start, pid, Kind::Annotation(Annotation::Load(code).into()));
         }
+        let mappings = code::mappings(&map, &log);
+        // The collector notices a mapping late, so the first at each address counts from the start.
+        for (_, map) in mappings.iter().rev() {
+            apply(log.start, pid, Kind::Map(map.clone().into()));
+        }
+        let mut mappings = mappings.into_iter().peekable();
+        samples.sort_by_key(|sample| sample.time);
+        for weights::Sample { time, tid, stack, weights } in samples {
+            while let Some((time, map)) = mappings.next_if(|&(mapped, _)| mapped <= time) {
+                apply(time, pid, Kind::Map(map.into()));
+            }
+            let weight = Weight::Given(weights, TagsId::NONE);
+            let sample = Sample { weight, ..call_chain(stacks.addresses(stack, log.is_32_bit)) };
+            apply(time, id_of(tid), Kind::Sample(sample.into()));
+        }
+        apply(log.start, pid, Kind::Exit);
         Ok(())
     }
 
     /// With the sample points as its markers.
-    fn add_main_thread(&mut self, log: &Log) -> ThreadId {
-        let builder = &mut self.builder;
+    fn start_process(&mut self, pid: u32, log: &Log) {
+        self.assembler.host.machine.host = log.host.into();
+        let builder = self.assembler.builder();
         let name = match log.command.split(' ').next().unwrap_or_default() {
             "(fork)" => format!("{} (fork)", self.program),
             path => Library::at(path).name,
@@ -151,10 +149,11 @@ impl Reader<'_> {
             builder.meta().facts = facts.map(|(label, fact)| (label.into(), fact.into())).into();
             self.program.clone_from(&name);
         }
-        let pid = log.pid.and_then(|pid| pid.try_into().ok());
-        let process = builder.add_process(pid, &name);
-        let thread = builder.add_thread(process, pid, &name);
-        let mut paused = None;
+        let mut apply = |time, kind| self.assembler.apply(Event { time, pid, tid: pid, kind });
+        apply(log.start, Kind::Fork { parent_pid: UNKNOWN_ID, parent_tid: UNKNOWN_ID });
+        apply(log.start, Kind::Rename(name));
+        let mut pauses = Vec::new();
+        let mut paused: Option<Time> = None;
         for event in &log.events {
             let Some(time) = event.time().and_then(|time| time::add(log.start, time)) else {
                 continue;
@@ -162,55 +161,39 @@ impl Reader<'_> {
             match event.get("kind") {
                 Some("sample") => {
                     let label = event.get("label").filter(|label| !label.is_empty());
-                    let frame = builder.named_frame(
-                        label.unwrap_or("sample point"),
-                        FunctionKind::Label,
-                        None,
-                    );
-                    builder.thread(thread).markers.push(Marker {
-                        time,
-                        frame,
-                        args: StringId::EMPTY,
-                    });
+                    apply(time, Kind::Marker(label.unwrap_or("sample point").into()));
                 }
                 Some("pause") if is_first => paused = paused.or(Some(time)),
                 Some("resume" | "exit") => {
-                    builder
-                        .paused()
-                        .extend(paused.take().filter(|&at| at < time).map(|at| at..time));
+                    pauses.extend(paused.take().filter(|&at| at < time).map(|at| at..time));
                 }
                 _ => {}
             }
         }
-        thread
+        self.assembler.builder().paused().extend(pauses);
     }
 
-    fn stack(&mut self, addresses: &[u64], code: &ProcessCode) -> StackId {
-        const LEAF_MARK: u64 = -1i64 as u64;
-        const TOO_DEEP: u64 = -2i64 as u64;
-        const LOST: u64 = -3i64 as u64;
-        let (builder, mut stack) = (&mut self.builder, StackId::ROOT);
-        for &address in addresses.iter().rev() {
-            let frame = match address {
-                0 | LEAF_MARK => continue,
-                TOO_DEEP | LOST => truncated_frame(builder),
-                _ => self.modules.frame(builder, code, address),
-            };
-            stack = builder.stack(stack, frame);
-        }
-        if stack == StackId::ROOT {
-            let frame = builder.named_frame(UNKNOWN, FunctionKind::Native, None);
-            stack = builder.stack(stack, frame);
-        }
-        stack
-    }
-
-    fn finish(mut self) -> Result<Profile> {
-        let threads = &self.builder.profile().threads;
-        if threads.iter().all(|thread| thread.is_empty()) {
+    fn finish(self) -> Result<Profile> {
+        let builder = FileHost::finish(self.assembler);
+        if builder.profile().threads.iter().all(|thread| thread.is_empty()) {
             return Err(ImportError::NoData { what: "this gprofng experiment has no samples" });
         }
-        self.modules.warn_of_missing(&mut self.builder);
-        Ok(self.builder.finish())
+        Ok(builder.finish())
     }
+}
+
+fn id_of(number: u64) -> u32 {
+    number.try_into().unwrap_or(UNKNOWN_ID)
+}
+
+fn call_chain(mut chain: Vec<u64>) -> Sample {
+    const LEAF_MARK: u64 = -1i64 as u64;
+    const TOO_DEEP: u64 = -2i64 as u64;
+    const LOST: u64 = -3i64 as u64;
+    chain.retain(|address| !matches!(*address, 0 | LEAF_MARK));
+    let cut = chain.iter().position(|address| matches!(*address, TOO_DEEP | LOST));
+    chain.truncate(cut.unwrap_or(chain.len()));
+    // gprofng has moved each return address back into its call.
+    chain.iter_mut().skip(1).for_each(|address| *address += 1);
+    Sample { chain, is_chain_cut: cut.is_some(), ..Sample::default() }
 }

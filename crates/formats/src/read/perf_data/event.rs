@@ -1,14 +1,12 @@
 //! From the kernel's records to events that can wait for their turn. See perf_event_open(2).
 
-use std::ops::Range;
-
+use flamewatch_assemble::{self as assemble, FileId, Found, Map, UserStack};
 use flamewatch_profile::{State, Time};
 use flamewatch_symbols::{Arch, Registers, hex};
 
 use super::attribute::{Attribute, field};
 use super::header::Header;
 use super::records::Record;
-use crate::build::native_code::Evidence;
 use crate::input::Fields;
 use crate::input::time;
 
@@ -38,19 +36,9 @@ pub(super) struct Event {
 }
 
 pub(super) enum Kind {
-    Sample(Box<Sample>),
-    Map(Box<Map>),
-    Fork {
-        parent_pid: i32,
-        parent_tid: i32,
-        shares_code: bool,
-    },
-    Name {
-        name: String,
-        is_exec: bool,
-    },
-    Exit,
-    Switch(State),
+    Sample(Sample),
+    /// It needs nothing more from the file.
+    Task(assemble::Kind),
     LostRecords(u64),
     /// perf's own count at the end, which repeats what the kernel said.
     LostSamples(u64),
@@ -64,21 +52,8 @@ pub(super) struct Sample {
     pub period: u64,
     /// With `-e '{a,b}:S'`: the id and running total of each event in the group.
     pub counts: Vec<(u64, u64)>,
-    /// Both leaf first. Callers are return addresses.
-    pub kernel: Vec<u64>,
-    pub user: Vec<u64>,
-    pub registers: Option<Registers>,
-    /// From the stack pointer up.
-    pub stack: Vec<u8>,
-}
-
-pub(super) struct Map {
-    pub addresses: Range<u64>,
-    pub offset: u64,
-    pub path: String,
-    pub in_kernel: bool,
-    pub build_id: Option<String>,
-    pub evidence: Evidence,
+    /// Its weight is not set yet.
+    pub stacks: Box<assemble::Sample>,
 }
 
 /// `None` if it is damaged. A record without a time gets `now`.
@@ -103,23 +78,44 @@ pub(super) fn decode(record: Record, header: &Header, now: Time) -> Option<Event
     event.kind = match record.kind {
         kind::MMAP | kind::MMAP2 => {
             (event.pid, event.tid) = halves(body.u64()?);
-            if flag(13) { Kind::Other } else { Kind::Map(map(record, body)?.into()) }
+            match (flag(13), is_in_kernel(record)) {
+                (true, _) => Kind::Other,
+                (_, true) => Kind::Task(assemble::Kind::KernelMap(map(record, body)?.into())),
+                _ => Kind::Task(assemble::Kind::Map(map(record, body)?.into())),
+            }
         }
         kind::COMM => {
             (event.pid, event.tid) = halves(body.u64()?);
-            Kind::Name { name: body.text(), is_exec: flag(13) }
+            let name = body.text();
+            Kind::Task(if flag(13) {
+                assemble::Kind::Exec(name)
+            } else {
+                assemble::Kind::Rename(name)
+            })
         }
         kind::FORK | kind::EXIT => {
             let ((pid, parent_pid), (tid, parent_tid)) = (halves(body.u64()?), halves(body.u64()?));
             (event.pid, event.tid) = (pid, tid);
-            let fork = Kind::Fork { parent_pid, parent_tid, shares_code: !flag(13) };
-            if record.kind == kind::FORK { fork } else { Kind::Exit }
+            let (parent_pid, parent_tid) = (parent_pid as u32, parent_tid as u32);
+            Kind::Task(match record.kind {
+                kind::EXIT => assemble::Kind::Exit,
+                // perf describes a task that was already running in this way.
+                _ if flag(13) => {
+                    let parent_pid = (pid == tid).then_some(parent_pid);
+                    assemble::Kind::Found(Found { parent_pid, ..Found::default() }.into())
+                }
+                _ => assemble::Kind::Fork { parent_pid, parent_tid },
+            })
         }
-        kind::SWITCH | kind::SWITCH_CPU_WIDE => Kind::Switch(match (flag(13), flag(14)) {
-            (false, _) => State::Running { cpu: cpu.map_or(State::UNKNOWN_CPU, |cpu| cpu as u16) },
-            (true, true) => State::Runnable,
-            (true, false) => State::Blocked,
-        }),
+        kind::SWITCH | kind::SWITCH_CPU_WIDE => {
+            Kind::Task(assemble::Kind::Switch(match (flag(13), flag(14)) {
+                (false, _) => {
+                    State::Running { cpu: cpu.map_or(State::UNKNOWN_CPU, |cpu| cpu as u16) }
+                }
+                (true, true) => State::Runnable,
+                (true, false) => State::Blocked,
+            }))
+        }
         kind::LOST => Kind::LostRecords(body.at(8).u64()?),
         kind::LOST_SAMPLES => Kind::LostSamples(body.u64()?),
         _ => Kind::Other,
@@ -155,18 +151,15 @@ fn event_of(Record { kind, body, .. }: Record, header: &Header) -> Option<usize>
 
 fn map(record: Record, mut body: Fields) -> Option<Map> {
     let (start, size, offset) = (body.u64()?, body.u64()?, body.u64()?);
-    let (mut build_id, mut evidence) = (None, Evidence::None);
+    let mut file = FileId::Unknown;
     if record.kind == kind::MMAP2 {
-        let file = body.words(4)?;
-        if record.misc >> 14 & 1 == 1 {
-            build_id = Some(hex(file.at(4).bytes(file.0[0].min(20).into())?));
-        } else {
-            evidence =
-                Evidence::Inode { number: file.at(8).u64()?, generation: file.at(16).u64()? };
-        }
+        let id = body.words(4)?;
+        file = match record.misc >> 14 & 1 {
+            1 => FileId::BuildId(hex(id.at(4).bytes(id.0[0].min(20).into())?)),
+            _ => FileId::Inode { number: id.at(8).u64()?, generation: id.at(16).u64()? },
+        };
     }
-    let (addresses, in_kernel) = (start..start.saturating_add(size), is_in_kernel(record));
-    Some(Map { addresses, offset, path: body.text(), in_kernel, build_id, evidence })
+    Some(Map { start, end: start.saturating_add(size), offset, path: body.text(), file })
 }
 
 fn sample(record: Record, event: usize, header: &Header) -> Option<Event> {
@@ -180,44 +173,47 @@ fn sample(record: Record, event: usize, header: &Header) -> Option<Event> {
     if attribute.has(READ) {
         sample.counts = counts(&mut body, attribute)?;
     }
+    let (stacks, mut user_registers) = (&mut *sample.stacks, None);
     if attribute.has(CALLCHAIN) {
         let count = body.u64()?;
-        split_chain(body.words(count)?, &mut sample);
+        split_chain(body.words(count)?, stacks);
     }
-    if sample.kernel.is_empty() && sample.user.is_empty() {
-        if is_in_kernel(record) { &mut sample.kernel } else { &mut sample.user }.extend(ip);
+    if stacks.kernel.is_empty() && stacks.chain.is_empty() {
+        if is_in_kernel(record) { &mut stacks.kernel } else { &mut stacks.chain }.extend(ip);
     }
     if attribute.has(RAW) {
         let size = body.u32()?;
         body.bytes(size.into())?;
     }
     if attribute.has(BRANCH_STACK) {
-        add_branches(&mut body, attribute, &mut sample)?;
+        add_branches(&mut body, attribute, stacks)?;
     }
     if attribute.has(REGS_USER) {
         let abi = body.u64()?;
         let mask = if abi == 0 { 0 } else { attribute.user_registers };
         let values = body.words(mask.count_ones().into())?;
         let arch = header.arch().filter(|_| abi == 2);
-        sample.registers = arch.and_then(|arch| registers(arch, mask, values));
+        user_registers = arch.and_then(|arch| registers(arch, mask, values));
     }
     if attribute.has(STACK_USER)
         && let size @ 1.. = body.u64()?
     {
         let (copy, valid) = (body.bytes(size)?, body.u64()?);
-        sample.stack = copy[..valid.min(size) as usize].into();
+        let bytes = copy[..valid.min(size) as usize].to_vec();
+        let registers = user_registers.filter(|_| !bytes.is_empty());
+        stacks.user = registers.map(|registers| UserStack { registers, bytes });
     }
     let ((pid, tid), time) = (task.map_or((-1, -1), halves), time::checked(time.unwrap_or(0))?);
-    Some(Event { time, pid, tid, kind: Kind::Sample(sample.into()) })
+    Some(Event { time, pid, tid, kind: Kind::Sample(sample) })
 }
 
-fn split_chain(chain: Fields, sample: &mut Sample) {
+fn split_chain(chain: Fields, stacks: &mut assemble::Sample) {
     let mut context = USER_CONTEXT;
     for entry in chain.each_u64() {
         match (entry, context) {
             (FIRST_CONTEXT.., _) => context = entry,
-            (1.., KERNEL_CONTEXT) => sample.kernel.push(entry),
-            (1.., USER_CONTEXT) => sample.user.push(entry),
+            (1.., KERNEL_CONTEXT) => stacks.kernel.push(entry),
+            (1.., USER_CONTEXT) => stacks.chain.push(entry),
             _ => {}
         }
     }
@@ -238,16 +234,20 @@ fn counts(body: &mut Fields, attribute: &Attribute) -> Option<Vec<(u64, u64)>> {
 }
 
 /// With `--call-graph lbr` the branches are the calls that have not returned, newest first.
-fn add_branches(body: &mut Fields, attribute: &Attribute, sample: &mut Sample) -> Option<()> {
+fn add_branches(
+    body: &mut Fields,
+    attribute: &Attribute,
+    stacks: &mut assemble::Sample,
+) -> Option<()> {
     let [are_calls, has_index, has_counters] =
         [11, 17, 19].map(|bit| attribute.branch_format >> bit & 1);
     let count = body.u64()?;
     body.words(has_index)?;
     let branches = body.words(count.checked_mul(3)?)?;
     body.words(count * has_counters)?;
-    if are_calls == 1 && !sample.user.is_empty() {
-        sample.user.truncate(1);
-        sample.user.extend(branches.each_u64().step_by(3).map(|call| call.wrapping_add(1)));
+    if are_calls == 1 && !stacks.chain.is_empty() {
+        stacks.chain.truncate(1);
+        stacks.chain.extend(branches.each_u64().step_by(3).map(|call| call.wrapping_add(1)));
     }
     Some(())
 }

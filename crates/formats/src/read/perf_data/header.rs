@@ -14,7 +14,7 @@ use hashbrown::HashMap;
 
 use super::attribute::Attribute;
 use super::records::Record;
-use crate::build::native_code::Machine;
+use crate::build::code_source::Machine;
 use crate::error::{ImportError, Result};
 use crate::input::Fields;
 use crate::limits;

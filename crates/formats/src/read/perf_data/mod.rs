@@ -3,23 +3,22 @@
 //! The layout is read here and not by linux-perf-data, which allocates whatever size a file states,
 //! and cannot open a recording that was cut off or killed.
 
-mod assemble;
 mod attribute;
 mod event;
+mod feeder;
 mod header;
 mod records;
-mod tasks;
 
 use std::io::{BufReader, Read};
 
 use flamewatch_profile::Profile;
 
-use self::assemble::Assembler;
 use self::event::Event;
+use self::feeder::Feeder;
 use self::header::Header;
 use self::records::{Record, Records};
+use crate::build::code_source::CodeSource;
 use crate::build::cut_off::keep_if_cut_off;
-use crate::build::native_code::CodeSource;
 use crate::error::{ImportError, Result};
 use crate::input::{Content, Fields};
 
@@ -48,7 +47,8 @@ pub(crate) fn read(mut content: Content, source: &dyn CodeSource) -> Result<Prof
 }
 
 fn assemble(mut header: Header, mut records: Records, source: &dyn CodeSource) -> Result<Profile> {
-    let (mut assembler, mut order) = (Assembler::new(source), TimeOrder::default());
+    let (mut feeder, mut order) = (Feeder::new(source), TimeOrder::default());
+    feeder.take_header(&header);
     let ending = loop {
         let record = match records.next() {
             Ok(Some(record)) => record,
@@ -58,31 +58,32 @@ fn assemble(mut header: Header, mut records: Records, source: &dyn CodeSource) -
             Record { kind: FINISHED_ROUND, .. } => order.finish_round(),
             record if record.is_from_perf() => {
                 header.take(record)?;
+                feeder.take_header(&header);
                 continue;
             }
             record => match event::decode(record, &header, order.newest) {
                 Some(event) => order.add(event, record.body.0.len()),
                 None => {
-                    assembler.builder.warn("damaged_records", 1, || {
+                    feeder.builder().warn("damaged_records", 1, || {
                         "Records that do not fit their event's layout were left out.".into()
                     });
                     continue;
                 }
             },
         };
-        order.take(ready).for_each(|event| assembler.apply(event, &header));
+        order.take(ready).for_each(|event| feeder.apply(event, &header));
     };
-    order.take(order.waiting.len()).for_each(|event| assembler.apply(event, &header));
-    let has_data = assembler.has_data();
+    order.take(order.waiting.len()).for_each(|event| feeder.apply(event, &header));
+    let has_data = feeder.has_data();
     match ending {
         Err(ImportError::Damaged { place, cause }) if has_data => {
-            assembler.builder.warn("damaged", 1, || {
+            feeder.builder().warn("damaged", 1, || {
                 format!("The file is damaged {place}: {cause}. All that comes before was kept.")
             });
         }
-        ending => keep_if_cut_off(&mut assembler.builder, ending, has_data)?,
+        ending => keep_if_cut_off(feeder.builder(), ending, has_data)?,
     }
-    if has_data { Ok(assembler.finish(&header)) } else { Err(header.why_no_samples()) }
+    if has_data { Ok(feeder.finish(&header)) } else { Err(header.why_no_samples()) }
 }
 
 /// perf empties each CPU's buffer in turn, and then marks a round. No later event is older than the

@@ -1,9 +1,8 @@
 //! From a channel's words to annotations. `flamewatch_annotate::channel` draws the layout.
 
 use flamewatch_annotate::channel::{Kind, LABELS, cut};
-use flamewatch_profile::{CategoryPair, Time};
-
-use crate::annotation::{Annotation, Code, Label};
+use flamewatch_assemble::{Annotation, Label, NamedCode};
+use flamewatch_profile::{CategoryPair, FunctionKind, Time};
 
 pub(super) struct Raw<'a> {
     pub tid: u32,
@@ -58,14 +57,21 @@ impl<'a> Raw<'a> {
         })
     }
 
-    fn code(&self) -> Option<Code> {
+    fn code(&self) -> Option<NamedCode> {
         let (&size, lines) = self.words.split_first()?;
         let mut lines: Vec<_> = lines.iter().map(|&it| ((it >> 32) as u32, it as u32)).collect();
         lines.sort_by_key(|&(offset, _)| offset);
         let mut names = self.text.split(|&byte| byte == 0).map(text);
         let end = self.number.checked_add(u32::try_from(size).ok().filter(|&n| n > 0)?.into())?;
         let (name, alias, source_file) = (names.next()?, names.next()?, names.next()?);
-        Some(Code { addresses: self.number..end, name, alias, source_file, lines })
+        Some(NamedCode {
+            addresses: self.number..end,
+            name,
+            alias,
+            source_file,
+            lines,
+            kind: FunctionKind::Script,
+        })
     }
 }
 

@@ -22,6 +22,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Arc;
 
 use flamewatch_annotate::channel::{FILE_NAME, socket_name};
+use flamewatch_assemble::{Event, Kind, Trouble};
 use flamewatch_profile::Time;
 use hashbrown::HashSet;
 use nix::errno::Errno;
@@ -31,9 +32,7 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, socko
 pub(crate) use self::preload::Preload;
 use self::reader::{Harvest, Reader};
 use super::{MILLISECOND, now, proc};
-use crate::event::{Event, Kind};
 use crate::plan::Plan;
-use crate::trouble::Trouble;
 use crate::{Error, Sampler};
 
 const SEARCH_EVERY: Time = 200 * MILLISECOND;

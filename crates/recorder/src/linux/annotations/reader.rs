@@ -5,15 +5,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use flamewatch_annotate::channel::{Channel, Full, LONGEST_TEXT, MAGIC, RING_WORDS, Slot, Text};
+use flamewatch_assemble::{Annotation, Event, Kind, Trouble};
 use flamewatch_profile::Time;
 use hashbrown::HashMap;
 
 use super::decode::{self, Raw};
 use super::mapping::Mapping;
-use crate::annotation::Annotation;
-use crate::event::{Event, Kind};
 use crate::linux::{now, proc};
-use crate::trouble::Trouble;
 
 /// For one read of all channels: about 40,000 labels.
 const WORD_BUDGET: usize = 1 << 18;

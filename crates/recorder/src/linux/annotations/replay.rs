@@ -6,14 +6,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
 
 use flamewatch_annotate::channel::{Channel, FILE_NAME, MAGIC, RING_WORDS, Slot};
+use flamewatch_assemble::{Assembler, Event, Found, Kind};
 use flamewatch_profile::{Profile, State};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::reader::{Harvest, Reader};
-use crate::assemble::Assembler;
-use crate::event::{Event, Found, Kind};
-use crate::linux::now;
+use crate::linux::{LiveHost, now};
 use crate::plan::Plan;
 use crate::{Launch, Settings, Target};
 
@@ -38,8 +37,9 @@ pub fn replay_channel(mut script: &[u8]) -> Profile {
     let (pid, origin) = (std::process::id(), now());
     let is_late = script.len() % 2 == 1;
     let mut reader = Reader::open(pid, None, &file, RECORDER, |_, _| !is_late, origin).unwrap();
-    let (name, process_name, state) = ("thread".into(), "program".into(), State::Runnable);
-    let kind = Kind::Found(Found { name, process_name, state, born: origin }.into());
+    let (name, process_name, state) = ("thread".into(), "program".into(), Some(State::Runnable));
+    let kind =
+        Kind::Found(Found { name, process_name, state, born: origin, ..Found::default() }.into());
     let mut events = vec![Event { time: origin, pid, tid: pid, kind }];
     let mut read = || {
         let mut harvest = Harvest::new(&mut events, origin);
@@ -76,7 +76,7 @@ pub fn replay_channel(mut script: &[u8]) -> Profile {
     }
     read();
 
-    let mut assembler = Assembler::new(PLAN.clone(), origin);
+    let mut assembler = Assembler::new(PLAN.options(origin), LiveHost::new(&PLAN));
     events.sort_by_key(|event| event.time);
     events.into_iter().for_each(|event| assembler.apply(event));
     assembler.finish(now());

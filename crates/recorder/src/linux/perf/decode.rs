@@ -1,5 +1,6 @@
 //! From perf records to events.
 
+use flamewatch_assemble::{Event, FileId, Kind, Map, Sample, Trouble, UserStack, Weight};
 use flamewatch_profile::{State, Time};
 use flamewatch_symbols::Registers;
 use linux_perf_event_reader::constants::{
@@ -12,8 +13,6 @@ use linux_perf_event_reader::{
 use perf_event_open_sys::bindings::perf_event_attr;
 
 use super::events::REGISTERS;
-use crate::event::{Event, FileId, Kind, Map, Sample, UserStack, Weight};
-use crate::trouble::Trouble;
 
 /// Every record that is not a sample ends with its pid and tid, its time, and perhaps its id.
 pub(super) fn layout(attributes: &perf_event_attr) -> RecordParseInfo {
@@ -47,12 +46,11 @@ pub(super) fn decode(record: &RawEventRecord<'_>, cpu: u16, loss: Trouble) -> Op
     let common = record.common_data().ok()?;
     let (mut pid, mut tid) = (common.pid?, common.tid?);
     let kind = match record.parse().ok()? {
-        EventRecord::Sample(sample) => Kind::Sample(Box::new(Sample {
-            user: user_stack(&sample),
-            kernel: kernel_stack(&sample),
-            cpu,
-            weight: Weight::Period(sample.period.unwrap_or(0) as i64),
-        })),
+        EventRecord::Sample(sample) => {
+            let (user, kernel) = (user_stack(&sample), kernel_stack(&sample));
+            let weight = Weight::Period(sample.period.unwrap_or(0) as i64);
+            Kind::Sample(Box::new(Sample { user, kernel, cpu, weight, ..Sample::default() }))
+        }
         // The common fields are those of the thread that acted, which here may be another.
         EventRecord::Fork(fork) => {
             (pid, tid) = (fork.pid, fork.tid);
@@ -72,7 +70,9 @@ pub(super) fn decode(record: &RawEventRecord<'_>, cpu: u16, loss: Trouble) -> Op
             offset: map.page_offset,
             path: text(map.path),
             file: match map.file_id {
-                Mmap2FileId::InodeAndVersion(file) => FileId::Inode(file.inode),
+                Mmap2FileId::InodeAndVersion(file) => {
+                    FileId::Inode { number: file.inode, generation: 0 }
+                }
                 Mmap2FileId::BuildId(id) => FileId::BuildId(flamewatch_symbols::hex(&id)),
             },
         })),

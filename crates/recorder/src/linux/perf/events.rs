@@ -5,11 +5,11 @@
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
+use flamewatch_assemble::Trouble;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use crate::plan::Plan;
-use crate::trouble::Trouble;
 use crate::{Error, Feature};
 
 /// The kernel's numbers for the frame pointer, link register, stack pointer and pc.

@@ -10,6 +10,7 @@ mod ring;
 use std::io;
 use std::os::fd::OwnedFd;
 
+use flamewatch_assemble::{Event, Kind};
 use flamewatch_profile::{State, Time};
 use hashbrown::HashMap;
 use linux_perf_event_reader::{RawEventRecord, RecordParseInfo, RecordType};
@@ -23,7 +24,6 @@ use super::attach::attach;
 use super::sampling::{Feed, OFFER_EVERY};
 use super::{MILLISECOND, now, proc};
 use crate::control::Control;
-use crate::event::{Event, Kind};
 use crate::plan::Plan;
 use crate::{Error, Feature};
 

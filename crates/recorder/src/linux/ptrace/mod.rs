@@ -9,6 +9,7 @@ mod calls;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use flamewatch_assemble::{Event, Kind, Map, Sample, UserStack, Weight};
 use flamewatch_profile::{State, Time};
 use hashbrown::HashMap;
 
@@ -18,7 +19,6 @@ use super::attach::attach;
 use super::sampling::{Feed, OFFER_EVERY};
 use super::{MILLISECOND, child, jittered, now, proc};
 use crate::control::Control;
-use crate::event::{Event, Kind, Map, Sample, UserStack, Weight};
 use crate::plan::Plan;
 use crate::{Ending, Error, Feature};
 
@@ -200,7 +200,7 @@ impl<'a> Tracer<'a> {
         let weight = Weight::CpuTime(cpu_time - std::mem::replace(&mut thread.charged, cpu_time));
         let bytes = proc::read_stack(tid, registers.sp, self.plan.stack_size());
         let (user, cpu) = (Some(UserStack { registers, bytes }), thread.cpu.unwrap_or(0));
-        let kind = Kind::Sample(Box::new(Sample { user, kernel: Vec::new(), cpu, weight }));
+        let kind = Kind::Sample(Box::new(Sample { user, cpu, weight, ..Sample::default() }));
         self.events.push(Event { time: now(), pid: thread.pid, tid, kind });
     }
 

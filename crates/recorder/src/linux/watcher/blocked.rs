@@ -4,14 +4,13 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use flamewatch_assemble::{BlockedStack, Kind, Trouble, UserStack};
 use flamewatch_profile::Time;
 use flamewatch_symbols::Registers;
 use hashbrown::HashMap;
 
 use crate::control::Control;
-use crate::event::{BlockedStack, Kind, UserStack};
 use crate::linux::{now, proc};
-use crate::trouble::Trouble;
 
 const MOST_OPEN_FILES: usize = 64;
 

@@ -1,12 +1,12 @@
 //! Reads each process's CPU use and resident memory.
 
+use flamewatch_assemble::Kind;
 use flamewatch_profile::Time;
 use hashbrown::HashMap;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
 use crate::control::Control;
-use crate::event::Kind;
 use crate::linux::{now, proc, read_clock};
 
 #[derive(Default)]

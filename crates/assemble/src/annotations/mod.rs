@@ -1,5 +1,6 @@
-//! Applies what programs say about themselves, at the times they said it.
+//! Applies a program's annotations, at the times when it made them.
 
+mod annotation;
 mod code;
 mod labels;
 mod pauses;
@@ -10,40 +11,39 @@ use flamewatch_profile::{
 };
 use hashbrown::HashMap;
 
+pub use self::annotation::{Annotation, Label, NamedCode};
 use self::code::LoadedCode;
 pub(super) use self::labels::Context;
-pub(super) use self::pauses::Steering;
-use super::Assembler;
-use super::rows::Rows;
-use crate::annotation::{Annotation, Label};
-use crate::trouble::Trouble;
+pub(super) use self::pauses::PauseState;
+use crate::rows::Rows;
+use crate::{Assembler, Host, Trouble};
 
 const MOST_COUNTERS: usize = 256;
 const MOST_ASYNC_ROWS: usize = 1024;
 
-/// What one process has said.
+/// What one process's annotations have left in force.
 #[derive(Default)]
-pub(super) struct Said {
+pub(super) struct Annotations {
     pub code: LoadedCode,
-    pub steering: Steering,
+    pub pause_state: PauseState,
     counters: HashMap<String, CounterId>,
     phase_start: Time,
     phases: u64,
 }
 
-impl Said {
+impl Annotations {
     /// For a forked child.
     pub fn inherited(&self, now: Time) -> Self {
         Self {
             code: self.code.clone(),
-            steering: self.steering,
+            pause_state: self.pause_state,
             phase_start: now,
             ..Self::default()
         }
     }
 
     pub fn start_program(&mut self, now: Time) {
-        *self = Self { steering: self.steering, phase_start: now, ..Self::default() };
+        *self = Self { pause_state: self.pause_state, phase_start: now, ..Self::default() };
     }
 
     /// After a compaction. The program's counters are those with no unit.
@@ -58,23 +58,23 @@ impl Said {
     }
 }
 
-impl Assembler {
+impl<H: Host> Assembler<H> {
     pub(super) fn annotate(&mut self, pid: u32, tid: u32, annotation: Annotation) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let said = &mut process.said;
-        if said.steering == Steering::Ended {
+        let annotations = &mut process.annotations;
+        if annotations.pause_state == PauseState::Ended {
             return;
         }
-        // The tid is only the program's word.
+        // The program gives the tid itself, and may be wrong.
         let is_own = process.tids.contains(&tid);
         let caller = if is_own { tid } else { process.tids.first().copied().unwrap_or(pid) };
         match annotation {
             Annotation::Load(code) => {
-                let is_kept = said.code.load(code);
+                let is_kept = annotations.code.load(code);
                 Trouble::TooMuchCode.report(&mut self.rows.builder, (!is_kept).into());
             }
-            Annotation::Unload(address) => said.code.unload(address),
-            Annotation::UnloadAll => said.code = LoadedCode::default(),
+            Annotation::Unload(address) => annotations.code.unload(address),
+            Annotation::UnloadAll => annotations.code = LoadedCode::default(),
             Annotation::Pause(paused) => self.pause_process(pid, caller, paused),
             Annotation::PauseThread(target, paused) => {
                 self.pause_thread(pid, caller, target, paused)
@@ -84,8 +84,8 @@ impl Assembler {
             Annotation::Phase(name, usage) => self.end_phase(pid, caller, name, &usage),
             Annotation::Counter(name, value) => self.count(pid, name, value),
             _ if !is_own => {}
-            Annotation::Marker(name) if self.is_heard(tid) => self.mark(tid, &name, ""),
-            Annotation::AsyncSlice(label, start) if self.is_heard(tid) => {
+            Annotation::Marker(name) if self.is_recording(tid) => self.mark(tid, &name, ""),
+            Annotation::AsyncSlice(label, start) if self.is_recording(tid) => {
                 self.add_async_slice(tid, &label, start, "");
             }
             other => {
@@ -96,9 +96,9 @@ impl Assembler {
         }
     }
 
-    /// A new thread is judged by the filters as soon as it speaks.
-    fn is_heard(&mut self, tid: u32) -> bool {
-        self.judge(tid);
+    /// A new thread's first annotation has the filters applied to it at once.
+    fn is_recording(&mut self, tid: u32) -> bool {
+        self.filter_new_thread(tid);
         !self.rows.is_paused() && self.threads.get(&tid).is_some_and(|it| it.ledger.is_recorded())
     }
 
@@ -111,8 +111,8 @@ impl Assembler {
     }
 
     fn end_phase(&mut self, pid: u32, tid: u32, name: String, usage: &[u64]) {
-        let Some(Said { phase_start, phases, .. }) =
-            self.processes.get_mut(&pid).map(|p| &mut p.said)
+        let Some(Annotations { phase_start, phases, .. }) =
+            self.processes.get_mut(&pid).map(|p| &mut p.annotations)
         else {
             return;
         };
@@ -144,10 +144,11 @@ impl Assembler {
 
     fn count(&mut self, pid: u32, name: String, value: f64) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let is_heard = !self.rows.is_paused() && process.said.steering == Steering::Running;
-        let Some(row) = process.row.filter(|_| is_heard) else { return };
+        let is_recording =
+            !self.rows.is_paused() && process.annotations.pause_state == PauseState::Running;
+        let Some(row) = process.row.filter(|_| is_recording) else { return };
         let (time, Rows { builder, .. }) = (self.rows.now(), &mut self.rows);
-        let counters = &mut process.said.counters;
+        let counters = &mut process.annotations.counters;
         if counters.len() == MOST_COUNTERS && !counters.contains_key(&name) {
             return Trouble::TooManyCounters.report(builder, 1);
         }

@@ -1,13 +1,15 @@
-//! What samplers report. Nothing after this point knows which sampler is at work.
+//! What samplers and recordings report. Nothing after this point knows which sampler ran.
 
-use flamewatch_profile::{State, Time};
-use flamewatch_symbols::Registers;
+use flamewatch_profile::{MetricId, State, TagsId, Time};
+use flamewatch_symbols::{FileId, Registers};
 
-use crate::annotation::Annotation;
-use crate::trouble::Trouble;
+use crate::{Annotation, Trouble};
+
+/// The pid or tid of a task that has lost it, or of a file that does not say.
+pub const UNKNOWN_ID: u32 = u32::MAX;
 
 #[derive(Debug)]
-pub(crate) struct Event {
+pub struct Event {
     pub time: Time,
     pub pid: u32,
     pub tid: u32,
@@ -15,7 +17,7 @@ pub(crate) struct Event {
 }
 
 #[derive(Debug)]
-pub(crate) enum Kind {
+pub enum Kind {
     /// A thread that was there before the recording.
     Found(Box<Found>),
     /// A new thread, which is a new process too if its pid is not its parent's.
@@ -30,8 +32,14 @@ pub(crate) enum Kind {
     Map(Box<Map>),
     /// Replaces all of a process's mappings.
     Maps(Vec<Map>),
+    /// The kernel's own code, or one of its modules.
+    KernelMap(Box<Map>),
     Switch(State),
     Sample(Box<Sample>),
+    /// CPU time that no sample stands for, from a source that reads the thread's CPU clock.
+    Unsampled {
+        cpu: Time,
+    },
     Blocked(Box<BlockedStack>),
     Usage {
         cpu_percent: f64,
@@ -44,18 +52,21 @@ pub(crate) enum Kind {
     Trouble(Trouble, u64),
 }
 
-#[derive(Debug)]
-pub(crate) struct Found {
+#[derive(Clone, Debug, Default)]
+pub struct Found {
     pub name: String,
     pub process_name: String,
-    pub state: State,
+    /// `None` if it is not known.
+    pub state: Option<State>,
     /// When its process started.
     pub born: Time,
+    pub parent_pid: Option<u32>,
+    pub command: Vec<String>,
 }
 
 /// An executable mapping.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Map {
+pub struct Map {
     pub start: u64,
     pub end: u64,
     pub offset: u64,
@@ -63,46 +74,59 @@ pub(crate) struct Map {
     pub file: FileId,
 }
 
-/// Tells the mapped file from a later one at the same path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum FileId {
-    /// Lower-case hex.
-    BuildId(String),
-    Inode(u64),
-}
-
-#[derive(Debug)]
-pub(crate) struct Sample {
-    /// `None` in a thread that is leaving user space for good.
+#[derive(Debug, Default)]
+pub struct Sample {
+    /// A copy to unwind. `None` in a thread that is leaving user space for good.
     pub user: Option<UserStack>,
-    /// Leaf first.
+    /// The user stack, if somebody else has walked it. Leaf first, then return addresses.
+    pub chain: Vec<u64>,
+    /// The chain stops short of its root.
+    pub is_chain_cut: bool,
+    /// Leaf first, then return addresses.
     pub kernel: Vec<u64>,
+    /// The thread was in the kernel, whose frames are hidden.
+    pub in_kernel: bool,
     pub cpu: u16,
     pub weight: Weight,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Weight {
+#[derive(Clone, Debug)]
+pub enum Weight {
     /// How many of the sampled event it stands for.
     Period(i64),
     CpuTime(Time),
+    /// As a file gives them, in metrics and tags of [`crate::Assembler::builder`].
+    Given(Vec<(MetricId, i64)>, TagsId),
+}
+
+impl Default for Weight {
+    fn default() -> Self {
+        Self::Period(0)
+    }
 }
 
 #[derive(Debug)]
-pub(crate) struct UserStack {
+pub struct UserStack {
     pub registers: Registers,
     /// From the stack pointer up.
     pub bytes: Vec<u8>,
 }
 
 #[derive(Debug)]
-pub(crate) struct BlockedStack {
+pub struct BlockedStack {
     /// `None` if the thread was awake.
     pub user: Option<UserStack>,
     /// When the read began.
     pub read: Time,
     /// When blocked threads were last looked at. The stack stands for the time since.
     pub previous_read: Time,
+}
+
+impl Map {
+    /// Without the kernel's mark for a deleted file.
+    pub fn file_path(&self) -> &str {
+        self.path.strip_suffix(" (deleted)").unwrap_or(&self.path)
+    }
 }
 
 impl Event {

@@ -3,23 +3,23 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use flamewatch_profile::{Builder, Frame, FrameId, Function, FunctionKind, Library};
+use flamewatch_profile::{Builder, Frame, FrameId, Function, Library};
 
-use crate::annotation::Code;
+use crate::NamedCode;
 
 /// More than a sound program's log can hold.
 const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Default)]
-pub(in crate::assemble) struct LoadedCode {
+pub(crate) struct LoadedCode {
     /// By start; never overlapping. Forked children share it until they change it.
-    functions: Rc<BTreeMap<u64, Rc<Code>>>,
+    functions: Rc<BTreeMap<u64, Rc<NamedCode>>>,
     bytes: usize,
 }
 
 impl LoadedCode {
     /// Replaces what it overlaps. Says whether there was room.
-    pub fn load(&mut self, code: Code) -> bool {
+    pub fn load(&mut self, code: NamedCode) -> bool {
         while let Some((&start, old)) = self.functions.range(..code.addresses.end).next_back()
             && old.addresses.end > code.addresses.start
         {
@@ -37,14 +37,14 @@ impl LoadedCode {
         self.bytes -= Rc::make_mut(&mut self.functions).remove(&start).map_or(0, |it| it.bytes());
     }
 
-    pub fn at(&self, address: u64) -> Option<&Code> {
+    pub fn at(&self, address: u64) -> Option<&NamedCode> {
         let (_, code) = self.functions.range(..=address).next_back()?;
         code.addresses.contains(&address).then_some(code)
     }
 }
 
-impl Code {
-    pub(in crate::assemble) fn frame(&self, builder: &mut Builder, address: u64) -> FrameId {
+impl NamedCode {
+    pub(crate) fn frame(&self, builder: &mut Builder, address: u64) -> FrameId {
         let offset = address - self.addresses.start;
         let passed = self.lines.partition_point(|&(start, _)| u64::from(start) <= offset);
         let name = [&*self.name, &self.alias].into_iter().find(|name| !name.is_empty());
@@ -55,7 +55,7 @@ impl Code {
             file: builder.string(&self.source_file),
             line: self.lines.first().map_or(0, |&(_, line)| line),
             column: 0,
-            kind: FunctionKind::Script,
+            kind: self.kind,
             unnamed: name.is_none(),
         };
         let line = self.lines[..passed].last().map_or(0, |&(_, line)| line);

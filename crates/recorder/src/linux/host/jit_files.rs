@@ -5,24 +5,20 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use flamewatch_profile::{FunctionKind, Library, Time};
+use flamewatch_assemble::{JitFile, JitProcess};
+use flamewatch_profile::{FunctionKind, Time};
 use flamewatch_symbols::{JitFormat, JitReader, JitTable, Link, open_regular};
 
-use crate::event::Map;
 use crate::linux::{MILLISECOND, proc};
+use crate::now;
 use crate::plan::{Plan, nanoseconds};
-use crate::{Feature, now};
 
 /// A process's start is only known to a clock tick, and a file's time is as coarse.
 const AGE_TOLERANCE: Time = 1000 * MILLISECOND;
 
 pub(super) struct JitFiles {
-    pub table: JitTable,
-    /// Of code whose name does not show it.
-    pub language: FunctionKind,
     pid: u32,
     born: Time,
-    enabled: bool,
     removes_map: bool,
     /// Known once the process has memory for generated code.
     owner: Option<Owner>,
@@ -48,13 +44,10 @@ struct Followed {
 }
 
 impl JitFiles {
-    pub fn new(plan: &Plan, pid: u32, born: Time) -> Self {
+    pub fn new(plan: &Plan, JitProcess { pid, born, .. }: JitProcess) -> Self {
         Self {
-            table: JitTable::default(),
-            language: FunctionKind::Script,
             pid,
             born,
-            enabled: plan.has(Feature::Jit),
             removes_map: plan.removes_perf_maps,
             owner: None,
             perf_map: None,
@@ -63,68 +56,38 @@ impl JitFiles {
         }
     }
 
-    pub fn inheriting(self, parent: &Self) -> Self {
-        let owner = parent.owner.map(|_| Owner::of(self.pid, self.pid));
-        Self { table: parent.table.inherited(), language: parent.language, owner, ..self }
-    }
-
-    pub fn start_program(&mut self) {
-        self.language = FunctionKind::Script;
-    }
-
-    /// Stands for this process's generated code where that has no name.
-    pub fn library(&self) -> Library {
-        Library { name: "[jit]".into(), ..Library::at(&format!("/tmp/perf-{}.map", self.pid)) }
-    }
-
-    /// Looks at a new mapping for signs of a JIT compiler.
-    pub fn notice(&mut self, tid: u32, map: &Map, is_anonymous: bool) {
-        let name = map.path.rsplit('/').next().unwrap_or_default();
-        if !self.enabled || map.path == "[vsyscall]" {
-            return;
-        }
-        if name == "libjvm.so" {
-            self.language = FunctionKind::Java;
-        } else if name.starts_with("jit-") && name.ends_with(".dump") {
-            // A runtime maps its jitdump file only to tell profilers of it.
-            let dump = self.open(places(tid, &map.path), JitFormat::Jitdump);
+    pub fn follow(&mut self, process: JitProcess, file: JitFile<'_>, table: &mut JitTable) {
+        let tid = process.tid;
+        if let JitFile::Jitdump(path) = file {
+            let dump = self.open(places(tid, path), JitFormat::Jitdump);
             let dump = dump.filter(|new| self.dumps.iter().all(|old| old.inode != new.inode));
-            self.dumps.extend(dump);
-        } else if is_anonymous && self.owner.is_none() {
-            let owner = *self.owner.insert(Owner::of(self.pid, tid));
-            // An earlier recording of this program removed the file, which it still writes.
-            let removed = proc::open_file_named(tid, &format!("{} (deleted)", owner.map_path()));
-            self.perf_map = removed.and_then(|file| Followed::new(file, None, JitFormat::PerfMap));
-            self.read(tid);
+            return self.dumps.extend(dump);
+        }
+        let owner = *self.owner.insert(Owner::of(self.pid, tid));
+        // An earlier recording of this program removed the file, which it still writes.
+        let removed = proc::open_file_named(tid, &format!("{} (deleted)", owner.map_path()));
+        self.perf_map = removed.and_then(|file| Followed::new(file, None, JitFormat::PerfMap));
+        self.read(process, table);
+    }
+
+    pub fn catch_up(&mut self, process: JitProcess, time: Time, table: &mut JitTable) {
+        if self.last_read < time {
+            self.read(process, table);
         }
     }
 
-    /// Makes the table right for `time`. Says whether it has just got its first names.
-    pub fn catch_up(&mut self, tid: u32, time: Time) -> bool {
-        let is_stale = self.last_read < time && (self.owner.is_some() || !self.dumps.is_empty());
-        let has_first_names = is_stale && self.read(tid);
-        self.table.advance(time);
-        has_first_names
-    }
-
-    /// Reads for the last time, and answers as [`Self::catch_up`] does.
-    pub fn finish(&mut self, tid: u32) -> bool {
-        if !self.enabled {
-            return false;
-        }
-        let has_first_names = self.read(tid);
+    pub fn finish(&mut self, process: JitProcess, table: &mut JitTable) {
+        self.read(process, table);
         if let Some(map) = self.perf_map.as_mut().filter(|map| self.removes_map && map.len == 0) {
             map.remove();
         }
-        has_first_names
     }
 
-    fn read(&mut self, tid: u32) -> bool {
-        let was_empty = self.table.is_empty();
+    fn read(&mut self, JitProcess { tid, language, .. }: JitProcess, table: &mut JitTable) {
         let since = std::mem::replace(&mut self.last_read, now());
         let path = self.owner.unwrap_or(Owner { pid: self.pid, uid: None }).map_path();
         // A JVM writes the whole file anew each time that it is asked, and `exec` starts a new one.
-        let is_rewritten = self.language == FunctionKind::Java;
+        let is_rewritten = language == FunctionKind::Java;
         if let Some((new, len)) =
             self.open(places(tid, &path), JitFormat::PerfMap).and_then(|new| {
                 let len = new.file.metadata().ok()?.len();
@@ -137,16 +100,15 @@ impl JitFiles {
             self.perf_map = Some(new);
         }
         for dump in &mut self.dumps {
-            dump.read(since, &mut self.table);
+            dump.read(since, table);
         }
         if let Some(map) = &mut self.perf_map {
-            let bytes = map.read(since, &mut self.table);
+            let bytes = map.read(since, table);
             // Removing it at once leaves no litter even if we are killed. Both ends keep it open.
             if self.removes_map && map.path.is_some() && is_from_node_or_python(&bytes) {
                 map.remove();
             }
         }
-        was_empty && !self.table.is_empty()
     }
 
     /// Anyone can write to `/tmp`, and an earlier process with this pid may have.

@@ -3,7 +3,7 @@
 use flamewatch_profile::Builder;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trouble {
+pub enum Trouble {
     LostSamples,
     LostSwitches,
     LostTaskRecords,
@@ -11,6 +11,7 @@ pub(crate) enum Trouble {
     TruncatedStacks,
     UnnamedFrames,
     UnreadableBinaries,
+    HiddenKernelSymbols,
     BlockedStacksRefused,
     MemoryLimit,
     StatesCut,
@@ -73,6 +74,11 @@ impl Trouble {
                 "Binaries have no names or stacks, because they were deleted or rebuilt before \
                  they could be opened, cannot be read, or are not 64-bit ELF. --symbol-dir can \
                  name a folder of copies.",
+            ),
+            Self::HiddenKernelSymbols => (
+                "missing_kernel_symbols",
+                "Kernel functions have no names, because /proc/kallsyms hides their addresses \
+                 from this user. Run flamewatch with sudo.",
             ),
             Self::BlockedStacksRefused => (
                 "blocked_stacks_refused",

@@ -1,10 +1,10 @@
 //! What a recorded program says about itself.
 
 use flamewatch_annotate::channel::USAGE;
-use flamewatch_profile::{PairId, Time};
+use flamewatch_profile::{FunctionKind, PairId, Time};
 
 #[derive(Debug)]
-pub(crate) enum Annotation {
+pub enum Annotation {
     /// With the number of labels around it.
     Push(usize, Label),
     /// With the number of labels that are left.
@@ -29,23 +29,25 @@ pub(crate) enum Annotation {
         threads: Vec<u32>,
     },
     End,
-    Load(Code),
+    Load(NamedCode),
     Unload(u64),
     UnloadAll,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Label {
+pub struct Label {
     pub name: String,
     pub category: Option<PairId>,
 }
 
+/// A generated function that a program has named.
 #[derive(Debug)]
-pub(crate) struct Code {
+pub struct NamedCode {
     pub addresses: std::ops::Range<u64>,
     pub name: String,
     pub alias: String,
     pub source_file: String,
     /// Offsets in order, each with its line.
     pub lines: Vec<(u32, u32)>,
+    pub kind: FunctionKind,
 }

@@ -9,9 +9,8 @@
 
 use flamewatch_profile::{FunctionKind, StackId, State, StateSlice, TagsId, ThreadId, Time};
 
-use super::rows::{Rows, Weights};
-use crate::event::Weight;
-use crate::linux::MILLISECOND;
+use crate::rows::{Rows, Weights};
+use crate::{MILLISECOND, Weight};
 
 /// How long time may wait for a stack before it is shown without one.
 const PATIENCE: Time = 300 * MILLISECOND;
@@ -21,7 +20,7 @@ const RUNNING: (&str, FunctionKind) = ("[running, no stack]", FunctionKind::Labe
 const BLOCKED: (&str, FunctionKind) = ("[blocked, no stack]", FunctionKind::Label);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Settling {
+pub enum Settling {
     /// Threads that stay blocked may be passed over, if there are many.
     Due,
     All,
@@ -30,10 +29,11 @@ pub(crate) enum Settling {
 }
 
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     /// `None` while the filters leave the thread out.
     row: Option<ThreadId>,
-    state: State,
+    /// `None` until it is reported, and for a source that reports no states.
+    state: Option<State>,
     entered: Time,
     /// The start of the state's next slice.
     drawn: Time,
@@ -54,7 +54,7 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(state: State, now: Time) -> Self {
+    pub fn new(state: Option<State>, now: Time) -> Self {
         Self {
             row: None,
             state,
@@ -76,7 +76,7 @@ impl Ledger {
     }
 
     pub fn is_blocked(&self) -> bool {
-        self.state == State::Blocked
+        self.state == Some(State::Blocked)
     }
 
     pub fn record_on(&mut self, rows: &mut Rows, row: Option<ThreadId>) {
@@ -91,7 +91,7 @@ impl Ledger {
         self.row = self.row.and(row);
     }
 
-    pub fn switch(&mut self, rows: &mut Rows, state: State) {
+    pub fn switch(&mut self, rows: &mut Rows, state: Option<State>) {
         if state != self.state {
             self.draw(rows);
             self.place_blocked(rows);
@@ -99,10 +99,13 @@ impl Ledger {
         }
     }
 
-    pub fn sample(&mut self, rows: &mut Rows, stack: StackId, weight: Weight) {
+    pub fn sample(&mut self, rows: &mut Rows, stack: StackId, time: Time, weight: &Weight) {
         let Some(row) = self.count(rows) else { return };
         let timing = rows.timing;
-        let (cpu, spent, events) = match weight {
+        let (cpu, spent, events) = match *weight {
+            Weight::Given(ref weights, tags) => {
+                return rows.builder.thread(row).samples.push(time, stack, weights, tags);
+            }
             Weight::CpuTime(cpu) => (cpu, self.running.max(cpu), 0),
             Weight::Period(events) if !timing.timed_samples => (0, 0, events),
             Weight::Period(events) => {
@@ -120,6 +123,12 @@ impl Ledger {
             self.tags,
             Weights { samples: 1, cpu, wall, events, blocked: 0 },
         );
+    }
+
+    pub fn add_unsampled(&mut self, rows: &mut Rows, cpu: Time) {
+        let Some(row) = self.count(rows) else { return };
+        self.running -= cpu.min(self.running);
+        rows.push_label(row, RUNNING, Weights { cpu, wall: cpu, ..Weights::default() });
     }
 
     /// A read is worth unwinding only if the thread has been blocked ever since it began.
@@ -163,18 +172,19 @@ impl Ledger {
     fn count(&mut self, rows: &Rows) -> Option<ThreadId> {
         let elapsed = rows.now() - std::mem::replace(&mut self.counted, rows.now());
         let row = self.row.filter(|_| !rows.is_paused())?;
-        *match self.state {
-            State::Running { .. } => &mut self.running,
-            State::Runnable => &mut self.runnable,
-            State::Blocked | State::Uninterruptible => &mut self.blocked,
-        } += if rows.timing.states { elapsed } else { 0 };
+        match self.state.filter(|_| rows.timing.states) {
+            Some(State::Running { .. }) => self.running += elapsed,
+            Some(State::Runnable) => self.runnable += elapsed,
+            Some(State::Blocked | State::Uninterruptible) => self.blocked += elapsed,
+            None => {}
+        }
         Some(row)
     }
 
     fn draw(&mut self, rows: &mut Rows) {
         let (start, end) = (std::mem::replace(&mut self.drawn, rows.now()), rows.now());
-        if let Some(row) = self.count(rows).filter(|_| rows.timing.states && start < end) {
-            rows.push_state(row, StateSlice { start, end, state: self.state });
+        if let Some((row, state)) = self.count(rows).zip(self.state).filter(|_| start < end) {
+            rows.push_state(row, StateSlice { start, end, state });
         }
     }
 

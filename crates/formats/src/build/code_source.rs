@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use flamewatch_profile::Library;
-use flamewatch_symbols::{Binary, Names};
+use flamewatch_symbols::{Binary, FileId, Located, Names};
 
 /// Every argument comes from the profile, and so may be hostile.
 pub trait CodeSource {
-    fn binary(&self, library: &Library, evidence: &Evidence) -> Option<Arc<Binary>>;
+    fn binary(&self, machine: &Machine, path: &str, id: &FileId) -> Option<Located>;
 
     fn names(&self, binary: Arc<Binary>) -> Names;
 
@@ -25,19 +24,11 @@ pub struct Machine {
     pub kernel_release: String,
 }
 
-/// Tells whether the file at a library's path is the recorded one, where there is no build id.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Evidence {
-    None,
-    Inode { number: u64, generation: u64 },
-    Ran { host: String, unix_seconds: u64 },
-}
-
 /// Reads nothing from this machine.
 pub(crate) struct NoCode;
 
 impl CodeSource for NoCode {
-    fn binary(&self, _: &Library, _: &Evidence) -> Option<Arc<Binary>> {
+    fn binary(&self, _: &Machine, _: &str, _: &FileId) -> Option<Located> {
         None
     }
 

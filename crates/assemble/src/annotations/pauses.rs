@@ -1,10 +1,10 @@
 //! A thread is sampled only when the owner, its process and the thread itself all let it be.
 //! The profile shows a pause while that leaves no thread at all.
 
-use super::super::{Assembler, Settling};
+use crate::{Assembler, Host, Settling};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(in crate::assemble) enum Steering {
+pub(crate) enum PauseState {
     #[default]
     Running,
     Paused,
@@ -13,7 +13,7 @@ pub(in crate::assemble) enum Steering {
     Ended,
 }
 
-impl Assembler {
+impl<H: Host> Assembler<H> {
     /// Says, once, that a program has started a recording that began paused.
     pub fn take_started_by_program(&mut self) -> bool {
         std::mem::take(&mut self.started_by_program)
@@ -22,20 +22,24 @@ impl Assembler {
     /// Some process is left, and each has ended its data.
     pub fn is_ended_by_programs(&self) -> bool {
         let mut processes = self.processes.values();
-        processes.len() > 0 && processes.all(|process| process.said.steering == Steering::Ended)
+        processes.len() > 0
+            && processes.all(|process| process.annotations.pause_state == PauseState::Ended)
     }
 
-    pub(in crate::assemble) fn pause_by_owner(&mut self, paused: bool) {
+    pub(crate) fn pause_by_owner(&mut self, paused: bool) {
         (self.paused_by_owner, self.awaits_program) = (paused, false);
-        let waiting = self.processes.iter().filter(|(_, it)| it.said.steering == Steering::Waiting);
+        let waiting = self
+            .processes
+            .iter()
+            .filter(|(_, it)| it.annotations.pause_state == PauseState::Waiting);
         for pid in waiting.map(|(&pid, _)| pid).collect::<Vec<_>>() {
-            self.steer(pid, Steering::Running);
+            self.set_pause_state(pid, PauseState::Running);
         }
         self.update_pause();
     }
 
     /// Call it when threads come, go, pause or resume.
-    pub(in crate::assemble) fn update_pause(&mut self) {
+    pub(crate) fn update_pause(&mut self) {
         let mut tids = self.threads.keys();
         let all_paused = tids.len() > 0 && tids.all(|&tid| self.is_muted(tid));
         let paused = self.paused_by_owner || all_paused;
@@ -55,10 +59,11 @@ impl Assembler {
         }
     }
 
-    pub(in crate::assemble) fn is_muted(&self, tid: u32) -> bool {
+    pub(crate) fn is_muted(&self, tid: u32) -> bool {
         self.threads.get(&tid).is_some_and(|thread| {
             let process = self.processes.get(&thread.pid);
-            thread.is_paused || process.is_some_and(|it| it.said.steering != Steering::Running)
+            thread.is_paused
+                || process.is_some_and(|it| it.annotations.pause_state != PauseState::Running)
         })
     }
 
@@ -66,14 +71,16 @@ impl Assembler {
         let starts = !paused && std::mem::take(&mut self.awaits_program);
         if starts {
             let others = self.processes.iter().filter(|(other, process)| {
-                **other != pid && process.said.steering == Steering::Running
+                **other != pid && process.annotations.pause_state == PauseState::Running
             });
             for other in others.map(|(&other, _)| other).collect::<Vec<_>>() {
-                self.steer(other, Steering::Waiting);
+                self.set_pause_state(other, PauseState::Waiting);
             }
             (self.paused_by_owner, self.started_by_program) = (false, true);
         }
-        if self.steer(pid, if paused { Steering::Paused } else { Steering::Running }) || starts {
+        if self.set_pause_state(pid, if paused { PauseState::Paused } else { PauseState::Running })
+            || starts
+        {
             self.announce(pid, caller, if paused { "Paused" } else { "Resumed" });
         }
     }
@@ -93,7 +100,7 @@ impl Assembler {
         let Some(process) = self.processes.get(&pid) else { return };
         let tids = process.tids.clone();
         if let Some(&first) = tids.first()
-            && paused != (process.said.steering == Steering::Paused)
+            && paused != (process.annotations.pause_state == PauseState::Paused)
         {
             self.pause_process(pid, first, paused);
         }
@@ -101,15 +108,17 @@ impl Assembler {
     }
 
     pub(super) fn end_process(&mut self, pid: u32, caller: u32) {
-        self.steer(pid, Steering::Ended);
+        self.set_pause_state(pid, PauseState::Ended);
         self.announce(pid, caller, "Ended");
     }
 
     /// Says whether that changed anything.
-    fn steer(&mut self, pid: u32, steering: Steering) -> bool {
+    fn set_pause_state(&mut self, pid: u32, pause_state: PauseState) -> bool {
         let process = self.processes.get_mut(&pid);
-        let Some(process) = process.filter(|it| it.said.steering != steering) else { return false };
-        process.said.steering = steering;
+        let Some(process) = process.filter(|it| it.annotations.pause_state != pause_state) else {
+            return false;
+        };
+        process.annotations.pause_state = pause_state;
         process.tids.clone().into_iter().for_each(|tid| self.select(tid));
         true
     }

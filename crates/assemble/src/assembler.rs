@@ -1,84 +1,77 @@
-//! Turns events, in time order, into the rows of a profile.
-
-mod address_space;
-mod annotations;
-mod frames;
-mod jit_files;
-mod ledger;
-mod modules;
-mod retention;
-mod rows;
-mod stacks;
-mod tasks;
+//! The state that events change, and the handling of each kind of event.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use flamewatch_profile::{FunctionKind, Marker, Metric, Point, Profile, State, StringId, Time};
+use flamewatch_profile::{
+    Builder, FunctionKind, Marker, Metric, Point, Profile, State, StringId, Time,
+};
 use hashbrown::HashMap;
 
-use self::annotations::Steering;
-pub(crate) use self::ledger::Settling;
-use self::modules::Modules;
-use self::retention::Retention;
-use self::rows::Rows;
-use self::stacks::Stacks;
-use self::tasks::{Process, Thread};
-use crate::event::{BlockedStack, Event, Kind, Sample};
-use crate::linux::MILLISECOND;
-use crate::plan::Plan;
-use crate::trouble::Trouble;
-use crate::{Buffer, LoadedLibrary};
+use crate::annotations::PauseState;
+use crate::retention::Retention;
+use crate::rows::Rows;
+use crate::stacks::Stacks;
+use crate::tasks::{Process, Thread};
+use crate::{
+    BlockedStack, Buffer, Event, Host, Kind, LoadedLibrary, MILLISECOND, Options, Sample, Settling,
+    Trouble,
+};
 
 /// The least time between two rows that only say that some thread is still blocked.
 const IDLE_ROW_GAP: Time = 2 * MILLISECOND;
 const COUNTERS: [(&str, &str); 2] = [("CPU", "percent"), ("Memory", Metric::BYTES)];
 
-pub(crate) struct Assembler {
-    plan: Arc<Plan>,
-    rows: Rows,
+pub struct Assembler<H> {
+    pub host: H,
+    pub(crate) options: Options,
+    pub(crate) rows: Rows,
     retention: Retention,
-    modules: Modules,
-    stacks: Stacks,
+    pub(crate) stacks: Stacks,
     /// The live ones, by pid and by tid.
-    processes: HashMap<u32, Process>,
-    threads: HashMap<u32, Thread>,
+    pub(crate) processes: HashMap<u32, Process>,
+    pub(crate) threads: HashMap<u32, Thread>,
     /// In lower case.
-    filters: Vec<String>,
+    pub(crate) filters: Vec<String>,
     /// Changes to the list of libraries that are not published yet. `None` is a removal.
-    library_news: HashMap<u32, Option<Vec<LoadedLibrary>>>,
+    pub(crate) library_news: HashMap<u32, Option<Vec<LoadedLibrary>>>,
     lost_task_records: bool,
-    paused_by_owner: bool,
+    pub(crate) paused_by_owner: bool,
     /// It began paused, and nobody has paused or resumed since.
-    awaits_program: bool,
-    started_by_program: bool,
+    pub(crate) awaits_program: bool,
+    pub(crate) started_by_program: bool,
 }
 
-impl Assembler {
-    pub fn new(plan: Arc<Plan>, origin: Time) -> Self {
-        let mut rows = Rows::new(&plan, origin);
-        if let Some(limit) = &plan.fallback {
-            rows.builder.warn("ptrace_sampler", 1, || limit.to_string());
-        }
+impl<H: Host> Assembler<H> {
+    pub fn new(options: Options, host: H) -> Self {
         Self {
-            rows,
-            retention: Retention::new(&plan.settings),
-            modules: Modules::new(&plan.settings.symbol_dirs),
-            stacks: Stacks::new(&plan),
+            host,
+            rows: Rows::new(&options),
+            retention: Retention::new(&options),
+            stacks: Stacks::new(&options),
             processes: HashMap::new(),
             threads: HashMap::new(),
-            filters: plan.settings.threads.iter().map(|filter| filter.to_lowercase()).collect(),
+            filters: options.thread_filters.iter().map(|filter| filter.to_lowercase()).collect(),
             library_news: HashMap::new(),
             lost_task_records: false,
-            paused_by_owner: plan.starts_paused(),
-            awaits_program: plan.awaits_program(),
+            paused_by_owner: options.starts_paused,
+            awaits_program: options.awaits_program,
             started_by_program: false,
-            plan,
+            options,
         }
+    }
+
+    /// For the metrics, tags, facts and warnings that a source adds itself.
+    pub fn builder(&mut self) -> &mut Builder {
+        &mut self.rows.builder
     }
 
     pub fn apply(&mut self, Event { time, pid, tid, kind }: Event) {
         self.rows.advance(time);
+        // A file's rows are sorted at its end. A recording's are in order as they come.
+        let (time, pid) = match self.options.is_live() {
+            true => (self.rows.now(), pid),
+            false => (time, self.introduce(pid, tid, &kind)),
+        };
         let changes_threads = matches!(kind, Kind::Fork { .. } | Kind::Exec(_) | Kind::Exit);
         match kind {
             Kind::Found(found) => self.found(pid, tid, *found),
@@ -88,16 +81,22 @@ impl Assembler {
             Kind::Exit => self.exit(pid, tid),
             Kind::Map(map) => self.map(pid, tid, &[*map], false),
             Kind::Maps(maps) => self.map(pid, tid, &maps, true),
+            Kind::KernelMap(map) => self.stacks.kernel.map(&map),
             Kind::Switch(state) => self.switch(tid, state),
-            Kind::Sample(sample) => self.sample(pid, tid, &sample),
-            Kind::Blocked(stack) => self.blocked(tid, &stack),
+            Kind::Sample(sample) => self.sample(time, pid, tid, &sample),
+            Kind::Unsampled { cpu } => {
+                if let Some(thread) = self.threads.get_mut(&tid) {
+                    thread.ledger.add_unsampled(&mut self.rows, cpu);
+                }
+            }
+            Kind::Blocked(stack) => self.blocked(tid, *stack),
             Kind::Usage { cpu_percent, resident_bytes } => {
                 self.usage(pid, [cpu_percent, resident_bytes]);
             }
             Kind::Pause => self.pause_by_owner(true),
             Kind::Resume => self.pause_by_owner(false),
             Kind::Annotation(annotation) => self.annotate(pid, tid, *annotation),
-            Kind::Marker(name) => self.marker(&name),
+            Kind::Marker(name) => self.marker(time, pid, tid, &name),
             Kind::Trouble(trouble, count) => {
                 self.lost_task_records |= trouble == Trouble::LostTaskRecords;
                 trouble.report(&mut self.rows.builder, count);
@@ -117,7 +116,10 @@ impl Assembler {
         self.select_unnamed_threads();
         self.settle_threads(settling);
         self.threads.values().for_each(|thread| thread.context.stretch(&mut self.rows));
-        self.modules.close_unused();
+        for process in self.processes.values_mut() {
+            process.generated.name_late(&mut self.rows);
+        }
+        self.stacks.modules.close_unused();
         self.retention.trim(&mut self.rows);
         if self.retention.wants_compaction(self.rows.builder.profile()) {
             self.compact();
@@ -126,26 +128,33 @@ impl Assembler {
 
     pub fn finish(&mut self, time: Time) {
         self.rows.advance(time);
-        for (tid, pid) in self.threads.iter().map(|(&tid, t)| (tid, t.pid)).collect::<Vec<_>>() {
-            self.exit(pid, tid);
-        }
+        let mut pids: Vec<u32> = self.processes.keys().copied().collect();
+        pids.sort_unstable();
+        pids.into_iter().for_each(|pid| self.remove_process(pid));
         // These processes have not really exited.
         self.library_news.retain(|_, news| news.is_some());
         self.retention.trim(&mut self.rows);
-        self.stacks.frames.take_loaded(&mut self.rows.builder, true);
+        self.stacks.frames.take_answers(&mut self.rows, &mut self.host, true);
     }
 
-    pub fn take_loaded_names(&mut self) {
-        self.stacks.frames.take_loaded(&mut self.rows.builder, false);
+    /// Ends the assembly of a file.
+    pub fn into_parts(mut self) -> (Builder, H) {
+        self.finish(self.rows.now());
+        (self.rows.builder, self.host)
     }
 
-    pub fn is_loading(&self) -> bool {
-        self.stacks.frames.is_loading()
+    /// Names the frames whose look-ups the host has answered since the last call.
+    pub fn take_names(&mut self) {
+        self.stacks.frames.take_answers(&mut self.rows, &mut self.host, false);
+    }
+
+    pub fn is_waiting_for_names(&self) -> bool {
+        self.stacks.frames.is_waiting()
     }
 
     /// A name in a perf map is only timed by when it was read.
     pub fn follows_generated_code(&self) -> bool {
-        self.processes.values().any(|process| !process.jit.table.is_empty())
+        self.processes.values().any(|process| !process.generated.table.is_empty())
     }
 
     pub fn snapshot(&mut self) -> Profile {
@@ -180,7 +189,7 @@ impl Assembler {
         }
     }
 
-    fn settle_threads(&mut self, settling: Settling) {
+    pub(crate) fn settle_threads(&mut self, settling: Settling) {
         let blocked = self.threads.values().filter(|thread| thread.ledger.is_blocked()).count();
         let idle_period = IDLE_ROW_GAP * blocked as Time;
         for thread in self.threads.values_mut() {
@@ -189,12 +198,13 @@ impl Assembler {
     }
 
     fn switch(&mut self, tid: u32, state: State) {
-        if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.ledger.switch(&mut self.rows, state);
+        let is_shown = self.rows.timing.states || !self.options.is_live();
+        if let Some(thread) = self.threads.get_mut(&tid).filter(|_| is_shown) {
+            thread.ledger.switch(&mut self.rows, Some(state));
         }
     }
 
-    fn sample(&mut self, pid: u32, tid: u32, sample: &Sample) {
+    fn sample(&mut self, time: Time, pid: u32, tid: u32, sample: &Sample) {
         if self.threads.get(&tid).is_none_or(|thread| !thread.ledger.is_recorded()) {
             self.adopt(pid, tid);
         }
@@ -203,34 +213,39 @@ impl Assembler {
         else {
             return;
         };
-        thread.ledger.switch(&mut self.rows, State::Running { cpu: sample.cpu });
+        if self.rows.timing.states {
+            thread.ledger.switch(&mut self.rows, Some(State::Running { cpu: sample.cpu }));
+        }
         if thread.ledger.is_recorded() && !self.rows.is_paused() {
-            let (user, kernel) = (sample.user.as_ref(), &sample.kernel);
-            let stack =
-                self.stacks.intern(&mut self.rows, process, thread.context.root(), user, kernel);
-            thread.ledger.sample(&mut self.rows, stack, sample.weight);
+            let (rows, host) = (&mut self.rows, &mut self.host);
+            process.generated.catch_up(host, tid, time);
+            let stack = self.stacks.intern(rows, host, process, thread.context.root(), sample);
+            thread.ledger.sample(rows, stack, time, &sample.weight);
             process.samples += 1;
         }
     }
 
-    fn blocked(&mut self, tid: u32, blocked: &BlockedStack) {
+    fn blocked(&mut self, tid: u32, BlockedStack { user, read, previous_read }: BlockedStack) {
         if let Some(thread) = self.threads.get_mut(&tid)
             && let Some(process) = self.processes.get_mut(&thread.pid)
-            && thread.ledger.needs_stack_read_at(blocked.read)
+            && thread.ledger.needs_stack_read_at(read)
         {
-            let Some(user) = &blocked.user else {
-                return thread.ledger.miss(blocked.read - blocked.previous_read);
-            };
-            let stack =
-                self.stacks.intern(&mut self.rows, process, thread.context.root(), Some(user), &[]);
-            thread.ledger.catch(stack, blocked.previous_read);
+            if user.is_none() {
+                return thread.ledger.miss(read - previous_read);
+            }
+            let (rows, host) = (&mut self.rows, &mut self.host);
+            process.generated.catch_up(host, tid, rows.now());
+            let sample = Sample { user, ..Sample::default() };
+            let stack = self.stacks.intern(rows, host, process, thread.context.root(), &sample);
+            thread.ledger.catch(stack, previous_read);
         }
     }
 
     fn usage(&mut self, pid: u32, values: [f64; 2]) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let is_heard = !self.rows.is_paused() && process.said.steering == Steering::Running;
-        let Some(row) = process.row.filter(|_| is_heard) else { return };
+        let is_recording =
+            !self.rows.is_paused() && process.annotations.pause_state == PauseState::Running;
+        let Some(row) = process.row.filter(|_| is_recording) else { return };
         let (time, builder) = (self.rows.now(), &mut self.rows.builder);
         let counters = process.counters.get_or_insert_with(|| {
             COUNTERS.map(|(name, unit)| builder.add_counter(row, name, unit))
@@ -240,13 +255,15 @@ impl Assembler {
         }
     }
 
-    fn marker(&mut self, name: &str) {
+    /// Without a pid, it goes on the first target's main thread.
+    fn marker(&mut self, time: Time, pid: u32, tid: u32, name: &str) {
         let rank = |(&tid, thread): (&u32, &Thread)| {
-            (thread.pid != self.plan.roots[0], tid != thread.pid, tid)
+            (Some(&thread.pid) != self.options.roots.first(), tid != thread.pid, tid)
         };
-        let first = self.threads.iter().map(rank).min();
-        let Some(row) = first.and_then(|(_, _, tid)| self.row_of(tid)) else { return };
-        let (time, builder) = (self.rows.now(), &mut self.rows.builder);
+        let first = || self.threads.iter().map(rank).min().map(|(_, _, tid)| tid);
+        let tid = if pid == 0 { first() } else { Some(tid) };
+        let Some(row) = tid.and_then(|tid| self.row_of(tid)) else { return };
+        let builder = &mut self.rows.builder;
         let frame = builder.named_frame(name, FunctionKind::Label, None);
         builder.thread(row).markers.push(Marker { time, frame, args: StringId::EMPTY });
     }
@@ -255,8 +272,9 @@ impl Assembler {
     fn compact(&mut self) {
         let in_use = self.threads.values().filter_map(|thread| thread.row).collect();
         let (old, moved) = self.retention.compact(&mut self.rows.builder, &in_use);
-        self.stacks.frames.forget(&self.modules);
         let builder = &mut self.rows.builder;
+        self.stacks.frames.relocate(builder);
+        self.processes.values_mut().for_each(|process| process.generated.relocate(builder));
         builder.absorb_stacks(
             &old,
             self.threads.values_mut().filter_map(|it| it.ledger.stack.as_mut()),
@@ -280,7 +298,7 @@ impl Assembler {
         });
         for (pid, process) in &mut self.processes {
             process.row = process_rows.get(pid).copied();
-            process.said.find_counters(&programs, process.row);
+            process.annotations.find_counters(&programs, process.row);
             let [cpu, memory] =
                 COUNTERS.map(|(name, _)| counters.get(&(process.row?, name)).copied());
             process.counters = cpu.zip(memory).map(Into::into);

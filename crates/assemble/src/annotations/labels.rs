@@ -10,12 +10,12 @@ use flamewatch_profile::{
     Builder, FunctionKind, Lane, Slice, StackId, StringId, Tag, TagsId, ThreadId,
 };
 
-use super::super::rows::Rows;
-use crate::annotation::{Annotation, Label};
+use crate::rows::Rows;
 use crate::trouble::Trouble;
+use crate::{Annotation, Label};
 
 #[derive(Default)]
-pub(in crate::assemble) struct Context {
+pub(crate) struct Context {
     /// Outermost first, each with the stack that ends in it.
     labels: Vec<(Label, StackId)>,
     tags: BTreeMap<String, String>,

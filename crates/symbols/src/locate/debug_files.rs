@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::{SYSTEM_DEBUG_FILES, by_build_id, under};
 use crate::Binary;
 use crate::binary::elf::{Elf, Source, hex, string_at, u32_at};
 
@@ -22,7 +23,7 @@ impl Search<'_> {
         let name = path.file_name()?.to_string_lossy();
         for name in [linked_name, &format!("{name}.debug"), &name] {
             let folder = path.parent()?;
-            let system = under(Path::new("/usr/lib/debug"), folder);
+            let system = under(Path::new(SYSTEM_DEBUG_FILES), folder);
             for folder in [folder, &folder.join(".debug"), &system] {
                 paths.extend(self.in_each_root(&folder.join(name)));
             }
@@ -59,20 +60,16 @@ impl Search<'_> {
     }
 
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
-        let Some((first, rest)) = build_id.split_first() else { return Vec::new() };
-        let file = format!(".build-id/{first:02x}/{}.debug", hex(rest));
-        let given = self.symbol_dirs.iter().map(|folder| folder.join(&file));
-        given.chain(self.in_each_root(&Path::new("/usr/lib/debug").join(&file))).collect()
+        let (id, system) = (hex(build_id), self.in_each_root(Path::new(SYSTEM_DEBUG_FILES)));
+        let paths = self.symbol_dirs.iter().chain(&system).filter_map(|it| by_build_id(it, &id));
+        paths.map(|path| path.with_added_extension("debug")).collect()
     }
 
-    /// The process's root is gone once it has exited.
-    fn in_each_root(&self, path: &Path) -> [PathBuf; 2] {
-        [under(&self.binary.root, path), path.into()]
+    /// The process's root is gone once it has exited. A symbol folder may be a copy of a root.
+    fn in_each_root(&self, path: &Path) -> Vec<PathBuf> {
+        let copies = self.symbol_dirs.iter().map(|root| under(root, path));
+        [under(&self.binary.root, path), path.into()].into_iter().chain(copies).collect()
     }
-}
-
-fn under(root: &Path, path: &Path) -> PathBuf {
-    root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// The xz-compressed symbols that Fedora and Android leave in stripped binaries.

@@ -8,9 +8,8 @@ use flamewatch_profile::{
 };
 use hashbrown::{HashMap, HashSet};
 
-use super::rows::Rows;
-use crate::trouble::Trouble;
-use crate::{Buffer, Settings};
+use crate::rows::Rows;
+use crate::{Options, Trouble};
 
 /// A time, a stack and five weights in its thread, and the time again in the list of all.
 const SAMPLE_BYTES: usize = 60;
@@ -26,13 +25,26 @@ const SPENT_THREADS_KEPT: usize = 1000;
 /// The dashboard's zoom and selection name functions by id, so ids last until there are this many.
 const FUNCTIONS_KEPT: usize = 50_000;
 
-pub(super) struct Retention {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Buffer {
+    /// Where the next sample goes, below `size`.
+    pub position: u64,
+    /// In samples. Without a ring, about how many the memory limit holds.
+    pub size: u64,
+    /// How often the ring has wrapped.
+    pub generation: u64,
+    /// Some samples, slices, markers or counter values are gone.
+    pub has_dropped_rows: bool,
+}
+
+pub(crate) struct Retention {
     entries: Option<usize>,
     budget: usize,
     /// Scheduler states can outnumber samples a hundredfold, and must not crowd them out.
     state_budget: usize,
     compacted_bytes: usize,
     dropped_since_compaction: bool,
+    has_dropped_rows: bool,
 }
 
 #[derive(Default)]
@@ -46,17 +58,25 @@ struct Usage {
 }
 
 impl Retention {
-    pub fn new(&Settings { entries, memory_limit, .. }: &Settings) -> Self {
+    pub fn new(&Options { entries, memory_limit, .. }: &Options) -> Self {
         let room = |bytes: usize| entries.map_or(usize::MAX, |n| n.saturating_mul(bytes));
         let budget = room(BYTES_PER_ENTRY).max(SMALLEST_BUDGET).min(memory_limit);
         let state_budget = room(STATE_BYTES_PER_ENTRY).max(SMALLEST_BUDGET / 2).min(budget / 2);
-        Self { entries, budget, state_budget, compacted_bytes: 0, dropped_since_compaction: false }
+        Self {
+            entries,
+            budget,
+            state_budget,
+            compacted_bytes: 0,
+            dropped_since_compaction: false,
+            has_dropped_rows: false,
+        }
     }
 
     pub fn buffer(&self, rows: &Rows) -> Buffer {
         let total = (rows.sample_times.dropped() + rows.sample_times.len()) as u64;
         let size = self.entries.unwrap_or(self.budget / SAMPLE_BYTES).max(1) as u64;
-        Buffer { position: total % size, size, generation: total / size }
+        let has_dropped_rows = self.has_dropped_rows;
+        Buffer { position: total % size, size, generation: total / size, has_dropped_rows }
     }
 
     pub fn trim(&mut self, rows: &mut Rows) {
@@ -71,15 +91,16 @@ impl Retention {
         while usage.states > self.state_budget {
             let threads = &rows.builder.profile().threads;
             let oldest = threads.iter().filter_map(|thread| Some(thread.states.first()?.end)).min();
-            let cutoff = an_eighth_on(oldest, rows.now());
+            let cutoff = end_of_oldest_eighth(oldest, rows.now());
             drop_states(&mut rows.builder, cutoff);
             usage = Usage::of(rows.builder.profile());
         }
         while usage.annotations > self.state_budget / 2 {
             warn_once(&mut rows.builder, Trouble::AnnotationsCut);
-            let cutoff = an_eighth_on(oldest_annotation(rows.builder.profile()), rows.now());
+            let cutoff =
+                end_of_oldest_eighth(oldest_annotation(rows.builder.profile()), rows.now());
             drop_annotations(&mut rows.builder, cutoff);
-            self.dropped_since_compaction = true;
+            (self.dropped_since_compaction, self.has_dropped_rows) = (true, true);
             let before = std::mem::replace(&mut usage, Usage::of(rows.builder.profile()));
             if usage.annotations == before.annotations {
                 break;
@@ -88,7 +109,7 @@ impl Retention {
         if usage.rows + usage.tables > self.budget {
             let oldest = rows.builder.profile().bounds().map(|bounds| bounds.start);
             let oldest = rows.sample_times.first().copied().or(oldest);
-            self.drop_until(rows, an_eighth_on(oldest, rows.now()));
+            self.drop_until(rows, end_of_oldest_eighth(oldest, rows.now()));
             self.entries.get_or_insert(rows.sample_times.len().max(1));
             warn_once(&mut rows.builder, Trouble::MemoryLimit);
         }
@@ -149,7 +170,7 @@ impl Retention {
         let paused = builder.paused();
         let closed = paused.len().saturating_sub(is_paused.into());
         paused.drain(..paused[..closed].partition_point(|span| span.end <= cutoff));
-        self.dropped_since_compaction = true;
+        (self.dropped_since_compaction, self.has_dropped_rows) = (true, true);
     }
 }
 
@@ -196,7 +217,7 @@ fn oldest_annotation(profile: &Profile) -> Option<Time> {
     slices.chain(markers).chain(points).min()
 }
 
-fn an_eighth_on(oldest: Option<Time>, now: Time) -> Time {
+fn end_of_oldest_eighth(oldest: Option<Time>, now: Time) -> Time {
     oldest.map_or(now, |oldest| oldest + (now - oldest) / 8)
 }
 

@@ -1,17 +1,16 @@
 //! The profile under construction, and its clock.
 
 use flamewatch_profile::{
-    Builder, Column, FunctionKind, Metric, MetricId, Profile, StackId, StateSlice, TagsId,
-    ThreadId, Time,
+    Builder, Column, Frame, FrameId, FunctionKind, Metric, MetricId, Profile, StackId, StateSlice,
+    TagsId, ThreadId, Time,
 };
 
-use crate::plan::Plan;
-use crate::{Feature, Sampler};
+use crate::{Options, Timing};
 
 /// Every snapshot copies them, and a program can pause itself without end.
 const MOST_PAUSES: usize = 10_000;
 
-pub(super) struct Rows {
+pub(crate) struct Rows {
     pub builder: Builder,
     /// The time of every sample that is kept, over all threads. No two are equal.
     pub sample_times: Column<Time>,
@@ -19,26 +18,14 @@ pub(super) struct Rows {
     /// Never goes back, so rows are in order even if an event comes late.
     clock: Time,
     paused: bool,
+    /// How many frames the last snapshot had.
+    published_frames: usize,
     /// For the fields of [`Weights`], in order. `None` is a metric that this recording lacks.
     metrics: [Option<MetricId>; 5],
 }
 
-/// What the sampler can tell about time.
-#[derive(Clone, Copy)]
-pub(super) struct Timing {
-    pub interval: Time,
-    /// Threads' states are reported.
-    pub states: bool,
-    /// A thread that is reported as running really has a CPU.
-    pub exact: bool,
-    /// Samples fall evenly over CPU time.
-    pub timed_samples: bool,
-    /// Time in the kernel gets no samples.
-    pub kernel_hidden: bool,
-}
-
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Weights {
+pub(crate) struct Weights {
     pub samples: i64,
     pub cpu: Time,
     pub blocked: Time,
@@ -47,28 +34,22 @@ pub(super) struct Weights {
 }
 
 impl Rows {
-    pub fn new(plan: &Plan, origin: Time) -> Self {
+    pub fn new(options: &Options) -> Self {
         let mut builder = Builder::default();
-        *builder.meta() = plan.meta(origin);
-        let states = plan.has(Feature::OffCpu);
+        builder.meta().clone_from(&options.meta);
+        let (timing, origin) = (options.timing.unwrap_or_default(), options.meta.origin);
         let metrics = [
-            (true, Metric::SAMPLES, Metric::SAMPLES),
-            (true, "cpu", Metric::NANOSECONDS),
-            (states, "blocked", Metric::NANOSECONDS),
-            (states, "wall", Metric::NANOSECONDS),
-            (!plan.event.is_clock(), plan.event.name, "events"),
+            (options.is_live(), Metric::SAMPLES, Metric::SAMPLES),
+            (options.is_live(), "cpu", Metric::NANOSECONDS),
+            (timing.states, "blocked", Metric::NANOSECONDS),
+            (timing.states, "wall", Metric::NANOSECONDS),
+            (timing.event.is_some(), timing.event.unwrap_or_default(), "events"),
         ]
         .map(|(wanted, name, unit)| wanted.then(|| builder.metric(name, unit)));
-        let timing = Timing {
-            interval: plan.interval,
-            states,
-            exact: plan.sampler == Sampler::Perf,
-            timed_samples: plan.event.follows_cpu_time(),
-            kernel_hidden: !plan.has(Feature::Kernel),
-        };
-        let paused = plan.starts_paused();
+        let paused = options.starts_paused;
         builder.paused().extend(paused.then_some(origin..origin));
-        Self { builder, sample_times: Column::default(), timing, clock: origin, paused, metrics }
+        let sample_times = Column::default();
+        Self { builder, sample_times, timing, clock: origin, paused, published_frames: 0, metrics }
     }
 
     pub fn now(&self) -> Time {
@@ -101,7 +82,17 @@ impl Rows {
     pub fn snapshot(&mut self) -> Profile {
         self.extend_pause();
         self.builder.meta().end = Some(self.clock);
+        self.published_frames = self.builder.profile().frames.len();
         self.builder.snapshot()
+    }
+
+    /// Readers of snapshots start afresh only if they have seen the old name.
+    pub fn rename_frame(&mut self, id: FrameId, frame: Frame) {
+        if id.index() < self.published_frames {
+            self.builder.rename_frame(id, frame);
+        } else {
+            self.builder.replace_new_frame(id, frame);
+        }
     }
 
     pub fn push_sample(

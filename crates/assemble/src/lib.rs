@@ -1,0 +1,37 @@
+//! Internal to flamewatch: turns events, in time order, into the named rows of a profile.
+//!
+//! The recorder and the readers of perf.data and gprofng all feed an [`Assembler`]. It opens no
+//! file, reads no clock and starts no thread: it asks a [`Host`] for all that events do not say.
+
+mod address_space;
+mod annotations;
+mod assembler;
+mod event;
+mod frames;
+mod generated;
+mod host;
+mod kernel;
+mod ledger;
+mod lookup;
+mod modules;
+mod options;
+mod retention;
+mod rows;
+mod stacks;
+mod tasks;
+mod trouble;
+
+pub use address_space::LoadedLibrary;
+pub use annotations::{Annotation, Label, NamedCode};
+pub use assembler::Assembler;
+pub use event::{BlockedStack, Event, Found, Kind, Map, Sample, UNKNOWN_ID, UserStack, Weight};
+pub use flamewatch_symbols::FileId;
+pub use host::{Gap, Host, JitFile, JitProcess};
+pub use kernel::KERNEL_IMAGE;
+pub use ledger::Settling;
+pub use lookup::{Answer, Lookup};
+pub use options::{Options, Timing};
+pub use retention::Buffer;
+pub use trouble::Trouble;
+
+pub const MILLISECOND: flamewatch_profile::Time = 1_000_000;
