@@ -1,0 +1,7 @@
+//! Plays events to an assembler, with no scheduler, clock or file involved.
+
+mod addresses;
+mod names;
+mod ring;
+mod script;
+mod tasks;
