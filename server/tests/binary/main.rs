@@ -24,3 +24,4 @@ mod saving;
 mod socket;
 mod source;
 mod sudo;
+mod version_1;

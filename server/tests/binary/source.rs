@@ -201,6 +201,34 @@ fn perf_script_and_gecko_addresses_are_named_too() {
 }
 
 #[test]
+fn a_bare_address_keeps_its_meaning_through_convert_and_is_named_from_a_sysroot() {
+    let sandbox = Sandbox::new();
+    sandbox.write("split.c", SPLIT);
+    // lld links code a page past its offset in the file, and perf prints offsets.
+    shell(&sandbox, "cc -O2 -g -pthread -fuse-ld=lld split.c -o split");
+    let offset = multiplication_in(&sandbox, "phase_sixty") - 0x1000;
+    let sample = format!("split 7 1.5: 1 cycles:\n\t{offset:x} [unknown] (/opt/app/split)\n\n");
+    sandbox.write("bare.txt", &sample);
+    let debug = "root/usr/lib/debug/opt/app";
+    shell(
+        &sandbox,
+        &format!(
+            "mkdir -p root/opt/app {debug}; objcopy --only-keep-debug split {debug}/split.debug
+             strip split -o root/opt/app/split; rm split"
+        ),
+    );
+    for file in ["saved.flamewatch", "saved.pb.gz"] {
+        sandbox.run(&format!("convert bare.txt -o {file}")).succeeded();
+        assert_eq!(names(&sandbox.report(file)), [format!("{offset:#x}")]);
+    }
+    for file in ["bare.txt", "saved.flamewatch", "saved.pb.gz"] {
+        let report = sandbox.report(&format!("{file} --symbol-dir root"));
+        assert_eq!(names(&report), ["phase_sixty"], "{file}");
+        assert!(report["functions"][0]["file"].as_str().unwrap().ends_with("split.c"));
+    }
+}
+
+#[test]
 fn a_return_address_counts_for_its_call_and_an_interrupted_one_for_itself() {
     let sandbox = Sandbox::new();
     build_split(&sandbox);

@@ -91,7 +91,8 @@ impl Script {
     }
 
     pub fn with(options: Options) -> Self {
-        let mut script = Self { assembler: Assembler::new(options, ScriptedHost::default()), now: 0 };
+        let mut script =
+            Self { assembler: Assembler::new(options, ScriptedHost::default()), now: 0 };
         script.event(1, 1, Kind::Found(found("app").into()));
         script.map(1, 0x1000, "/bin/app");
         script
@@ -144,7 +145,8 @@ pub fn draw(profile: &Profile, metric: &str, unit: i64) -> String {
         let (pid, tid) = (process.pid.unwrap(), thread.tid.unwrap());
         let parent = process.parent_pid.map(|pid| format!(", child of {pid}")).unwrap_or_default();
         writeln!(text, "{} {pid}{parent}: {} {tid}", process.name, thread.name).unwrap();
-        let (weights, mut sums) = (thread.samples.weights(profile.metric_named(metric).unwrap()), BTreeMap::new());
+        let (weights, mut sums) =
+            (thread.samples.weights(profile.metric_named(metric).unwrap()), BTreeMap::new());
         for (row, &stack) in thread.samples.stacks().iter().enumerate() {
             *sums.entry(names(profile, stack)).or_insert(0) += weights.get(row);
         }

@@ -96,7 +96,10 @@ fn a_pause_drops_samples_and_keeps_up_with_mappings() {
     script.event(0, 0, Kind::Resume);
     script.sample(1, 0x5010);
     let paused = script.publish().paused;
-    assert_eq!(paused.iter().map(|it| (it.start, it.end)).collect::<Vec<_>>(), [(MILLISECOND + 1, 4 * MILLISECOND)]);
+    assert_eq!(
+        paused.iter().map(|it| (it.start, it.end)).collect::<Vec<_>>(),
+        [(MILLISECOND + 1, 4 * MILLISECOND)]
+    );
     script.check(expect![[r#"
         app 1: app 1
           1 app+0x10

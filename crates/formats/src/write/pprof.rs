@@ -144,6 +144,7 @@ impl Writer<'_> {
         // pprof can name an address only from its offset in the file, which few sources give.
         let offset = frame.address.filter(|address| {
             address.kind == AddressKind::FileOffset
+                && profile[function.name].starts_with("0x")
                 && function.library.is_some()
                 && address.value < MAPPING_SIZE
         });

@@ -38,7 +38,13 @@ fn every_metric_of_every_sample_file_keeps_its_weights() {
                     copy.meta.default_metric = same;
                 }
                 let case = format!("{} of {} as {format}", metric.name, profile.meta.format);
-                assert_eq!(weights_by_stack(&copy), weights_by_stack(&profile), "{case}");
+                // pprof has no return addresses, so this bare one must come back as its call's.
+                let in_call =
+                    |name| if (name, format) == ("0x2000", "pprof") { "0x1fff" } else { name };
+                let expected = weights_by_stack(&profile).into_iter();
+                let expected =
+                    expected.map(|(names, sum)| (names.into_iter().map(in_call).collect(), sum));
+                assert_eq!(weights_by_stack(&copy), expected.collect(), "{case}");
             }
         }
     }

@@ -45,6 +45,8 @@ fn wherever_its_debug_file_is() {
     let by_id = "mkdir -p symbols/.build-id/ab; mv kept.debug symbols/.build-id/ab/cdef01.debug";
     check("-Wl,--build-id=0xabcdef01", &format!("{SPLIT_OFF}; {by_id}"), WITH_INLINE_FRAME);
     check("", "mkdir symbols; cp tricks symbols; strip tricks", WITH_INLINE_FRAME);
+    let in_sysroot = "mkdir -p symbols/usr/lib/debug$PWD; mv kept.debug symbols/usr/lib/debug$PWD";
+    check("", &format!("{link}; {in_sysroot}"), WITH_INLINE_FRAME);
     check("-gsplit-dwarf", "", WITH_INLINE_FRAME);
     check("-gsplit-dwarf -gdwarf-4", "dwp -o tricks.dwp *.dwo; rm *.dwo", WITH_INLINE_FRAME);
     let mini = "xz kept.debug; objcopy --add-section .gnu_debugdata=kept.debug.xz tricks";
@@ -141,4 +143,19 @@ fn stubs_and_the_vdso_have_names_and_callers() {
     stage.build("tricks", "-fno-pie -no-pie -Wl,-z,norelro");
     let stacks = Stacks::of(&stage.record("./tricks stub"), "samples");
     stacks.assert_mostly("main;spin_in_stub;getppid@plt", 90.0);
+}
+
+#[test]
+fn code_that_is_moved_to_anonymous_memory_keeps_its_names() {
+    let profile = Stage::with("generated").record("./generated moved");
+    Stacks::of(&profile, "samples").assert_mostly("_start … main … count_down", 90.0);
+}
+
+#[test]
+fn generated_code_is_named_by_a_line_that_is_written_after_it_ran() {
+    let profile = Stage::with("generated").record("./generated late");
+    std::fs::remove_file(format!("/tmp/perf-{}.map", profile.processes[0].pid.unwrap())).unwrap();
+    let stacks = Stacks::of(&profile, "samples");
+    ["first", "second"].into_iter().for_each(|name| stacks.assert_share(name, 42.0..=58.0));
+    assert_eq!(stacks.under("[generated code]"), 0);
 }

@@ -1,3 +1,4 @@
+use flamewatch_profile::ThreadId;
 use flamewatch_store::read;
 use proptest::prelude::*;
 
@@ -28,4 +29,17 @@ fn tables_longer_than_a_record_or_a_block_survive() {
 fn a_file_of_version_1_still_opens() {
     let profile = read(&include_bytes!("version-1.flamewatch")[..]).unwrap();
     assert_eq!(contents(&profile), contents(&Growing::finished(&fixed_steps(96))));
+}
+
+/// Written bit by bit, with a restart, replaced rows and dropped states. Never write it anew.
+#[test]
+fn a_file_of_version_1_that_followed_a_recording_still_opens() {
+    let mut growing = Growing::new();
+    for (round, steps) in fixed_steps(120).chunks(24).enumerate() {
+        steps.iter().for_each(|&step| growing.step(step));
+        (0..3).for_each(|n| growing.step((5, n * 720_720)));
+        growing.builder.thread(ThreadId(0)).states.drop_front(round % 2);
+    }
+    let profile = read(&include_bytes!("version-1-grown.flamewatch")[..]).unwrap();
+    assert_eq!(contents(&profile), contents(&growing.builder.snapshot()));
 }

@@ -26,6 +26,11 @@ pub(super) struct Feeder<'a> {
 impl<'a> Feeder<'a> {
     pub fn new(source: &'a dyn CodeSource) -> Self {
         let mut assembler = FileHost::assembler("perf-data", source, TRUNCATED);
+        // Until the file says where the kernel lies, its code is shown by address.
+        let kernel =
+            Map { start: 0, end: 0, offset: 0, path: KERNEL_IMAGE.into(), file: FileId::Unknown };
+        let kind = assemble::Kind::KernelMap(kernel.into());
+        assembler.apply(assemble::Event { time: 0, pid: 0, tid: 0, kind });
         Self {
             count: assembler.builder().sample_count_metric(),
             assembler,
