@@ -16,6 +16,7 @@ fn={main}
 cfn=render
 calls=4 2
 5 300000 2048
+summary: 400000 3072
 `;
 
 test("speedscope's own page opens our samples and our slices with the same weights", async ({

@@ -5,7 +5,7 @@ export const FOLDED = "main;parse;lex 50\nmain;parse;malloc 10\nmain;parse 15\nm
 /** `reader` loads for a second and then sorts for one. `writer` flushes all along. */
 export function perfScript(): string {
   const sample = (thread: string, ms: number, leaf: string) =>
-    `${thread} ${(ms / 1000).toFixed(6)}: 1 cycles:\n\t10 ${leaf}+0x1 (/opt/app)\n\t20 main+0x1 (/opt/app)\n\n`;
+    `${thread} ${(ms / 1000).toFixed(6)}: cycles:\n\t10 ${leaf}+0x1 (/opt/app)\n\t20 main+0x1 (/opt/app)\n\n`;
   const times = Array.from({ length: 200 }, (_, index) => 1000 + 10 * index);
   return times
     .map((ms) => sample("reader 7/8", ms, ms < 2000 ? "load" : "sort") + sample("writer 7/9", ms, "flush"))

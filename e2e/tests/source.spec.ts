@@ -75,7 +75,7 @@ test("an opened profile asks before it reads, and a long file shows only a windo
   const path = stage.path("long.c");
   writeFileSync(path, Array.from({ length: 100_000 }, (_, row) => `step(${row + 1}); // <b>\n`).join(""));
   const sample = (line: number, time: number) =>
-    `app 7 ${time}.0: 1 cycles:\n\t10 work (/app)\n  ${path}:${line}\n\n`;
+    `app 7 ${time}.0: cycles:\n\t10 work (/app)\n  ${path}:${line}\n\n`;
   await open(page, "perf.txt", [5, 90_000, 90_000].map(sample).join(""));
   await showFunction(page, "work");
   await expect(pane(page)).toContainText(path);

@@ -41,8 +41,9 @@ pub(crate) fn open(mut file: File, _: &Budget) -> Result<Box<dyn Members + '_>> 
         if !kind.is_dir() && !kind.is_pax_global_extensions() {
             listing.add(&String::from_utf8_lossy(&entry.path_bytes()), places.len())?;
             places.push(kind.is_file().then_some((offset, size)));
-            listing.is_cut_off |= kind.is_file() && offset.saturating_add(size) > length;
         }
+        // A block of zeros follows the last member.
+        listing.is_cut_off |= offset.saturating_add(size).saturating_add(512) > length;
     }
     Ok(Box::new(Tar { file, listing, places }))
 }

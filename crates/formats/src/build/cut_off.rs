@@ -21,6 +21,17 @@ pub(crate) fn keep_if_cut_off(
     }
 }
 
+/// For a profile with a timeline. `what` says what it lacks, unless a cut is the reason.
+pub(crate) fn unless_empty(profile: Profile, what: &'static str) -> Result<Profile> {
+    match profile.bounds() {
+        Some(_) => Ok(profile),
+        None if profile.warnings.iter().any(|warning| warning.kind == CUT_OFF) => {
+            Err(ImportError::CutOff { place: "ahead of its events".into() })
+        }
+        None => Err(ImportError::NoData { what }),
+    }
+}
+
 pub(crate) fn warn_of_cut(profile: &mut Profile) {
     profile.warnings.retain(|warning| warning.kind != CUT_OFF);
     profile.warnings.push(cut_off_warning());

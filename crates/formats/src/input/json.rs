@@ -4,8 +4,10 @@
 //! the end of a cut-off file is kept.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use flamewatch_profile::Builder;
+use regex::{Captures, Regex};
 use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -171,7 +173,7 @@ impl Json<'_, '_> {
                     self.0.consume(length);
                     return Ok(value);
                 }
-                Err(error) if !self.is_at_end(&error) => return Err(self.rejected(&error)),
+                Err(error) if !self.is_at_end(&error) => self.quote_non_numbers(&error)?,
                 _ if self.0.extend()? => {}
                 _ => return Err(self.cut_off()),
             }
@@ -201,6 +203,33 @@ impl Json<'_, '_> {
             }
             _ => self.value::<IgnoredAny>().map(drop),
         }
+    }
+
+    /// Python writes `NaN`, `Infinity` and `-Infinity` bare, which JSON forbids. If one of them is
+    /// the error, all in the window become strings, so that each window is parsed again only once.
+    #[cold]
+    fn quote_non_numbers(&mut self, error: &serde_json::Error) -> Result<()> {
+        const WORDS: [&[u8]; 2] = [b"NaN", b"Infinity"];
+        static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"?|NaN|-?Infinity"#).expect("the pattern is valid")
+        });
+        let at = self.read_before(error).saturating_sub(1);
+        self.0.start(at + WORDS[1].len())?;
+        let (rest, found) = (self.0.rest(), &self.0.rest_bytes()[at..]);
+        if !WORDS.iter().any(|word| found.starts_with(word)) {
+            let is_cut = WORDS.iter().any(|word| word.starts_with(found));
+            return Err(if is_cut { self.cut_off() } else { self.rejected(error) });
+        }
+        let quoted = TOKENS.replace_all(rest, |token: &Captures| match &token[0] {
+            string if string.starts_with('"') => string.to_owned(),
+            word => format!("\"{word}\""),
+        });
+        if quoted.len() == rest.len() {
+            return Err(self.rejected(error));
+        }
+        let quoted = quoted.into_owned();
+        self.0.replace_rest(&quoted);
+        Ok(())
     }
 
     /// Not only the errors that say so: half a number, such as `1.`, is "invalid".

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::Read;
 
-use crate::error::Result;
+use crate::error::{ImportError, Result};
 use crate::limits;
 
 /// Small enough to stay in the processor's cache between reading and parsing.
@@ -22,6 +22,8 @@ pub(crate) struct Text<'a> {
     /// Keeps what has been read, for [`Self::look_ahead`].
     keep: bool,
     line_number: u64,
+    /// The last line has been read, and had no end.
+    ends_mid_line: bool,
     /// Once set, a last line with no end is only part of a line.
     cut_off: Option<&'a Cell<bool>>,
 }
@@ -37,6 +39,7 @@ impl<'a> Text<'a> {
             dropped: 0,
             keep: false,
             line_number: 0,
+            ends_mid_line: false,
             cut_off: None,
         }
     }
@@ -64,6 +67,10 @@ impl<'a> Text<'a> {
     pub fn consume_lines(&mut self, bytes: usize, lines: u64) {
         self.position += bytes;
         self.line_number += lines;
+    }
+
+    pub fn replace_rest(&mut self, text: &str) {
+        self.window.replace_range(self.position.., text);
     }
 
     pub fn offset(&self) -> u64 {
@@ -101,6 +108,23 @@ impl<'a> Text<'a> {
     /// The next line, without its end or trailing spaces.
     #[inline]
     pub fn line(&mut self) -> Result<Option<&str>> {
+        self.next_line(true)
+    }
+
+    /// As [`Self::line`], but a last line that has no end stays in [`Self::rest`].
+    #[inline]
+    pub fn ended_line(&mut self) -> Result<Option<&str>> {
+        self.next_line(false)
+    }
+
+    /// Says that the file is cut off, if the line that was read last had no end.
+    pub fn line_ending(&self) -> Result<()> {
+        let cut_off = || ImportError::CutOff { place: format!("in line {}", self.line_number) };
+        if self.ends_mid_line { Err(cut_off()) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn next_line(&mut self, takes_unended: bool) -> Result<Option<&str>> {
         let length = loop {
             let rest = self.rest_bytes();
             match memchr::memchr2(b'\n', b'\r', rest) {
@@ -113,7 +137,11 @@ impl<'a> Text<'a> {
                 None if self.rest().is_empty() || self.cut_off.is_some_and(Cell::get) => {
                     return Ok(None);
                 }
-                None => break self.rest().len(),
+                None if !takes_unended => return Ok(None),
+                None => {
+                    self.ends_mid_line = true;
+                    break self.rest().len();
+                }
             }
         };
         self.line_number += 1;
@@ -123,10 +151,10 @@ impl<'a> Text<'a> {
 
     /// Runs `read`, then goes back as if it had read nothing.
     pub fn look_ahead<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        let before = (self.position, self.line_number, self.keep);
+        let before = (self.position, self.line_number, self.ends_mid_line, self.keep);
         self.keep = true;
         let result = read(self);
-        (self.position, self.line_number, self.keep) = before;
+        (self.position, self.line_number, self.ends_mid_line, self.keep) = before;
         result
     }
 

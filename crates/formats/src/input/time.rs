@@ -12,6 +12,11 @@ pub(crate) fn checked(nanoseconds: impl TryInto<Time>) -> Option<Time> {
     nanoseconds.try_into().ok().filter(|time| (-LIMIT..=LIMIT).contains(time))
 }
 
+/// Whether it counts from 1970. No machine has been up for as long as 2001 is from then.
+pub(crate) fn is_date(time: Time) -> bool {
+    time >= 1_000_000_000_000_000_000
+}
+
 pub(crate) fn add(time: Time, duration: Time) -> Option<Time> {
     checked(time.checked_add(duration)?)
 }

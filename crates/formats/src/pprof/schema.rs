@@ -14,6 +14,7 @@ pub(crate) mod field {
     pub const STRING: u32 = 6;
     pub const DROP_FRAMES: u32 = 7;
     pub const KEEP_FRAMES: u32 = 8;
+    pub const START: u32 = 9;
     pub const DURATION: u32 = 10;
     pub const PERIOD_TYPE: u32 = 11;
     pub const PERIOD: u32 = 12;

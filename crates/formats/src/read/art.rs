@@ -36,6 +36,7 @@ struct Trace {
     section: String,
     pid: Option<i64>,
     start: u64,
+    stated_records: u64,
     methods: HashMap<u32, FrameId>,
     /// By the low 16 bits of the tid, which are all that a record has.
     threads: HashMap<u16, (i64, String)>,
@@ -77,6 +78,10 @@ impl Trace {
             let time = (input.number(4 * clocks)? >> (32 * (clocks - 1))) as u32;
             self.records.push((tid, method, time));
         }
+        // A streamed trace ends in its summary.
+        if self.section.is_empty() || (self.records.len() as u64) < self.stated_records {
+            return Err(ImportError::CutOff { place: "among its records".into() });
+        }
         Ok(())
     }
 
@@ -104,6 +109,7 @@ impl Trace {
                 self.threads.extend(tid.parse().ok().map(|tid| (tid as u16, (tid, name.into()))));
             }
             (_, Some(("pid", pid))) => self.pid = pid.parse().ok(),
+            (_, Some(("num-method-calls", n))) => self.stated_records = n.parse().unwrap_or(0),
             (_, Some(("clock", clock))) => {
                 self.builder.meta().facts.push(("Clock".into(), clock.into()));
             }
@@ -138,6 +144,7 @@ impl Trace {
         }
         let (mut builder, mut tasks) = (self.builder, Tasks::default());
         let start = time::checked(u128::from(self.start) * 1000).unwrap_or(0);
+        builder.meta().wall_clock_offset = time::is_date(start).then_some(0);
         for (short_tid, method, microseconds) in self.records {
             let known = self.threads.get(&short_tid);
             let (tid, name) = known.map_or((short_tid.into(), ""), |(tid, name)| (*tid, name));

@@ -32,8 +32,10 @@ struct Entry {
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut totals = Totals::new("bpftrace");
     let mut open: Option<Entry> = None;
+    let mut ends_in_count = false;
     while let Some(mut line) = text.line()? {
         let mut skipped = 0;
+        ends_in_count = line.ends_with(|c: char| c.is_ascii_digit());
         if let Some((map, rest)) = opening(line) {
             skipped += u64::from(open.is_some());
             (open, line) = (Some(Entry { map: map.into(), ..Entry::default() }), rest);
@@ -59,8 +61,9 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
             format!("Entries that are not plain counts were left out. The first is at line {line}.")
         });
     }
+    let ending = if ends_in_count { Ok(()) } else { text.line_ending() };
     let cut_off = open.map(|_| ImportError::CutOff { place: "in a stack".into() });
-    totals.finish(cut_off.map_or(Ok(()), Err), "this bpftrace output has no counts")
+    totals.finish(cut_off.map_or(ending, Err), "this bpftrace output has no counts")
 }
 
 impl Entry {

@@ -29,12 +29,15 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut rows: Vec<(StackId, [Count; 2])> = Vec::new();
     // By stack, counted from 1. A repeated stack adds to its row, so memory does not grow with the lines.
     let mut row_of: Vec<Option<NonZeroU32>> = Vec::new();
+    let mut ending = Ok(());
     while let Some(line) = text.line()? {
         if is_remark(line) {
             continue;
         }
         let Some((stack, count)) = split_count(line) else {
-            builder.warn("skipped_lines", 1, || {
+            // Many scripts leave the last line without an end, but none without its count.
+            ending = text.line_ending();
+            builder.warn("skipped_lines", ending.is_ok().into(), || {
                 let line = text.line_number();
                 format!("Lines that do not end in a count were left out. The first is line {line}.")
             });
@@ -71,7 +74,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         let weight = |n: usize| (metrics[n % metrics.len()], (counts[n] / unit) as i64);
         totals.add(stack, &[weight(0), weight(1)][..metrics.len()]);
     }
-    totals.finish(Ok(()), "every count is 0")
+    totals.finish(ending, "every count is 0")
 }
 
 /// In units of `10^-MAX_DECIMALS`.

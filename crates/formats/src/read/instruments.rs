@@ -3,7 +3,7 @@
 use flamewatch_profile::{FunctionKind, Metric, Profile, StackId};
 
 use crate::build::totals::{COUNT, OBJECTS, Totals};
-use crate::error::Result;
+use crate::error::{ImportError, Result};
 use crate::input::Text;
 use crate::input::decimal;
 
@@ -38,6 +38,7 @@ impl Columns {
 struct Row {
     stack: StackId,
     indent: usize,
+    total: i64,
     /// Weight and count, less those of the callees so far.
     remainder: [i64; 2],
     /// From a column of its own. Cells are rounded, so this is nearer the truth than a difference.
@@ -49,6 +50,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let builder = &mut totals.builder;
     let (mut columns, mut unit) = (None::<Columns>, None);
     let (mut rows, mut path) = (Vec::<Row>::new(), Vec::<usize>::new());
+    let mut ending = Ok(());
     while let Some(line) = text.line()? {
         let cells: Vec<&str> = line.split('\t').collect();
         let parsed = columns.as_ref().and_then(|columns| {
@@ -56,7 +58,9 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         });
         let Some((columns, name, (total, total_unit))) = parsed else {
             let header = Columns::of(line);
-            builder.warn("skipped_lines", (header.is_none() && !line.is_empty()).into(), || {
+            let is_stray = header.is_none() && !line.is_empty();
+            ending = text.line_ending();
+            builder.warn("skipped_lines", (is_stray && ending.is_ok()).into(), || {
                 let line = text.line_number();
                 format!(
                     "Lines that are no rows of the tree were left out. The first is line {line}."
@@ -80,9 +84,17 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         let frame = builder.named_frame(name.trim(), FunctionKind::Native, None);
         let stack = builder.stack(caller, frame);
         path.push(rows.len());
-        rows.push(Row { stack, indent, remainder, own });
+        rows.push(Row { stack, indent, total, remainder, own });
     }
 
+    // A copy has no end of its own. But a row outweighs its own cell and its callees by more than
+    // rounding explains only if callees are missing.
+    let lacks_callees = path.iter().map(|&row| &rows[row]).any(|row| {
+        row.own.is_some_and(|own| row.remainder[0].saturating_sub(own) > row.total / 20)
+    });
+    if lacks_callees {
+        ending = Err(ImportError::CutOff { place: format!("at line {}", text.line_number()) });
+    }
     let unit = unit.unwrap_or(COUNT);
     let weight = builder.metric(if unit == Metric::NANOSECONDS { "time" } else { unit }, unit);
     let objects = columns.and_then(|it| it.count).map(|_| builder.metric(OBJECTS, OBJECTS));
@@ -91,7 +103,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         weights.extend(objects.map(|objects| (objects, count.max(0))));
         totals.add(stack, &weights);
     }
-    totals.finish(Ok(()), "this copy from Instruments has no rows")
+    totals.finish(ending, "this copy from Instruments has no rows")
 }
 
 /// From a cell such as `4273.0ms  99.9%`, `1,50 MB`, `84,671` or `-`. Gives the metric's unit too.

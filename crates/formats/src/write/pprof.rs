@@ -110,6 +110,9 @@ impl Writer<'_> {
             let name = self.string(&default.name);
             uint64::encode(field::DEFAULT_TYPE, &name, &mut self.buffer);
         }
+        if let Some(start @ 1..) = profile.meta.wall_clock_start() {
+            uint64::encode(field::START, &start.unsigned_abs(), &mut self.buffer);
+        }
         if let Some(bounds) = profile.bounds() {
             uint64::encode(field::DURATION, &bounds.end.abs_diff(bounds.start), &mut self.buffer);
         }

@@ -56,7 +56,9 @@ fn records() -> Vec<u8> {
 }
 
 pub fn regular_trace() -> Vec<u8> {
-    [format!("{SUMMARY}{}*end\n", METHODS.concat()).into_bytes(), header(3), records()].concat()
+    let summary =
+        SUMMARY.replace("pid=", "num-method-calls=5\npid=") + &METHODS.concat() + "*end\n";
+    [summary.into_bytes(), header(3), records()].concat()
 }
 
 pub fn streaming_trace() -> Vec<u8> {

@@ -1,4 +1,6 @@
 use expect_test::expect;
+use flamewatch_formats::import;
+use flamewatch_profile::{Lane, Profile};
 
 use crate::check::check;
 
@@ -131,4 +133,67 @@ fn samples_with_stack_frames_and_kernel_text() {
           Kernel 0..3 sys_read {"arguments":"(fd: 3)","result":"0x10"}
     "#]],
     );
+}
+
+#[test]
+fn pythons_words_for_what_is_no_number() {
+    let file = r#"{"otherData": {"best": Infinity}, "traceEvents": [
+{"ph": "X", "ts": 0, "dur": 1, "name": "NaN \" NaN", "args": {"loss": NaN, "range": [-Infinity, Infinity]}},
+{"ph": "C", "ts": 0, "name": "loss", "args": {"value": NaN}},
+{"ph": "C", "ts": 1, "name": "loss", "args": {"value": 2}}]}"#;
+    check(
+        &file.replace("Infinity}, \"trace", "1}, \"trace"),
+        expect![[r#"
+        chrome-trace: slices (nanoseconds)
+        by slices, from Some(0)
+        thread -/- "" in ""
+          User 0..1 NaN " NaN {"loss": "NaN", "range": ["-Infinity", "Infinity"]}
+        counter "loss" "" [(1.0, 2.0)]
+        warning skipped_events 1
+    "#]],
+    );
+    assert_eq!(import(file.as_bytes()).unwrap().counters[0].points.len(), 1);
+    // Some of these lie across the end of a window of text.
+    let event = |n| format!(r#"{{"ph":"X","ts":{n},"dur":1,"args":{{"a":-Infinity,"b":NaN}}}},"#);
+    let long =
+        import(format!("[{}", String::from_iter((0..20_000).map(event))).as_bytes()).unwrap();
+    assert_eq!((long.threads[0].slice_count(Lane::User), long.warnings.len()), (20_000, 0));
+}
+
+#[test]
+fn of_two_v8_profiles_at_once_one_counts() {
+    let profile = |id: u32, source: &str, name: &str, deltas: &str| {
+        let event = format!(r#""ph": "P", "pid": 1, "tid": 1, "ts": 0, "id": {id}"#);
+        let nodes = format!(r#"[{{"id": 1, "callFrame": {{"functionName": "{name}"}}}}]"#);
+        format!(
+            r#"{{{event}, "name": "Profile", "args": {{"data": {{"source": "{source}"}}}}}},
+{{{event}, "name": "ProfileChunk", "args": {{"data": {{"timeDeltas": {deltas},
+  "cpuProfile": {{"nodes": {nodes}, "samples": [1, 1]}}}}}}}},"#
+        )
+    };
+    let page = profile(1, "SelfProfiling", "page", "[2, 8]");
+    check(
+        &format!("[{page}{}", profile(2, "Internal", "tools", "[1, 2]")),
+        expect![[r#"
+        chrome-trace: samples (samples)
+        by samples, from Some(1000)
+        thread 1/1 "" in ""
+          0 [1.0] tools {JavaScript}
+          2 [1.0] tools {JavaScript}
+          9 [1.0] page {JavaScript}
+        warning repeated_samples 1
+    "#]],
+    );
+}
+
+#[test]
+fn clangs_files_line_up_by_the_dates_that_they_count_from() {
+    let [first, second] = [1_700_000_000_000_000u64, 1_700_000_010_000_000].map(|date| {
+        let event = r#"{"ph": "X", "ts": 0, "dur": 1000000, "name": "ExecuteCompiler"}"#;
+        import(format!(r#"{{"traceEvents": [{event}], "beginningOfTime": {date}}}"#).as_bytes())
+            .unwrap()
+    });
+    assert_eq!(second.meta.wall_clock_start(), Some(1_700_000_010_000_000_000));
+    let bounds = Profile::merge(&[(&first, 0), (&second, 0)]).bounds().unwrap();
+    assert_eq!(bounds.end - bounds.start, 11_000_000_000);
 }

@@ -207,3 +207,16 @@ fn formats_are_found_by_file_name() {
     let found = names.map(|name| ExportFormat::for_file(name).map_or("", |format| format.name));
     assert_eq!(found, ["firefox", "firefox", "chrome", "folded", "svg", "speedscope", ""]);
 }
+
+#[test]
+fn the_date_survives_in_each_format_that_has_a_place_for_it() {
+    let since_boot = r#"{"baseTimeNanoseconds": 1700000000000000000,
+        "traceEvents": [{"ph": "X", "ts": 500, "dur": 1, "name": "a"}]}"#;
+    for file in [since_boot, firefox::GECKO] {
+        let profile = import(file.as_bytes()).unwrap();
+        for format in ["firefox", "chrome", "pprof"] {
+            let start = read_back(&profile, format).meta.wall_clock_start();
+            assert_eq!(start, Some(1_700_000_000_000_500_000), "{format}");
+        }
+    }
+}

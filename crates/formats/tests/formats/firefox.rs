@@ -147,3 +147,57 @@ fn processed_with_shared_tables_and_flags_from_a_newer_version() {
     "#]],
     );
 }
+
+/// The block at 16 is freed, and its address given out again.
+pub const ALLOCATIONS: &str = r#"{"meta": {"preprocessedProfileVersion": 49, "startTime": 0},
+"threads": [{"name": "t", "pid": "1", "tid": 1, "stringArray": ["main", "make", "drop"],
+  "funcTable": {"name": [0, 1, 2]}, "frameTable": {"func": [0, 1, 2]},
+  "stackTable": {"prefix": [null, 0, 0], "frame": [0, 1, 2]}, "samples": {"stack": [], "time": []},
+  "jsAllocations": {"time": [0], "className": ["Array"], "weight": [56], "stack": [0]},
+  "nativeAllocations": {"time": [1, 2, 3], "weight": [100, -100, 30], "stack": [1, 2, 1],
+    "memoryAddress": [16, 16, 16], "threadId": [1, 1, 1]}}]}"#;
+
+#[test]
+fn allocations_in_tables() {
+    check(
+        ALLOCATIONS,
+        expect![[r#"
+            processed: allocated (bytes), allocations (objects), freed (bytes), leaked (bytes)
+            by allocated, from Some(0)
+            thread 1/1 "t" in ""
+              0 [56.0, 1.0] main
+              1000 [100.0, 1.0] main > make
+              2000 [100.0] main > drop
+              3000 [30.0, 1.0, 30.0] main > make
+        "#]],
+    );
+}
+
+#[test]
+fn allocations_in_markers_are_not_markers() {
+    let stack = r#""stack": {"samples": {"schema": {"stack": 0}, "data": [[0]]}}"#;
+    let file = r#"{"meta": {"version": 34, "startTime": 0}, "threads": [{"name": "t",
+  "samples": {"schema": {"stack": 0, "time": 1}, "data": [[0, 0]]},
+  "stackTable": {"schema": {"prefix": 0, "frame": 1}, "data": [[null, 0]]},
+  "frameTable": {"schema": {"location": 0}, "data": [[0]]},
+  "markers": {"schema": {"name": 0, "startTime": 1, "endTime": 2, "phase": 3, "data": 4}, "data": [
+    [0, 1, 0, 0, {"type": "JS allocation", "className": "Array", "size": 56, STACK}],
+    [0, 2, 0, 0, {"type": "Native allocation", "size": 8, "memoryAddress": 32, STACK}]]},
+  "stringTable": ["make"]}]}"#;
+    let file = file.replace("STACK", stack);
+    check(
+        &file,
+        expect![[r#"
+        gecko: samples (samples), allocated (bytes), allocations (objects), leaked (bytes)
+        by samples, from Some(0)
+        thread -/- "t" in ""
+          0 [1.0] make
+          1000 [56.0, 1.0] make
+          2000 [8.0, 1.0, 8.0] make
+    "#]],
+    );
+    let profile = flamewatch_formats::import(file.as_bytes()).unwrap();
+    let tags = &profile[profile.threads[0].samples.tags().get(1)];
+    let tags = Vec::from_iter(tags.iter().map(|tag| (&profile[tag.key], &profile[tag.value])));
+    assert_eq!(tags, [("heap", "js"), ("class", "Array")]);
+}

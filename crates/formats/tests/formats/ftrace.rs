@@ -91,6 +91,7 @@ pub const PAGE: &str = r#"<!DOCTYPE html>
   </script>
   <script class="trace-data" type="application/text">
 {"traceEvents": [{"ph": "i", "pid": 5, "tid": 5, "ts": 1000001, "name": "tick"}]}  </script>
+</html>
 "#;
 
 #[test]

@@ -21,6 +21,7 @@ mod memory;
 mod perf_data;
 mod perf_script;
 mod perfetto;
+mod perfetto_samples;
 mod pprof;
 mod probes;
 mod speedscope;

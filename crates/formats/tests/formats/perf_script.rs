@@ -1,6 +1,7 @@
 use expect_test::expect;
+use flamewatch_formats::import;
 
-use crate::check::{check, outcome};
+use crate::check::{check, outcome, weights_by_stack};
 
 pub const TWO_EVENTS: &str = "# ========
 # captured on    : Mon Jan  1 00:00:00 2024
@@ -50,15 +51,16 @@ fn samples_without_call_chains() {
     check(
         lines,
         expect![[r#"
-        perf-script: samples (samples), cycles (events), cycles:k (events), sched:sched_switch (samples)
-        by samples, from Some(1000001000)
-        thread -/12 "cc1" in ""
-          0 [1.0, 250.0] add {cc1}
-        thread -/13 "dd" in ""
-          1 [1.0, 250.0] face {dd}
-          2 [1.0, 1.0]
-        warning several_events 3
-    "#]],
+            perf-script: samples (samples), cycles (events), cycles:k (events), sched:sched_switch (samples)
+            by samples, from Some(1000001000)
+            thread -/12 "cc1" in ""
+              0 [1.0, 250.0] add {cc1}
+            thread -/13 "dd" in ""
+              1 [1.0, 250.0] face {dd}
+              2 [1.0, 1.0]
+            warning no_call_graphs 1
+            warning several_events 3
+        "#]],
     );
 }
 
@@ -108,11 +110,12 @@ fn privilege_letters_and_a_source_line_without_a_call_chain() {
     check(
         " app 5 U     1.000000: cycles:   4010 work (/opt/app)\n  work.c:3\n",
         expect![[r#"
-        perf-script: samples (samples), cycles (samples)
-        by samples, from Some(1000000000)
-        thread -/5 "app" in ""
-          0 [1.0, 1.0] work {app, work.c:0, line 3}
-    "#]],
+            perf-script: samples (samples), cycles (samples)
+            by samples, from Some(1000000000)
+            thread -/5 "app" in ""
+              0 [1.0, 1.0] work {app, work.c:0, line 3}
+            warning no_call_graphs 1
+        "#]],
     );
 }
 
@@ -159,4 +162,142 @@ fn repeated_chains_read_as_new_ones_do() {
     let repeated = outcome(file(|_| 0).as_bytes());
     assert!(repeated.ends_with("warning skipped_lines 10 line 19.\n"), "{repeated}");
     assert_eq!(repeated, outcome(file(|n| n).as_bytes()));
+}
+
+#[test]
+fn a_lone_event_that_is_no_clock_ranks_by_its_periods_on_all_kinds_of_core() {
+    let lines = "app 5 1.000001: 100 cpu_atom/cycles:Pu/:
+\t 10 small (/app)
+
+app 5 1.000002: 900 cpu_core/cycles/P:
+\t 20 large (/app)
+
+";
+    check(
+        lines,
+        expect![[r#"
+        perf-script: samples (samples), cycles (events)
+        by cycles, from Some(1000001000)
+        thread -/5 "app" in ""
+          0 [1.0, 100.0] small {app}
+          1 [1.0, 900.0] large {app}
+    "#]],
+    );
+    let apart = lines.replace("cycles/P", "cycles/k");
+    assert_eq!(import(apart.as_bytes()).unwrap().metrics.len(), 3);
+}
+
+#[test]
+fn data_addresses_are_not_frames() {
+    let lines = "
+  app 5 1.000001: 2 page-faults:     7f9521aac010 [unknown] (//anon)     55c1af545140 touch+0x7 (/app)
+  app 5 1.000002: 2 page-faults:                0 ffffffff81000010 clear_page+0x7 ([kernel.kallsyms])
+  app 5 1.000003: 2 page-faults:     7f9521aac010 [unknown] (//anon)      1e05080021 |OP N/A|BLK  N/A           401000 add(int, face)+0x7 (/app)
+";
+    check(
+        lines,
+        expect![[r#"
+        perf-script: samples (samples), page-faults (events)
+        by page-faults, from Some(1000001000)
+        thread -/5 "app" in ""
+          0 [1.0, 2.0] touch {app}
+          1 [1.0, 2.0] clear_page {[kernel.kallsyms], Kernel}
+          2 [1.0, 2.0] add(int, face) {app}
+        warning no_call_graphs 1
+    "#]],
+    );
+}
+
+#[test]
+fn time_asleep_is_not_among_the_samples() {
+    let lines = "app 5 1.000001: 1000 cpu-clock:
+\t 10 work (/app)
+
+app 5 18446744069.414584: 2000000000 offcpu-time:
+\t 20 wait (/app)
+
+";
+    check(
+        lines,
+        expect![[r#"
+        perf-script: samples (samples), cpu-clock (nanoseconds), off-cpu (nanoseconds)
+        by samples, from Some(1000001000)
+        thread -/5 "app" in ""
+          0 [1.0, 1000.0] work {app}
+          0 [2000000000.0] wait {app}
+    "#]],
+    );
+}
+
+#[test]
+fn deferred_user_frames_join_their_samples() {
+    let kernel = |time: u32, cookie: &str| {
+        format!(
+            "app 5 1.00000{time}: cycles:\n\tffffffff81000010 vfs_read ([kernel.kallsyms])\n\t {cookie} (cookie) ([unknown])\n\n"
+        )
+    };
+    let user = "app 5 1.000003: DEFERRED CALLCHAIN [cookie: b00000006]\n\t 10 read (/app)\n\t 20 main (/app)\n\n";
+    let lines =
+        [kernel(1, "b00000006"), kernel(2, "b00000006"), user.into(), kernel(4, "b00000007")];
+    check(
+        &lines.concat(),
+        expect![[r#"
+        perf-script: samples (samples), cycles (samples)
+        by samples, from Some(1000001000)
+        thread -/5 "app" in ""
+          0 [1.0, 1.0] main {app} > read {app} > vfs_read {[kernel.kallsyms], Kernel}
+          1 [1.0, 1.0] main {app} > read {app} > vfs_read {[kernel.kallsyms], Kernel}
+          3 [1.0, 1.0] [truncated] {Label} > vfs_read {[kernel.kallsyms], Kernel}
+    "#]],
+    );
+}
+
+#[test]
+fn a_chain_at_the_limit_is_truncated() {
+    let truncated = |header: &str, depths: &[usize]| {
+        let inlined = "\t 10 mix (inlined)\n";
+        let sample = |&depth: &usize| {
+            format!("app 5 1.0: cycles:\n{inlined}{}\n", "\t 10 down (/app)\n".repeat(depth))
+        };
+        let lines = header.to_owned() + &String::from_iter(depths.iter().map(sample));
+        let profile = import(lines.as_bytes()).unwrap();
+        let stacks = weights_by_stack(&profile).into_iter();
+        let cut = stacks.filter(|(names, _)| names.last() == Some(&"[truncated]"));
+        let count = cut.map(|(_, weight)| weight as u64).sum::<u64>();
+        assert_eq!(profile.warnings.first().map_or(0, |warning| warning.count), count);
+        count
+    };
+    assert_eq!(truncated("", &[126, 127, 127]), 2);
+    assert_eq!(truncated("", &[300, 127]), 0);
+    assert_eq!(truncated("# event : name = cycles, sample_max_stack = 20\n", &[19, 20]), 1);
+}
+
+#[test]
+fn a_cut_chain_has_no_false_root_and_a_trimmed_file_is_whole() {
+    let sample = "app 5 1.000001: cycles:\n\t 10 work (/app)\n\t 20 main (/app)\n\n";
+    let file = sample.repeat(2);
+    assert_eq!(outcome(file.trim_end().as_bytes()), outcome(file.as_bytes()));
+    let cut = outcome(&file.as_bytes()[..file.len() - 5]);
+    assert_eq!(outcome(file.strip_suffix("\t 20 main (/app)\n\n").unwrap().as_bytes()), cut);
+    expect![[r#"
+        perf-script: samples (samples), cycles (samples)
+        by samples, from Some(1000001000)
+        thread -/5 "app" in ""
+          0 [1.0, 1.0] main {app} > work {app}
+          0 [1.0, 1.0] [truncated] {Label} > work {app}
+        warning cut_off 1
+    "#]]
+    .assert_eq(&cut);
+}
+
+#[test]
+fn the_date_and_a_parent() {
+    let lines = "# reference time: 2023-11-14 22:13:20.5 = 1700000000.5 (TOD) = 4.0 (monotonic)
+sh 4/4 4.5: PERF_RECORD_FORK(5:5):(4:4)
+app 5/5 5.0: cycles:
+\t 10 work (/app)
+";
+    let profile = import(lines.as_bytes()).unwrap();
+    assert_eq!(profile.meta.wall_clock_start(), Some(1_700_000_001_500_000_000));
+    assert_eq!(profile[profile.threads[0].process].parent_pid, Some(4));
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use expect_test::expect;
+use flamewatch_formats::import;
 
 use crate::check::check_bytes;
 
@@ -15,7 +16,7 @@ fn varint(mut value: u64) -> Vec<u8> {
     [bytes, vec![value as u8]].concat()
 }
 
-fn number(field: u64, value: u64) -> Vec<u8> {
+pub fn number(field: u64, value: u64) -> Vec<u8> {
     [varint(field << 3), varint(value)].concat()
 }
 
@@ -28,11 +29,11 @@ pub fn bytes(field: u64, content: impl AsRef<[u8]>) -> Vec<u8> {
     [varint(field << 3 | 2), varint(content.len() as u64), content.into()].concat()
 }
 
-fn message<const N: usize>(field: u64, fields: [Vec<u8>; N]) -> Vec<u8> {
+pub fn message<const N: usize>(field: u64, fields: [Vec<u8>; N]) -> Vec<u8> {
     bytes(field, fields.concat())
 }
 
-fn packet<const N: usize>(fields: [Vec<u8>; N]) -> Vec<u8> {
+pub fn packet<const N: usize>(fields: [Vec<u8>; N]) -> Vec<u8> {
     bytes(1, [number(10, 2), fields.concat()].concat())
 }
 
@@ -189,4 +190,76 @@ fn a_cut_keeps_the_whole_packets() {
             warning cut_off 1
         "#]],
     );
+}
+
+/// A writer's first packets, with times in steps of a microsecond from `start`.
+fn fresh_state(start: u64, flags: Vec<u8>) -> Vec<u8> {
+    let boot_clock = message(1, [number(1, 6), number(2, start * 1000)]);
+    let own_clock = message(1, [number(1, 64), number(2, 0), number(3, 1), number(4, 1000)]);
+    let defaults = message(59, [number(58, 64), message(11, [number(11, 20)])]);
+    let thread = message(4, [number(1, 4), number(2, 5)]);
+    [
+        packet([flags, number(13, 1), message(6, [boot_clock, own_clock]), defaults]),
+        packet([message(60, [number(1, 20), thread])]),
+    ]
+    .concat()
+}
+
+#[test]
+fn what_needs_lost_packets_is_left_out() {
+    let (follows_loss, needs_state) = (|| number(42, 1), || number(13, 2));
+    let begin = |flags: Vec<u8>, name: &str| {
+        packet([flags, number(8, 1), message(11, [number(9, 1), bytes(23, name)])])
+    };
+    let end = || packet([needs_state(), number(8, 1), message(11, [number(9, 2)])]);
+    let trace = [
+        begin([follows_loss(), needs_state()].concat(), "before the ring's start"),
+        fresh_state(100, Vec::new()),
+        begin(needs_state(), "its end is lost"),
+        begin(needs_state(), "whole"),
+        end(),
+        begin([follows_loss(), needs_state()].concat(), "after the gap"),
+        begin(Vec::new(), "unflagged, with a step from a lost time"),
+        fresh_state(200, Vec::new()),
+        begin(needs_state(), "later"),
+        end(),
+    ];
+    check_bytes(
+        &trace.concat(),
+        expect![[r#"
+        perfetto: slices (nanoseconds)
+        by slices, from Some(101000)
+        thread 4/5 "" in ""
+          User 0..2 its end is lost
+          User 100..101 later
+          User 1..2 its end is lost > whole
+        warning skipped_events 3
+        warning lost_events 1
+    "#]],
+    );
+}
+
+#[test]
+fn the_flag_on_a_first_packet_is_no_loss_but_a_full_buffer_is() {
+    let trace = [fresh_state(1, number(42, 1)), event(0, 3, [bytes(23, "tick")])].concat();
+    assert_eq!(import(&trace[..]).unwrap().warnings, []);
+    let statistics = packet([message(35, [message(1, [number(18, 3)])])]);
+    let full = import(&[trace, statistics].concat()[..]).unwrap();
+    assert_eq!(full.warnings[0].kind, "lost_events");
+}
+
+#[test]
+fn the_date_and_each_process_with_its_parent_and_command() {
+    let clock = |id, time| message(1, [number(1, id), number(2, time)]);
+    let process = message(1, [number(1, 4), number(2, 3), bytes(3, "app"), bytes(3, "-v")]);
+    let trace = [
+        packet([message(6, [clock(6, 500), clock(1, 1_700_000_000_000_000_000)])]),
+        packet([message(2, [process])]),
+        fresh_state(1, Vec::new()),
+        event(0, 3, [bytes(23, "tick")]),
+    ];
+    let profile = import(&trace.concat()[..]).unwrap();
+    assert_eq!(profile.meta.wall_clock_start(), Some(1_700_000_000_000_000_500));
+    let process = &profile.processes[0];
+    assert_eq!((process.parent_pid, process.command.join(" ")), (Some(3), "app -v".into()));
 }

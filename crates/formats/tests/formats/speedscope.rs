@@ -137,3 +137,32 @@ fn a_cut_off_file_needs_its_frames() {
     let kept = outcome(&EVENTED.as_bytes()[..EVENTED.len() - 20]);
     assert!(kept.contains("User 0..9 a") && kept.contains("warning cut_off"), "{kept}");
 }
+
+#[test]
+fn calls_out_of_order_and_pyinstruments_own_time() {
+    let events = [
+        ("O", 0, 0),
+        ("O", 1, 5),
+        ("O", 3, 5),
+        ("C", 3, 7),
+        ("C", 1, 8),
+        ("O", 2, 1),
+        ("C", 2, 5),
+        ("C", 0, 9),
+    ];
+    let events = events
+        .map(|(edge, frame, at)| format!(r#"{{"type": "{edge}", "frame": {frame}, "at": {at}}}"#));
+    let file = r#"{"profiles": [{"unit": "microseconds", "events": [EVENTS]}], "shared": {"frames":
+        [{"name": "main"}, {"name": "late"}, {"name": "early"}, {"name": "[self]", "file": null}]}}"#;
+    check(
+        &file.replace("EVENTS", &events.join(",")),
+        expect![[r#"
+        speedscope: slices (nanoseconds)
+        by slices, from Some(0)
+        thread -/- "" in ""
+          User 0..9 main
+          User 1..5 main > early
+          User 5..8 main > late
+    "#]],
+    );
+}

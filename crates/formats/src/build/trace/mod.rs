@@ -5,18 +5,18 @@ mod flows;
 mod scheduler;
 
 use flamewatch_profile::{
-    Builder, CounterId, FrameId, FunctionKind, Marker, PairId, Point, ProcessId, Profile, StringId,
-    ThreadId, Time,
+    Builder, CounterId, FrameId, FunctionKind, Marker, MetricId, PairId, Point, ProcessId, Profile,
+    StackId, StringId, TagsId, ThreadId, Time,
 };
 use hashbrown::HashMap;
 
 pub(crate) use self::async_slices::{AsyncEdge, AsyncSlices};
 pub(crate) use self::flows::{FlowStep, Flows};
 pub(crate) use self::scheduler::{Scheduler, Switch};
-use crate::build::cut_off::keep_if_cut_off;
+use crate::build::cut_off::{keep_if_cut_off, unless_empty};
 use crate::build::tasks::Tasks;
 use crate::build::v8::EmbeddedProfiles;
-use crate::error::{ImportError, Result};
+use crate::error::Result;
 use crate::input::text_map::TextMap;
 
 /// Takes events in any order.
@@ -68,6 +68,17 @@ impl Trace {
         self.builder.thread(thread).markers.push(Marker { time, frame, args });
     }
 
+    pub fn add_sample(
+        &mut self,
+        thread: ThreadId,
+        time: Time,
+        stack: StackId,
+        weights: &[(MetricId, i64)],
+    ) {
+        self.has_events = true;
+        self.builder.thread(thread).samples.push(time, stack, weights, TagsId::NONE);
+    }
+
     pub fn count(&mut self, process: ProcessId, name: &str, unit: &str, point: Point) {
         if !point.value.is_finite() {
             return self.skip_event();
@@ -103,7 +114,6 @@ impl Trace {
         let flows = flows.link(&mut builder);
         let mut profile = builder.finish();
         flows::add_to(&mut profile, flows);
-        let empty = ImportError::NoData { what: "this trace has no events that flamewatch reads" };
-        profile.bounds().map(|_| profile).ok_or(empty)
+        unless_empty(profile, "this trace has no events that flamewatch reads")
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use flamewatch_profile::{Builder, ProcessId, TagsId, ThreadId, Time};
+use hashbrown::HashMap;
+use rangemap::RangeInclusiveSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -19,9 +21,20 @@ struct Embedded {
     /// That of the `Profile` event: chunks come from the sampler's own thread.
     thread: ThreadId,
     start: Option<Time>,
+    source: Source,
     metric: Option<OwnMetric>,
     tree: CallTree,
     chunks: Vec<Chunk>,
+}
+
+/// Who started a profile. Where several sampled one thread at once, DevTools shows the first of these.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Internal,
+    Inspector,
+    #[default]
+    #[serde(other)]
+    Other,
 }
 
 struct Chunk {
@@ -45,6 +58,7 @@ struct Data<'a> {
     #[serde(borrow)]
     cpu_profile: Option<Box<Data<'a>>>,
     start_time: Option<&'a RawValue>,
+    source: Source,
     nodes: Vec<Node<'a>>,
     samples: Vec<i64>,
     time_deltas: Vec<f64>,
@@ -74,6 +88,7 @@ impl EmbeddedProfiles {
         let inner = data.cpu_profile.take().unwrap_or_default();
         let profile = self.0.entry((builder.profile()[thread].process, key));
         let profile = profile.or_insert_with(|| Embedded { thread, ..Embedded::default() });
+        profile.source = profile.source.min(data.source);
         if !is_chunk {
             let start = data.start_time.or(inner.start_time);
             profile.start = start.and_then(time::from_json_microseconds).or(Some(time));
@@ -90,12 +105,19 @@ impl EmbeddedProfiles {
     }
 
     pub fn add_to(self, builder: &mut Builder) {
-        self.0.into_values().for_each(|profile| profile.add_to(builder));
+        let mut profiles = Vec::from_iter(self.0.into_values());
+        profiles.sort_by_key(|profile| profile.source);
+        let mut sampled = HashMap::<ThreadId, RangeInclusiveSet<Time>>::new();
+        for profile in profiles {
+            let sampled = sampled.entry(profile.thread).or_default();
+            profile.add_to(builder, sampled);
+        }
     }
 }
 
 impl Embedded {
-    fn add_to(mut self, builder: &mut Builder) {
+    /// `sampled` holds the times that other profiles of the thread have covered, and gains this one's.
+    fn add_to(mut self, builder: &mut Builder, sampled: &mut RangeInclusiveSet<Time>) {
         self.chunks.retain(|chunk| !chunk.samples.is_empty());
         self.chunks.sort_by_key(|chunk| chunk.time);
         let Some(first) = self.chunks.first() else { return };
@@ -110,15 +132,27 @@ impl Embedded {
             builder.meta().default_metric = metric;
             metric
         });
+        let (mut earliest, mut latest, mut repeated) = (Time::MAX, Time::MIN, 0);
         for chunk in self.chunks {
             for (row, &node) in chunk.samples.iter().enumerate() {
                 let delta = chunk.deltas.get(row).copied().and_then(time::from_microseconds);
                 now = delta.and_then(|delta| time::add(now, delta)).unwrap_or(now);
+                (earliest, latest) = (earliest.min(now), latest.max(now));
+                if sampled.contains(&now) {
+                    repeated += 1;
+                    continue;
+                }
                 let stack = self.tree.stack(builder, node);
                 let weight = own.zip(chunk.weights.get(row).copied()).unwrap_or((count, 1));
                 let samples = &mut builder.thread(self.thread).samples;
                 samples.push(now, stack, &[weight, (count, 1)], TagsId::NONE);
             }
         }
+        sampled.insert(earliest..=latest);
+        builder.warn("repeated_samples", repeated, || {
+            "Several V8 profilers sampled one thread at once. For that time, only the samples of \
+             one were kept."
+                .into()
+        });
     }
 }

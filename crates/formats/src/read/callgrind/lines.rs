@@ -15,6 +15,7 @@ pub(super) struct Reader {
     pub events: Vec<String>,
     pub creator: String,
     pub ends_in_totals: bool,
+    pub has_summary: bool,
     /// The event of each cost on a line, in this part.
     columns: Vec<usize>,
     positions: Positions,
@@ -90,6 +91,7 @@ impl Reader {
             }
             "cmd" => builder.meta().product = value.into(),
             "totals" => self.ends_in_totals = true,
+            "summary" => self.has_summary = true,
             _ => return key.bytes().all(|byte| byte.is_ascii_alphanumeric()).then_some(()),
         }
         Some(())

@@ -8,7 +8,6 @@ mod lines;
 use flamewatch_profile::{Metric, Profile};
 
 use self::lines::Reader;
-use crate::build::cut_off::keep_if_cut_off;
 use crate::build::totals::Totals;
 use crate::error::{ImportError, Result};
 use crate::input::Text;
@@ -22,8 +21,9 @@ pub(crate) fn recognise(head: &str) -> bool {
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let (mut totals, mut reader) = (Totals::new("callgrind"), Reader::default());
     let builder = &mut totals.builder;
+    let mut is_understood = true;
     while let Some(line) = text.line()? {
-        let is_understood = reader.read(builder, line.trim_ascii_start()).is_some();
+        is_understood = reader.read(builder, line.trim_ascii_start()).is_some();
         limits::METRICS.check(reader.events.len())?;
         builder.warn("skipped_lines", (!is_understood).into(), || {
             let line = text.line_number();
@@ -31,10 +31,20 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         });
     }
     let (graph, events) = (&mut reader.graph, &reader.events);
-    if reader.creator.starts_with("callgrind") && !reader.ends_in_totals {
-        let cut_off = ImportError::CutOff { place: format!("at line {}", text.line_number()) };
-        keep_if_cut_off(builder, Err(cut_off), !graph.nodes.is_empty())?;
-    }
+    // Each profiler sums up after its costs. cachegrind gives its command, but not its own name.
+    let is_cachegrind = reader.creator.is_empty() && !builder.profile().meta.product.is_empty();
+    let lacks_end = match reader.creator.starts_with("callgrind") {
+        true => !reader.ends_in_totals,
+        false if is_cachegrind || reader.creator.starts_with("xdebug") => !reader.has_summary,
+        false => events.is_empty(),
+    };
+    let ending = match () {
+        () if lacks_end => {
+            Err(ImportError::CutOff { place: format!("at line {}", text.line_number()) })
+        }
+        () if is_understood => Ok(()),
+        () => text.line_ending(),
+    };
     for event in events {
         totals.add_column(event, unit(event, &reader.creator));
     }
@@ -47,7 +57,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         totals.builder.warn("estimated_tree", 1, || method.into());
     }
     estimate::add_rows(graph, &mut totals)?;
-    totals.finish(Ok(()), "the callgrind profile has no costs")
+    totals.finish(ending, "the callgrind profile has no costs")
 }
 
 /// Weights stay the file's own numbers, so Xdebug's times have a multiple of a nanosecond as unit.

@@ -4,10 +4,11 @@ mod event;
 mod record;
 mod samples;
 
-use flamewatch_profile::{Lane, Profile, Span, State, StateSlice, ThreadId};
+use flamewatch_profile::{Lane, Part, Profile, Span, State, StateSlice, ThreadId, Time};
 use hashbrown::HashMap;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub(crate) use self::event::Event;
 use self::record::{Record, bare};
@@ -28,12 +29,26 @@ pub(crate) fn recognise(key: &str, start: &str) -> bool {
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut trace = Trace::new("chrome-trace");
-    let result =
-        read_into(&mut trace, &mut Json(text)).and_then(|()| Json(text).end(&mut trace.builder));
-    trace.finish(result)
+    let mut beginning = None;
+    let result = read_trace(&mut trace, &mut Json(text), &mut beginning)
+        .and_then(|()| Json(text).end(&mut trace.builder));
+    let mut profile = trace.finish(result)?;
+    // Each of clang's files counts from its own start, so only the wall clock lines them up.
+    let end = profile.bounds().map_or(0, |bounds| bounds.end);
+    if let Some(shift) = beginning.filter(|&it| !time::is_date(end) && time::add(end, it).is_some())
+    {
+        profile.meta.wall_clock_offset = Some(shift);
+        profile = profile.extract(&Part { shift, ..Part::default() });
+    }
+    Ok(profile)
 }
 
 pub(crate) fn read_into(trace: &mut Trace, json: &mut Json) -> Result<()> {
+    read_trace(trace, json, &mut None)
+}
+
+/// `beginning` gets the date from which the file's times count, if clang gave one.
+fn read_trace(trace: &mut Trace, json: &mut Json, beginning: &mut Option<Time>) -> Result<()> {
     let mut reader =
         Reader { trace, samples: Samples::default(), named: HashMap::new(), last_thread: None };
     let result = match json.peek()? {
@@ -42,7 +57,12 @@ pub(crate) fn read_into(trace: &mut Trace, json: &mut Json) -> Result<()> {
             Err(ImportError::CutOff { .. }) if json.peek()?.is_none() => Ok(()),
             result => result,
         },
-        _ => json.object(|json, key| reader.read_member(json, key)),
+        _ => json.object(|json, key| match key {
+            "beginningOfTime" => json.value().map(|date: Box<RawValue>| {
+                *beginning = time::from_json_microseconds(&date).filter(|&it| time::is_date(it));
+            }),
+            _ => reader.read_member(json, key),
+        }),
     };
     reader.samples.add_to(reader.trace);
     result
@@ -77,6 +97,10 @@ impl Reader<'_> {
                     reader.samples.add(owner, time::from_microseconds_text(sample.ts)?, sample);
                     Some(())
                 })
+            }),
+            // PyTorch's, which is the same for months on end.
+            "baseTimeNanoseconds" => json.value().map(|date: Value| {
+                self.trace.builder.meta().wall_clock_offset = date.as_i64().and_then(time::checked);
             }),
             "metadata" | "otherData" if json.peek()? == Some(b'{') => {
                 json.object(|json, key| self.read_fact(json, key))
@@ -136,6 +160,7 @@ impl Reader<'_> {
         }
         let event = record.event(self.thread(record))?;
         match record.lane.as_deref() {
+            Some("hint") => {}
             Some(lane @ ("kernel" | "state" | "paused")) => self.add_to_own_lane(lane, &event),
             _ if event.phase == b'P' && !record.sf.is_empty() => {
                 self.samples.add(Owner::Thread(event.thread), event.time, record);

@@ -31,9 +31,10 @@ pub(super) struct Record<'a> {
     pub sf: &'a str,
     pub parent: &'a str,
     pub weight: Option<f64>,
-    /// flamewatch's own export adds these two, for what the format has no place for.
+    /// flamewatch's own export adds these three, for what the format has no place for.
     pub lane: Option<Str<'a>>,
     unit: Option<Str<'a>>,
+    unfinished: bool,
 }
 
 /// A number or a string, without its quotes.
@@ -77,6 +78,7 @@ impl<'a> Record<'a> {
             "id2" => return scanner.object(|scanner, key| self.scan_scoped_id(scanner, key)),
             "flow_in" => return scanner.value().map(|flag| self.flow_in = flag),
             "flow_out" => return scanner.value().map(|flag| self.flow_out = flag),
+            "unfinished" => return scanner.raw().map(|flag| self.unfinished = flag == "true"),
             "weight" => return scanner.value().map(|weight| self.weight = weight),
             "lane" => return scanner.string().map(|lane| self.lane = Some(lane)),
             "unit" => return scanner.string().map(|unit| self.unit = Some(unit)),
@@ -105,7 +107,7 @@ impl<'a> Record<'a> {
             category: self.cat.as_deref().unwrap_or_default(),
             thread,
             time: time::from_microseconds_text(self.ts)?,
-            duration: time::from_microseconds_text(self.dur),
+            duration: time::from_microseconds_text(self.dur).filter(|_| !self.unfinished),
             args: self.args,
             id: bare(id.unwrap_or(self.id)),
             id_scope: bare(self.scope),

@@ -5,6 +5,7 @@ use flamewatch_profile::{StringId, Strings};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::allocations::Heap;
 use super::table::Table;
 use crate::error::Result;
 use crate::input::{Json, Scanner, Str, Text, first_value};
@@ -37,7 +38,7 @@ pub(super) struct Thread {
     pub samples: Table,
     pub markers: Table,
     pub paused: Vec<PausedRange>,
-    pub allocations: usize,
+    pub allocations: Vec<(Heap, Table)>,
 }
 
 /// Each belongs to a thread in older versions, and is shared in newer ones.
@@ -115,8 +116,23 @@ impl File {
         result
     }
 
-    pub fn has_threads(&self) -> bool {
-        !self.threads.is_empty() || self.processes.iter().any(Self::has_threads)
+    pub fn has_samples(&self) -> bool {
+        self.threads.iter().any(|thread| thread.samples["stack"].len() > 0)
+            || self.processes.iter().any(Self::has_samples)
+    }
+
+    /// Whether any thread arrived, with the tables that name its samples.
+    pub fn has_whole_thread(&self) -> bool {
+        let has_names = |it: &Tables| {
+            let has_functions = it.frames.has("location") || it.functions.has("name");
+            it.stacks.has("frame") && has_functions
+        };
+        let has_strings = |it: &Tables| !it.strings.is_empty();
+        let is_whole = |thread: &Thread| {
+            let tables = [&thread.tables, &self.shared];
+            tables.into_iter().any(has_names) && tables.into_iter().any(has_strings)
+        };
+        self.threads.iter().any(is_whole) || self.processes.iter().any(Self::has_whole_thread)
     }
 }
 
@@ -147,7 +163,8 @@ impl Thread {
             "markers" => Table::read(json).map(|table| thread.markers = table),
             "pausedRanges" => json.list().map(|paused| thread.paused = paused),
             "jsAllocations" | "nativeAllocations" => {
-                Table::read(json).map(|table| thread.allocations += table["stack"].len())
+                let heap = if key == "jsAllocations" { Heap::JavaScript } else { Heap::Native };
+                Table::read(json).map(|table| thread.allocations.push((heap, table)))
             }
             _ => thread.tables.read_member(json, key),
         })?;

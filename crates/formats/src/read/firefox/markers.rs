@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 use serde_json::Value;
 
 use super::Clock;
+use super::allocations::{Allocations, Heap};
 use super::payload::{Context, Payload, Schemas, text};
 use super::samples::warn_of_untimed_rows;
 use super::stacks::Categories;
@@ -52,14 +53,14 @@ struct Interval {
 }
 
 impl MarkerSource<'_> {
-    pub fn add_to(&self, builder: &mut Builder, thread: ThreadId) {
+    pub fn add_to(&self, builder: &mut Builder, thread: ThreadId, allocations: &mut Allocations) {
         let [names, data, categories] = ["name", "data", "category"].map(|name| &self.table[name]);
         let mut intervals: Vec<Interval> = Vec::new();
         let mut open: HashMap<&str, Vec<usize>> = HashMap::new();
         let mut without_start: Vec<usize> = Vec::new();
         let mut first = builder.profile()[thread].bounds().map_or(Time::MAX, |bounds| bounds.start);
         for row in 0..names.len() {
-            let payload = data.object(row).and_then(|text| serde_json::from_str(text).ok());
+            let payload = data.json(row).and_then(|text| serde_json::from_str(text).ok());
             let payload: Payload = payload.unwrap_or_default();
             let Some((phase, start, end)) = self.phase(row, &payload).and_then(|p| self.times(p))
             else {
@@ -67,6 +68,10 @@ impl MarkerSource<'_> {
                 continue;
             };
             first = first.min(start);
+            if let Some(heap) = Heap::of_marker(&payload) {
+                allocations.add_marker(builder, (heap, start), payload, &self.context);
+                continue;
+            }
             let (name, schema) =
                 (self.context.strings.get(names.index(row)), self.schemas.of(&payload));
             let is_work = self.is_work(&payload, schema);

@@ -4,6 +4,7 @@
 //! Versions differ in where a table lives and in which columns it has, so the reader goes by what
 //! is there and never by the version number.
 
+mod allocations;
 mod file;
 mod markers;
 mod payload;
@@ -13,16 +14,17 @@ mod table;
 
 use std::ops::Range;
 
-use flamewatch_profile::{Builder, ProcessId, Profile, ThreadId, Time};
+use flamewatch_profile::{Builder, Metric, ProcessId, Profile, ThreadId, Time};
 use hashbrown::HashMap;
 use serde_json::Value;
 
+use self::allocations::{ALLOCATED, Allocations};
 use self::file::{File, PausedRange, Thread};
 use self::markers::MarkerSource;
 use self::payload::{Context, Schemas};
 use self::stacks::{Categories, KnownFrames, StackSource};
-use crate::build::cut_off::keep_if_cut_off;
-use crate::error::{ImportError, Result};
+use crate::build::cut_off::{keep_if_cut_off, unless_empty};
+use crate::error::Result;
 use crate::input::time;
 use crate::input::{Json, Text};
 
@@ -39,9 +41,11 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let is_gecko = file.threads.first().is_none_or(|thread| thread.samples.in_rows);
     let mut builder = Builder::new(if is_gecko { "gecko" } else { "processed" }, true);
     let result = result.and_then(|()| Json(text).end(&mut builder));
-    keep_if_cut_off(&mut builder, result, file.has_threads())?;
+    keep_if_cut_off(&mut builder, result, file.has_whole_thread())?;
     describe(&mut builder, &file.meta);
-    builder.sample_count_metric();
+    if file.has_samples() {
+        builder.sample_count_metric();
+    }
 
     let mut reader = Reader { builder, ..Reader::default() };
     let mut files = vec![file];
@@ -117,12 +121,14 @@ impl Reader {
                 context: Context { strings, stacks },
                 clock: clock.shifted(shift),
             };
-            markers.add_to(&mut self.builder, id);
+            let mut allocations = Allocations::default();
+            markers.add_to(&mut self.builder, id, &mut allocations);
+            for table in &thread.allocations {
+                allocations.add_table(&mut self.builder, table, stacks, clock);
+            }
+            allocations.add_to(&mut self.builder, id);
             // Processing leaves these on the clock of the thread's own process.
             self.pause(&thread.paused, clock.shifted(thread.about["processStartupTime"].as_f64()));
-            self.builder.warn("allocations_left_out", thread.allocations as u64, || {
-                "Allocation samples were left out. The Firefox Profiler shows them.".into()
-            });
         }
         for counter in &file.counters {
             let named = id_text(&counter.about["pid"]).and_then(|pid| self.processes.get(&pid));
@@ -192,9 +198,11 @@ impl Reader {
                 _ => paused.push(range),
             }
         }
-        let profile = self.builder.finish();
-        let empty = ImportError::NoData { what: "this Firefox profile has no samples or markers" };
-        profile.bounds().map(|_| profile).ok_or(empty)
+        match [Metric::SAMPLES, ALLOCATED].map(|name| self.builder.profile().metric_named(name)) {
+            [None, Some(allocated)] => self.builder.meta().default_metric = allocated,
+            _ => _ = self.builder.sample_count_metric(),
+        }
+        unless_empty(self.builder.finish(), "this Firefox profile has no samples or markers")
     }
 }
 
@@ -207,6 +215,9 @@ fn describe(builder: &mut Builder, meta: &Value) {
     let text = |key: &str| meta[key].as_str().filter(|text| !text.is_empty());
     let interval = meta["interval"].as_f64().and_then(time::from_milliseconds);
     builder.meta().interval = interval.filter(|&interval| interval > 0);
+    // Converters from formats that have no date leave it at zero, or at a time since boot.
+    let start = meta["startTime"].as_f64().and_then(time::from_milliseconds);
+    builder.meta().wall_clock_offset = start.is_some_and(time::is_date).then_some(0);
     builder.meta().product = text("product").unwrap_or_default().into();
     let facts = [
         ("Command", "arguments"),

@@ -71,7 +71,7 @@ impl Context<'_> {
         arguments
     }
 
-    fn take_stack(&self, payload: &mut Payload) -> Option<StackId> {
+    pub fn take_stack(&self, payload: &mut Payload) -> Option<StackId> {
         let (key, index) = match (payload.get("stack"), payload.get("cause")) {
             (Some(Value::Object(thread)), _) => {
                 let samples = thread.get("samples")?;

@@ -51,6 +51,9 @@ pub(super) fn add_samples(
     cpu_unit: Option<f64>,
 ) {
     let [stack, weight, cpu_delta] = ["stack", "weight", "threadCPUDelta"].map(|name| &table[name]);
+    if stack.len() == 0 {
+        return;
+    }
     let count = builder.sample_count_metric();
     let (name, _, factor) = weight_kind(table);
     let own = builder.profile().metric_named(name);
@@ -85,7 +88,7 @@ pub(super) fn warn_of_untimed_rows(builder: &mut Builder, count: u64) {
 }
 
 /// Goes on for ever: rows past the end have no time.
-fn times(table: &Table, clock: Clock) -> impl Iterator<Item = Option<Time>> {
+pub(super) fn times(table: &Table, clock: Clock) -> impl Iterator<Item = Option<Time>> {
     let (time, delta, mut sum) = (&table["time"], &table["timeDeltas"], 0.0);
     (0..).map(move |row| match delta.number(row) {
         Some(delta) => {

@@ -25,8 +25,8 @@ pub(super) struct Table {
 #[derive(Default)]
 pub(super) struct Column {
     numbers: Numbers,
-    /// The text of the cells that are objects, by row.
-    objects: Vec<(usize, Box<str>)>,
+    /// The text of the cells that are objects or strings, by row.
+    texts: Vec<(usize, Box<str>)>,
     /// Counts trailing nulls too.
     len: usize,
 }
@@ -95,7 +95,7 @@ impl std::ops::Index<&str> for Table {
 
     /// A column that the table lacks is empty.
     fn index(&self, name: &str) -> &Column {
-        static EMPTY: Column = Column { numbers: Numbers::EMPTY, objects: Vec::new(), len: 0 };
+        static EMPTY: Column = Column { numbers: Numbers::EMPTY, texts: Vec::new(), len: 0 };
         self.columns.get(name).unwrap_or(&EMPTY)
     }
 }
@@ -156,7 +156,7 @@ impl Column {
         self.set(row, number);
         match json.peek()? {
             _ if number.is_some() => {}
-            Some(b'{') => self.objects.push((row, json.value::<Box<RawValue>>()?.into())),
+            Some(b'{' | b'"') => self.texts.push((row, json.value::<Box<RawValue>>()?.into())),
             _ => json.skip()?,
         }
         Ok(())
@@ -190,8 +190,8 @@ impl Column {
         self.number(row) == Some(1.0)
     }
 
-    pub fn object(&self, row: usize) -> Option<&str> {
-        let found = self.objects.binary_search_by_key(&row, |object| object.0).ok()?;
-        Some(&self.objects[found].1)
+    pub fn json(&self, row: usize) -> Option<&str> {
+        let found = self.texts.binary_search_by_key(&row, |text| text.0).ok()?;
+        Some(&self.texts[found].1)
     }
 }

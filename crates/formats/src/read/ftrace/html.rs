@@ -24,7 +24,9 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
 }
 
 fn read_page(trace: &mut Trace, text: &mut Text) -> Result<()> {
+    let mut is_open = true;
     while let Some(line) = text.line()?.map(str::trim_ascii_start) {
+        is_open = (is_open || line.starts_with(BLOCK)) && !line.ends_with("</html>");
         if line.starts_with(STRING) {
             read_block(trace, text, string_line)?;
         } else if line.starts_with(BLOCK) && !line.ends_with("</script>") {
@@ -36,7 +38,8 @@ fn read_page(trace: &mut Trace, text: &mut Text) -> Result<()> {
             }
         }
     }
-    Ok(())
+    let cut_off = ImportError::CutOff { place: format!("at line {}", text.line_number()) };
+    if is_open { Err(cut_off) } else { Ok(()) }
 }
 
 /// `unwrap` gives a line's content, and whether it is the last.

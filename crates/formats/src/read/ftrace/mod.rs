@@ -12,7 +12,7 @@ use self::function_graph::FunctionGraph;
 use self::line::Line;
 use crate::build::trace::{Switch, Trace};
 use crate::error::Result;
-use crate::input::Text;
+use crate::input::{Text, time};
 
 pub(crate) fn recognise(head: &str) -> bool {
     let is_event = |line| {
@@ -27,14 +27,15 @@ pub(crate) fn recognise(head: &str) -> bool {
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut trace = Trace::new("ftrace");
-    let result = read_lines(&mut trace, text);
+    // The kernel ends every line.
+    let result = read_lines(&mut trace, text).and_then(|()| text.line_ending());
     trace.finish(result)
 }
 
 pub(crate) fn read_lines(trace: &mut Trace, text: &mut Text) -> Result<()> {
     let mut reader = Reader::default();
     while let Some(line) = text.line()? {
-        if reader.add_line(trace, line).is_none() {
+        if reader.add_line(trace, line).is_none() && text.line_ending().is_ok() {
             skip_line(trace, text.line_number());
         }
     }
@@ -80,7 +81,11 @@ fn lost_events(line: &str) -> Option<u64> {
 
 fn add_event(trace: &mut Trace, line: &Line) -> Option<()> {
     let &Line { time, event, details, .. } = line;
-    if details.starts_with("trace_event_clock_sync:") {
+    if let Some(clock) = details.strip_prefix("trace_event_clock_sync:") {
+        let milliseconds = clock.strip_prefix(" realtime_ts=").and_then(|it| it.parse().ok());
+        if let Some(date) = milliseconds.and_then(time::from_milliseconds) {
+            trace.builder.meta().wall_clock_offset = time::add(date, -time);
+        }
         return Some(());
     }
     trace.scheduler.reach(time);

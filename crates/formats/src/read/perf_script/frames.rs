@@ -1,12 +1,13 @@
 //! The lines of a call chain: `address symbol+offset (binary)`.
 
 use flamewatch_profile::{
-    Address, Builder, Frame, FrameId, Function, FunctionKind, Library, StackId,
+    Address, Builder, Frame, FrameId, Function, FunctionKind, Library, Profile, StackId,
 };
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::header::{first_word, is_hex};
 use crate::build::names::{self, ANONYMOUS, UNKNOWN};
+use crate::build::perf_events::DEFAULT_MAX_FRAMES;
 use crate::input::text_map::TextMap;
 
 /// One sample's frames, leaf first, and every frame line seen so far.
@@ -17,6 +18,9 @@ pub(super) struct CallChain {
     by_line: TextMap<Entry>,
     /// By path.
     build_ids: HashMap<String, String>,
+    /// Where the kernel stopped following a chain, if the file says or shows that it is not the default.
+    pub max_frames: Option<usize>,
+    at_limit: HashSet<StackId>,
 }
 
 #[derive(Clone, Copy)]
@@ -27,6 +31,9 @@ pub(super) struct Entry {
     inlined: bool,
     /// It has an address in place of a name.
     is_bare: bool,
+    in_kernel: bool,
+    /// It stands for user frames that the kernel gave later, and its address tells which.
+    is_cookie: bool,
 }
 
 impl CallChain {
@@ -75,8 +82,14 @@ impl CallChain {
             Frame { address, ..Frame::of(builder.function(function)) }
         };
         let is_bare = frame.address.is_some();
-        let entry =
-            Entry { frame: builder.frame(frame), address: address as u32, inlined, is_bare };
+        let entry = Entry {
+            frame: builder.frame(frame),
+            address: address as u32,
+            inlined,
+            is_bare,
+            in_kernel: builder.profile()[frame.function].kind == FunctionKind::Kernel,
+            is_cookie: symbol == "(cookie)",
+        };
         Some(self.by_line.get_or_insert_with(line, || entry))
     }
 
@@ -85,8 +98,50 @@ impl CallChain {
     }
 
     /// Leaves the chain empty.
-    pub fn take_stack(&mut self, builder: &mut Builder) -> StackId {
+    pub fn take(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries)
+    }
+
+    pub fn extend(&mut self, entries: &[Entry]) {
+        self.entries.extend(entries);
+    }
+
+    /// Removes the frame that stands for a deferred user chain, and gives its cookie's low bits.
+    pub fn take_cookie(&mut self) -> Option<u32> {
+        self.entries.pop_if(|entry| entry.is_cookie).map(|entry| entry.address)
+    }
+
+    /// Whether an earlier stack started with this chain's outermost function.
+    pub fn has_known_root(&self, profile: &Profile) -> bool {
+        let root = self.entries.last().map(|entry| profile[entry.frame].function);
+        let mut roots = profile.stacks.iter().skip(1).filter(|it| it.parent == StackId::ROOT);
+        roots.any(|stack| Some(profile[stack.frame].function) == root)
+    }
+
+    /// Kernel and user frames count together, unless the user's were followed apart from them.
+    fn is_at_limit(&mut self) -> bool {
+        let limit = self.max_frames.unwrap_or(DEFAULT_MAX_FRAMES);
+        if self.entries.len() < limit {
+            return false;
+        }
+        let callers = self.entries.iter().skip(1).map(|it| Some(it.address)).chain([None]);
+        let pairs = self.entries.iter().zip(callers);
+        let real = pairs.filter(|(it, caller)| !it.inlined || *caller != Some(it.address));
+        let (all, user) = (real.clone().count(), real.filter(|(it, _)| !it.in_kernel).count());
+        if user > limit {
+            self.max_frames = Some(usize::MAX);
+        }
+        all == limit || user == limit
+    }
+
+    /// Leaves the chain empty. One that is known to lack its outer frames `is_partial`.
+    pub fn take_stack(&mut self, builder: &mut Builder, is_partial: bool) -> StackId {
         let (mut stack, mut caller) = (StackId::ROOT, None::<Entry>);
+        let is_at_limit = self.is_at_limit();
+        if is_at_limit || is_partial {
+            let root = names::truncated_frame(builder);
+            stack = builder.stack(stack, root);
+        }
         while let Some(mut entry) = self.entries.pop() {
             if let Some(outer) = caller.filter(|c| entry.inlined && c.address == entry.address) {
                 entry.frame = inlined_into(builder, entry.frame, outer.frame);
@@ -97,7 +152,15 @@ impl CallChain {
             stack = builder.stack(stack, entry.frame);
             caller = Some(entry);
         }
+        if is_at_limit {
+            self.at_limit.insert(stack);
+        }
         stack
+    }
+
+    /// Whether a stack that [`Self::take_stack`] gave had reached the limit on frames.
+    pub fn was_at_limit(&self, stack: StackId) -> bool {
+        self.at_limit.contains(&stack)
     }
 }
 
@@ -136,6 +199,11 @@ pub(super) fn split(line: &str) -> Option<(u64, &str, &str)> {
     let binary = binary.rsplit_once("+0x").filter(|(_, at)| is_hex(at)).map_or(binary, |b| b.0);
     let binary = binary.strip_suffix(" (deleted)").unwrap_or(binary);
     Some((address, offset.map_or(symbol, |(symbol, _)| symbol), binary))
+}
+
+/// Whether a line ends in a binary's name, after which perf prints nothing of a frame.
+pub(super) fn ends_in_binary(line: &str) -> bool {
+    split_binary(line).is_some_and(|(_, it)| it.starts_with(['/', '[']) || it == "inlined")
 }
 
 /// Both may hold parentheses, so the binary is the group that the line's last one closes.

@@ -7,6 +7,9 @@ use flamewatch_profile::Time;
 
 use crate::input::time;
 
+/// `perf record --off-cpu` writes its totals last, with times from here on that no clock reaches.
+const NO_TIME: &str = "18446744069.";
+
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Header<'a> {
     pub comm: &'a str,
@@ -35,9 +38,10 @@ impl<'a> Header<'a> {
                 let is_time = word.contains('.')
                     && word.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit())
                     && after.bytes().next().is_none_or(|byte| byte.is_ascii_whitespace());
-                is_time.then(|| Some((before, time::from_seconds(word)?, after)))?
+                let time = is_time.then(|| time::from_seconds(word))?;
+                (time.is_some() || word.starts_with(NO_TIME)).then_some((before, time, after))
             })?;
-        let mut header = Self { time: Some(time), rest: after.trim_ascii(), ..Self::task(before) };
+        let mut header = Self { time, rest: after.trim_ascii(), ..Self::task(before) };
         let (word, after) = first_word(header.rest);
         if let Some(period) = count(word) {
             // With no event between them, a period and an address look alike.
@@ -74,6 +78,30 @@ impl<'a> Header<'a> {
             (header.tid.is_some() && is_event && (rest.is_empty() || is_hex(first_word(rest).0)))
                 .then_some(Self { event, rest, ..header })
         })
+    }
+
+    /// The sampled address, symbol and binary. A data address (`-F +addr`) or a tracepoint's fields
+    /// may come first, and a branch's target last. perf pads each address to 16 columns.
+    pub fn leaf(&self) -> &'a str {
+        let text = self.rest.split_once(" =>").map_or(self.rest, |(source, _)| source);
+        let (mut leaf, (mut word, mut rest)) = (text, first_word(text));
+        let mut start = 0;
+        while !rest.is_empty() {
+            let (gap, from_here) = (text.len() - rest.len() - start - word.len(), rest);
+            start = text.len() - rest.len();
+            (word, rest) = first_word(rest);
+            let has_symbol = !rest.is_empty() && !rest.starts_with('|');
+            if gap + word.len() > 16 && is_hex(word) && has_symbol {
+                leaf = from_here;
+            }
+        }
+        leaf
+    }
+
+    /// With `--no-merge-callchains`, the user part of earlier samples' chains follows such a line.
+    pub fn deferred_cookie(&self) -> Option<u64> {
+        let cookie = self.rest.strip_prefix("DEFERRED CALLCHAIN [cookie: ")?.strip_suffix(']')?;
+        u64::from_str_radix(cookie, 16).ok()
     }
 
     /// `comm pid/tid [cpu]`.

@@ -2,15 +2,19 @@
 
 mod frames;
 mod header;
+mod remarks;
 mod repeats;
 
-use flamewatch_profile::{Builder, Metric, MetricId, Profile, StackId, TagsId, ThreadId, Time};
+use std::collections::BTreeMap;
+
+use flamewatch_profile::{Builder, MetricId, Profile, StackId, TagsId, ThreadId, Time};
 use hashbrown::HashMap;
 
 use self::frames::{CallChain, Entry};
 use self::header::Header;
 use self::repeats::{Block, Found, Repeats};
-use crate::build::perf_events;
+use crate::build::cut_off::keep_if_cut_off;
+use crate::build::perf_events::{self, EventMetrics, OFF_CPU_EVENT};
 use crate::build::tasks::{self, Tasks};
 use crate::error::{ImportError, Result};
 use crate::input::Text;
@@ -38,8 +42,9 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let count = builder.sample_count_metric();
     let mut reader = Reader { builder, count, ..Reader::default() };
     let mut repeats = Repeats::new(text.start(4096)?);
-    while let Some(line) = text.line()? {
+    while let Some(line) = text.ended_line()? {
         if line.is_empty() {
+            reader.has_blank_lines |= !reader.chain.is_empty();
             if let Some((block, stack)) = reader.end_sample() {
                 repeats.remember(block, stack, text);
             }
@@ -53,7 +58,8 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         }
         reader.lines_read = text.line_number();
     }
-    reader.finish()
+    let ending = reader.read_end(text);
+    reader.finish(ending)
 }
 
 #[derive(Default)]
@@ -62,26 +68,38 @@ struct Reader {
     count: MetricId,
     tasks: Tasks,
     threads_by_name: HashMap<String, ThreadId>,
-    events: HashMap<String, MetricId>,
+    events: EventMetrics,
     sample: Option<Sample>,
     chain: CallChain,
+    /// What the open sample's first line says of its leaf. It counts only if no call chain follows.
+    leaf: String,
+    /// Samples whose user frames are yet to come, with their kernel frames. By thread and cookie.
+    deferred: BTreeMap<(ThreadId, u32), Vec<Deferred>>,
     lines_read: u64,
+    latest: Time,
+    has_chains: bool,
+    /// Whether they end its call chains, as in all that perf itself prints.
+    has_blank_lines: bool,
 }
 
 struct Sample {
     thread: ThreadId,
     time: Time,
-    weight: Option<(MetricId, i64)>,
-    /// The frame on its first line, which counts only if no call chain follows.
+    weights: [(MetricId, i64); 2],
+    /// The frame on its first line, once that has been parsed.
     leaf: Option<Entry>,
+    /// It is no sample, but the user frames of those that ended in this cookie.
+    cookie: Option<u32>,
     /// The number of its first line, if that had neither time nor event and so may be stray text.
     doubtful_line: Option<u64>,
     block: Option<Block>,
 }
 
+type Deferred = (Sample, Vec<Entry>);
+
 impl Reader {
     fn skip_if_repeated(&mut self, repeats: &mut Repeats, text: &mut Text) {
-        let Some(mut sample) = self.sample.take() else { return };
+        let Some(mut sample) = self.sample.take_if(|it| it.cookie.is_none()) else { return };
         match repeats.find(text) {
             Found::Stack(stack) => return self.add_sample(&sample, stack),
             Found::New(block) => sample.block = Some(block),
@@ -98,13 +116,15 @@ impl Reader {
         }
         let in_sample = self.sample.is_some();
         if let Some(remark) = line.strip_prefix('#') {
-            self.remark(remark);
+            remarks::describe(self.builder.meta(), remark);
+            self.chain.max_frames = remarks::max_frames(remark).or(self.chain.max_frames);
         } else if let Some(entry) = self.chain.parse(&mut self.builder, line).filter(|_| in_sample)
         {
             self.chain.push(entry);
         } else if self.chain.is_empty() && !line.starts_with([' ', '\t']) && !self.is_sure() {
             self.begin_sample(&Header::task(line), Some(self.lines_read + 1));
         } else {
+            self.parse_leaf();
             let leaf = self.sample.as_mut().and_then(|sample| sample.leaf.as_mut());
             let frame = self.chain.last_mut().or(leaf);
             if !frame.is_some_and(|frame| frame.add_source_line(&mut self.builder, line)) {
@@ -121,26 +141,54 @@ impl Reader {
     fn begin_sample(&mut self, header: &Header, doubtful_line: Option<u64>) {
         self.end_sample();
         if let Some(record) = header.event.strip_prefix("PERF_RECORD_") {
-            self.chain.note_mapping(header.rest);
-            let lost = header.rest.strip_prefix("lost ").filter(|_| record == "LOST");
-            let lost = lost.and_then(|count| count.parse().ok()).unwrap_or(0);
-            return perf_events::warn_of_lost(&mut self.builder, lost);
+            return self.other_record(header, record);
         }
         self.builder.meta().timed |= header.time.is_some();
-        let leaf = self.chain.known(header.rest);
+        self.latest = self.latest.max(header.time.unwrap_or(0));
+        header.leaf().clone_into(&mut self.leaf);
         self.sample = Some(Sample {
             thread: self.thread(header),
-            time: header.time.unwrap_or(0),
-            weight: self.metric(header).map(|metric| (metric, header.period.unwrap_or(1))),
-            leaf: leaf.or_else(|| self.chain.parse(&mut self.builder, header.rest)),
+            time: header.time.unwrap_or(self.latest),
+            weights: self.weights(header),
+            leaf: None,
+            cookie: header.deferred_cookie().map(|cookie| cookie as u32),
             doubtful_line,
             block: None,
         });
     }
 
+    fn other_record(&mut self, header: &Header, record: &str) {
+        self.chain.note_mapping(header.rest);
+        let lost = header.rest.strip_prefix("lost ").filter(|_| record == "LOST");
+        let lost = lost.and_then(|count| count.parse().ok()).unwrap_or(0);
+        perf_events::warn_of_lost(&mut self.builder, lost);
+        if let Some((child, parent)) = remarks::fork(record).filter(|_| header.pid.is_some()) {
+            let process = self.tasks.process(&mut self.builder, Some(child));
+            self.builder.process(process).parent_pid = Some(parent);
+        }
+    }
+
+    fn parse_leaf(&mut self) {
+        let Self { sample, chain, leaf, builder, .. } = self;
+        if let Some(sample) = sample.as_mut().filter(|it| it.leaf.is_none() && chain.is_empty()) {
+            sample.leaf = chain.known(leaf).or_else(|| chain.parse(builder, leaf));
+        }
+    }
+
     /// Returns its block and its stack, if the block alone gave that stack.
     fn end_sample(&mut self) -> Option<(Block, StackId)> {
+        self.parse_leaf();
         let sample = self.sample.take()?;
+        self.has_chains |= !self.chain.is_empty();
+        if let Some(cookie) = sample.cookie {
+            self.add_deferred((sample.thread, cookie));
+            return None;
+        }
+        if let Some(cookie) = self.chain.take_cookie() {
+            let waiting = self.deferred.entry((sample.thread, cookie)).or_default();
+            waiting.push((sample, self.chain.take()));
+            return None;
+        }
         let block = sample.block.filter(|_| !self.chain.is_empty());
         match (self.chain.is_empty(), sample.leaf, sample.doubtful_line) {
             (true, _, Some(line)) => {
@@ -150,14 +198,62 @@ impl Reader {
             (true, Some(leaf), _) => self.chain.push(leaf),
             _ => {}
         }
-        let stack = self.chain.take_stack(&mut self.builder);
+        let stack = self.chain.take_stack(&mut self.builder, false);
         self.add_sample(&sample, stack);
         Some((block?, stack))
     }
 
+    /// The open chain holds their user frames. It is empty if those never came.
+    fn add_deferred(&mut self, key: (ThreadId, u32)) {
+        let user = self.chain.take();
+        for (sample, kernel) in self.deferred.remove(&key).unwrap_or_default() {
+            self.chain.extend(&kernel);
+            self.chain.extend(&user);
+            let stack = self.chain.take_stack(&mut self.builder, user.is_empty());
+            self.add_sample(&sample, stack);
+        }
+    }
+
     fn add_sample(&mut self, sample: &Sample, stack: StackId) {
-        let weights = [(self.count, 1), sample.weight.unwrap_or((self.count, 1))];
-        self.builder.thread(sample.thread).samples.push(sample.time, stack, &weights, TagsId::NONE);
+        if self.chain.was_at_limit(stack) {
+            perf_events::warn_of_cut_chain(&mut self.builder);
+        }
+        let samples = &mut self.builder.thread(sample.thread).samples;
+        samples.push(sample.time, stack, &sample.weights, TagsId::NONE);
+    }
+
+    /// perf ends every line, and every call chain with a blank one. Editors and shells drop those at
+    /// the end of a file, so their lack shows a cut only where the line or the chain is not whole.
+    fn read_end(&mut self, text: &mut Text) -> Result<()> {
+        let (is_unended, is_in_frame) = (!text.rest().is_empty(), text.rest().starts_with('\t'));
+        let is_whole =
+            |line: &&str| frames::ends_in_binary(line) || self.chain.known(line).is_some();
+        let last = text.line()?.filter(|line| !line.is_empty()).filter(is_whole);
+        match last.map(|line| (line, Header::parse(line))) {
+            Some((_, Some(header))) => self.begin_sample(&header, None),
+            Some((line, None)) => self.other_line(line),
+            None => {}
+        }
+        let lacks_line = is_unended && last.is_none();
+        self.parse_leaf();
+        let lacks_frames = |sample: &mut Sample| match self.chain.is_empty() {
+            _ if lacks_line && is_in_frame => true,
+            true => self.has_blank_lines && sample.leaf.is_none() && sample.doubtful_line.is_none(),
+            false => self.has_blank_lines && !self.chain.has_known_root(self.builder.profile()),
+        };
+        let partial = self.sample.take_if(lacks_frames);
+        if let Some(sample) = partial.as_ref().filter(|it| it.cookie.is_none())
+            && !self.chain.is_empty()
+        {
+            self.has_chains = true;
+            self.chain.take_cookie();
+            let stack = self.chain.take_stack(&mut self.builder, true);
+            self.add_sample(sample, stack);
+        }
+        if lacks_line || partial.is_some() {
+            return Err(ImportError::CutOff { place: format!("at line {}", text.line_number()) });
+        }
+        Ok(())
     }
 
     fn thread(&mut self, header: &Header) -> ThreadId {
@@ -173,44 +269,22 @@ impl Reader {
         thread
     }
 
-    fn metric(&mut self, header: &Header) -> Option<MetricId> {
-        let event = match header.event {
-            "" => header.period.map(|_| "period")?,
-            event => event,
+    /// A sample of a sleeping thread is not counted among those of running ones.
+    fn weights(&mut self, header: &Header) -> [(MetricId, i64); 2] {
+        let (builder, count) = (&mut self.builder, (self.count, 1));
+        let event = match (header.event, header.period) {
+            ("", None) => return [count; 2],
+            ("", Some(_)) => "period",
+            (OFF_CPU_EVENT, Some(period)) => {
+                return [(perf_events::off_cpu_metric(builder), period); 2];
+            }
+            (event, _) => event,
         };
-        if let Some(&metric) = self.events.get(event) {
-            return Some(metric);
-        }
-        if !perf_events::has_room(&mut self.builder, self.events.len()) {
-            return None;
-        }
-        let plain = perf_events::without_modifiers(event);
-        let unit = match (header.period, plain) {
-            (None, _) => Metric::SAMPLES,
-            (_, "cpu-clock" | "task-clock") => Metric::NANOSECONDS,
-            _ => "events",
-        };
-        let is_taken = self.builder.profile().metric_named(plain).is_some();
-        let metric = self.builder.metric(if is_taken { event } else { plain }, unit);
-        self.events.insert(event.into(), metric);
-        Some(metric)
-    }
-
-    /// `--header` prints lines such as `# hostname : vm`.
-    fn remark(&mut self, remark: &str) {
-        let Some((key, value)) = remark.split_once(':') else { return };
-        let label = match key.trim() {
-            "cmdline" => "Command",
-            "captured on" => "Recorded",
-            "hostname" => "Host",
-            "os release" => "Kernel",
-            "cpudesc" => "CPU",
-            "perf version" => "perf",
-            _ => return,
-        };
-        let facts = &mut self.builder.meta().facts;
-        facts.retain(|(known, _)| known != label);
-        facts.push((label.into(), value.trim().into()));
+        let metric = self.events.known(event).or_else(|| {
+            self.chain.max_frames = remarks::max_frames(event).or(self.chain.max_frames);
+            self.events.metric(builder, event, perf_events::unit(event, header.period.is_some()))
+        });
+        [count, metric.map_or(count, |metric| (metric, header.period.unwrap_or(1)))]
     }
 
     fn skip_line(&mut self, line: u64) {
@@ -223,12 +297,21 @@ impl Reader {
         });
     }
 
-    fn finish(mut self) -> Result<Profile> {
+    fn finish(mut self, ending: Result<()>) -> Result<Profile> {
         self.end_sample();
-        if self.builder.profile().threads.iter().all(|thread| thread.samples.is_empty()) {
+        self.chain.take();
+        while let Some(&key) = self.deferred.keys().next() {
+            self.add_deferred(key);
+        }
+        let has_data = self.builder.profile().threads.iter().any(|it| !it.samples.is_empty());
+        keep_if_cut_off(&mut self.builder, ending, has_data)?;
+        if !has_data {
             return Err(ImportError::NoData { what: "this perf script output has no samples" });
         }
-        perf_events::warn_of_several(&mut self.builder, self.events.len());
+        if !self.has_chains {
+            perf_events::warn_of_no_call_graphs(&mut self.builder);
+        }
+        self.events.finish(&mut self.builder);
         self.tasks.finish(&mut self.builder);
         Ok(self.builder.finish())
     }

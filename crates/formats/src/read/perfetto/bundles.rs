@@ -4,12 +4,15 @@ use flamewatch_profile::Time;
 
 use super::schema::{CompactSched, FtraceBundle, FtraceEvent, ProcessTree, text};
 use super::sequence::Sequence;
-use super::tracks::program_name;
+use super::tracks::{command_line, program_name};
 use crate::build::trace::{Switch, Trace};
 
 pub(super) fn add_process_tree(trace: &mut Trace, tree: &ProcessTree) {
     for process in &tree.processes {
         let id = trace.tasks.process(&mut trace.builder, Some(process.pid.into()));
+        let known = trace.builder.process(id);
+        known.parent_pid = process.parent_pid.map(i64::from).filter(|&pid| pid > 0);
+        known.command = command_line(&process.command);
         let Some(name) = process.command.first().map(|command| program_name(command)) else {
             continue;
         };

@@ -6,7 +6,12 @@ use hashbrown::HashMap;
 use super::schema::ClockSnapshot;
 use crate::input::time;
 
+const REAL_TIME: u32 = 1;
+pub(super) const MONOTONIC: u32 = 3;
+pub(super) const MONOTONIC_COARSE: u32 = 4;
 pub(super) const BOOT_TIME: u32 = 6;
+/// Each sequence has its own clocks of these ids.
+const OWN_CLOCKS: std::ops::Range<u32> = 64..128;
 
 #[derive(Default)]
 pub(super) struct Clocks {
@@ -24,7 +29,7 @@ struct Clock {
 }
 
 fn key(sequence: u32, id: u32) -> (u32, u32) {
-    (if (64..128).contains(&id) { sequence } else { 0 }, id)
+    (if OWN_CLOCKS.contains(&id) { sequence } else { 0 }, id)
 }
 
 impl Clocks {
@@ -47,6 +52,19 @@ impl Clocks {
             };
             self.known.insert(key(sequence, clock.id), known);
         }
+    }
+
+    /// A clock that counts in steps is wrong from a lost packet until its next snapshot.
+    pub fn forget_steps(&mut self, sequence: u32) {
+        for key in OWN_CLOCKS.map(|id| (sequence, id)) {
+            if self.known.get(&key).is_some_and(|clock| clock.incremental.is_some()) {
+                self.known.remove(&key);
+            }
+        }
+    }
+
+    pub fn wall_clock_offset(&self) -> Option<Time> {
+        time::checked(-self.known.get(&(0, REAL_TIME))?.offset)
     }
 
     /// Advances an incremental clock, so call it once for every packet that has a timestamp.

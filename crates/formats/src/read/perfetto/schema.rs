@@ -2,6 +2,7 @@
 //!
 //! Strings are bytes here, since names from the kernel need not be UTF-8.
 
+use super::profile_schema::*;
 use crate::input::protobuf::messages;
 
 messages! {
@@ -14,23 +15,36 @@ messages! {
         track_event: Option<Box<TrackEvent>> = (message, optional, boxed, tag = "11"),
         interned_data: Option<Box<InternedData>> = (message, optional, boxed, tag = "12"),
         sequence_flags: u32 = (uint32, tag = "13"),
-        heap_profile: Option<Unread> = (message, optional, tag = "37"),
+        statistics: Option<Statistics> = (message, optional, tag = "35"),
+        heap_profile: Option<Box<HeapProfile>> = (message, optional, boxed, tag = "37"),
         incremental_state_cleared: bool = (bool, tag = "41"),
+        follows_loss: bool = (bool, tag = "42"),
         process: Option<Box<Process>> = (message, optional, boxed, tag = "43"),
         thread: Option<Box<Thread>> = (message, optional, boxed, tag = "44"),
         system_info: Option<Box<SystemInfo>> = (message, optional, boxed, tag = "45"),
         deflated_packets: Vec<u8> = (bytes, tag = "50"),
-        streaming_profile: Option<Unread> = (message, optional, tag = "54"),
+        streaming_profile: Option<Box<StreamingProfile>> = (message, optional, boxed, tag = "54"),
         clock_id: Option<u32> = (uint32, optional, tag = "58"),
         defaults: Option<Box<Defaults>> = (message, optional, boxed, tag = "59"),
         track: Option<Box<Track>> = (message, optional, boxed, tag = "60"),
-        perf_sample: Option<Unread> = (message, optional, tag = "66"),
+        module_symbols: Option<Box<ModuleSymbols>> = (message, optional, boxed, tag = "61"),
+        perf_sample: Option<Box<PerfSample>> = (message, optional, boxed, tag = "66"),
         zstd_packets: Vec<u8> = (bytes, tag = "133"),
+        stack_sample: Option<Box<StackSample>> = (message, optional, boxed, tag = "135"),
+    }
+    Statistics {
+        buffers: Vec<BufferStatistics> = (message, repeated, tag = "1"),
+    }
+    BufferStatistics {
+        chunks_overwritten: u64 = (uint64, tag = "3"),
+        chunks_discarded: u64 = (uint64, tag = "18"),
     }
     Unread {}
     Defaults {
         track_event: Option<TrackEventDefaults> = (message, optional, tag = "11"),
+        perf_sample: Option<PerfDefaults> = (message, optional, tag = "12"),
         clock_id: Option<u32> = (uint32, optional, tag = "58"),
+        stack_sample: Option<StackSampleDefaults> = (message, optional, tag = "100"),
     }
     TrackEventDefaults {
         track_uuid: u64 = (uint64, tag = "11"),
@@ -58,8 +72,17 @@ messages! {
         event_names: Vec<Interned> = (message, repeated, tag = "2"),
         annotation_names: Vec<Interned> = (message, repeated, tag = "3"),
         source_locations: Vec<SourceLocation> = (message, repeated, tag = "4"),
+        function_names: Vec<Interned> = (message, repeated, tag = "5"),
+        frames: Vec<StackFrame> = (message, repeated, tag = "6"),
+        callstacks: Vec<Callstack> = (message, repeated, tag = "7"),
+        build_ids: Vec<Interned> = (message, repeated, tag = "16"),
+        path_parts: Vec<Interned> = (message, repeated, tag = "17"),
+        source_files: Vec<Interned> = (message, repeated, tag = "18"),
+        mappings: Vec<Mapping> = (message, repeated, tag = "19"),
         kernel_symbols: Vec<Interned> = (message, repeated, tag = "26"),
         annotation_strings: Vec<Interned> = (message, repeated, tag = "29"),
+        tasks: Vec<TaskContext> = (message, repeated, tag = "48"),
+        counters: Vec<CounterDescriptor> = (message, repeated, tag = "50"),
     }
     Interned {
         iid: u64 = (uint64, tag = "1"),
@@ -169,6 +192,7 @@ messages! {
     }
     TreeProcess {
         pid: i32 = (int32, tag = "1"),
+        parent_pid: Option<i32> = (int32, optional, tag = "2"),
         command: Vec<Vec<u8>> = (bytes, repeated, tag = "3"),
     }
     TreeThread {

@@ -4,18 +4,28 @@ use flamewatch_profile::ThreadId;
 use hashbrown::HashMap;
 use serde_json::{Value, json};
 
+use super::callstacks::Callstacks;
+use super::profile_schema::{CounterDescriptor, StackSampleDefaults, TaskContext, Timebase};
 use super::schema::{
-    Annotation, Interned, InternedData, NestedValue, SourceLocation, TrackEvent, text,
+    Annotation, Defaults, Interned, InternedData, NestedValue, SourceLocation, TrackEvent, text,
 };
 use crate::build::arguments::Arguments;
 
 #[derive(Default)]
 pub(super) struct Sequence {
+    /// No packet has been lost since the writer last cleared its state.
+    pub is_whole: bool,
     pub clock_id: Option<u32>,
     pub track_uuid: u64,
     /// Before there were tracks, a sequence had a thread, and a time that each event advanced.
     pub thread: Option<ThreadId>,
-    pub microseconds: i64,
+    /// `None` once a step has been lost.
+    pub microseconds: Option<i64>,
+    pub callstacks: Callstacks,
+    pub timebase: Option<Timebase>,
+    pub sample_defaults: StackSampleDefaults,
+    pub tasks: HashMap<u64, TaskContext>,
+    pub counters: HashMap<u64, CounterDescriptor>,
     pub kernel_symbols: Names,
     categories: Names,
     event_names: Names,
@@ -32,8 +42,12 @@ impl Names {
         self.0.get(&iid).map(String::as_str)
     }
 
-    fn extend(&mut self, entries: &[Interned]) {
-        self.0.extend(entries.iter().map(|entry| (entry.iid, text(&entry.text).into())));
+    pub fn extend(&mut self, entries: &[Interned]) {
+        self.extend_with(entries, |bytes| text(bytes).into());
+    }
+
+    pub fn extend_with(&mut self, entries: &[Interned], decode: fn(&[u8]) -> String) {
+        self.0.extend(entries.iter().map(|entry| (entry.iid, decode(&entry.text))));
     }
 
     fn or_inline(&self, iid: Option<u64>, inline: &[u8]) -> String {
@@ -42,7 +56,26 @@ impl Names {
 }
 
 impl Sequence {
+    pub fn new() -> Self {
+        Self { microseconds: Some(0), ..Self::default() }
+    }
+
+    pub fn set_defaults(&mut self, defaults: Defaults) {
+        self.clock_id = defaults.clock_id;
+        self.track_uuid = defaults.track_event.map_or(0, |event| event.track_uuid);
+        self.timebase = defaults.perf_sample.and_then(|it| it.timebase);
+        self.sample_defaults = defaults.stack_sample.unwrap_or_default();
+    }
+
+    pub fn advance(&mut self, microseconds: i64) -> Option<i64> {
+        self.microseconds = self.microseconds?.checked_add(microseconds);
+        self.microseconds
+    }
+
     pub fn intern(&mut self, data: &InternedData) {
+        self.callstacks.intern(data);
+        self.tasks.extend(data.tasks.iter().map(|it| (it.iid, it.clone())));
+        self.counters.extend(data.counters.iter().map(|it| (it.iid, it.clone())));
         self.categories.extend(&data.categories);
         self.event_names.extend(&data.event_names);
         self.annotation_names.extend(&data.annotation_names);

@@ -23,6 +23,17 @@ pub(super) struct Tracks {
     by_uuid: HashMap<u64, Track>,
     /// Events that came before the description of their track.
     waiting: Vec<Resolved>,
+    /// By sequence.
+    open: HashMap<u32, OpenSlices>,
+}
+
+/// Those that a writer has begun on its own track, and not ended.
+#[derive(Default)]
+struct OpenSlices {
+    count: usize,
+    track: u64,
+    thread: Option<ThreadId>,
+    last_time: Time,
 }
 
 #[derive(Default)]
@@ -41,6 +52,7 @@ enum Owner {
 }
 
 /// An event with its interned parts looked up, which must happen before its sequence moves on.
+#[derive(Default)]
 struct Resolved {
     event: TrackEvent,
     time: Time,
@@ -55,6 +67,9 @@ pub(super) fn describe_process(trace: &mut Trace, process: &schema::Process) -> 
     let id = trace.tasks.process(&mut trace.builder, Some(process.pid.into()));
     let known = trace.builder.process(id);
     known.sort_index = process.sort_index.into();
+    if !process.command.is_empty() {
+        known.command = command_line(&process.command);
+    }
     match process.command.first() {
         _ if process.name.starts_with(b"/") => known.name = program_name(&process.name),
         _ if !process.name.is_empty() => known.name = text(&process.name).into(),
@@ -63,6 +78,10 @@ pub(super) fn describe_process(trace: &mut Trace, process: &schema::Process) -> 
     }
     process.labels.iter().for_each(|label| trace.tasks.label_process(id, &text(label)));
     id
+}
+
+pub(super) fn command_line(words: &[Vec<u8>]) -> Vec<String> {
+    words.iter().map(|word| text(word).into()).collect()
 }
 
 /// Chrome names a process by its whole command line, in which `--type` tells its job.
@@ -99,7 +118,7 @@ impl Tracks {
     pub fn add_event(
         &mut self,
         trace: &mut Trace,
-        sequence: &Sequence,
+        (id, sequence): (u32, &Sequence),
         time: Time,
         event: TrackEvent,
     ) {
@@ -112,6 +131,27 @@ impl Tracks {
             event,
             time,
         };
+        self.open.entry(id).or_default().follow(&resolved);
+        self.place_or_wait(trace, resolved);
+    }
+
+    /// Their ends may be among the lost packets, and they would then hold all that comes later. So
+    /// they end where the writer was last heard from.
+    pub fn end_slices_at_loss(&mut self, trace: &mut Trace, sequence: u32) {
+        let open = self.open.remove(&sequence).unwrap_or_default();
+        for _ in 0..open.count {
+            let end = Resolved {
+                event: TrackEvent { kind: END, ..TrackEvent::default() },
+                time: open.last_time,
+                default_track: open.track,
+                sequence_thread: open.thread,
+                ..Resolved::default()
+            };
+            self.place_or_wait(trace, end);
+        }
+    }
+
+    fn place_or_wait(&mut self, trace: &mut Trace, resolved: Resolved) {
         match self.owner(resolved.track()) {
             Some(_) => self.place(trace, &resolved),
             None => self.waiting.push(resolved),
@@ -213,6 +253,22 @@ impl Tracks {
         };
         let name = if name.is_empty() { &format!("Counter {}", resolved.track()) } else { &*name };
         trace.count(process, name, &unit, Point { time: resolved.time, value: *counter_total });
+    }
+}
+
+impl OpenSlices {
+    fn follow(&mut self, resolved: &Resolved) {
+        if resolved.track() != resolved.default_track {
+            return;
+        }
+        (self.track, self.thread) = (resolved.default_track, resolved.sequence_thread);
+        self.last_time = self.last_time.max(resolved.time);
+        let legacy = resolved.event.legacy.as_ref().filter(|it| it.tid_override.is_none());
+        match (resolved.event.kind, legacy.and_then(|it| u8::try_from(it.phase).ok())) {
+            (BEGIN, _) | (0, Some(b'B')) => self.count += 1,
+            (END, _) | (0, Some(b'E')) => self.count = self.count.saturating_sub(1),
+            _ => {}
+        }
     }
 }
 

@@ -11,10 +11,10 @@ use hashbrown::HashMap;
 use prost::Message;
 
 use self::stacks::Stacks;
-use crate::build::cut_off::keep_if_cut_off;
 use crate::build::totals::Totals;
 use crate::error::{ImportError, Result};
 use crate::input::decimal::Decimal;
+use crate::input::time;
 use crate::limits;
 use crate::pprof::schema::{self, Fault, Label, Sample, Value, ValueType, field, next_field};
 use crate::pprof::units;
@@ -49,8 +49,12 @@ pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
     let bytes = limits::PART.read_all(input)?;
     let (mut totals, mut tables) = (Totals::new("pprof"), Tables::default());
     let result = each_field(&bytes, |number, value| tables.add(number, value));
+    let result = result.and_then(|()| tables.check_strings());
     let has_names = tables.strings.len() > 1 && !tables.types.is_empty();
-    keep_if_cut_off(&mut totals.builder, result, has_names)?;
+    let ending = match result {
+        Err(ImportError::CutOff { .. }) if has_names => result,
+        _ => Ok(result?),
+    };
     if !has_names {
         return Err(ImportError::CutOff { place: format!("at byte {}", bytes.len()) });
     }
@@ -77,7 +81,7 @@ pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
     });
     match result {
         Ok(()) | Err(ImportError::CutOff { .. }) => {
-            totals.finish(Ok(()), "the pprof profile has no samples")
+            totals.finish(ending, "the pprof profile has no samples")
         }
         Err(error) => Err(error),
     }
@@ -153,6 +157,17 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
+    /// The strings usually come last, so a cut between two fields takes some that others name.
+    fn check_strings(&self) -> Result<()> {
+        let functions = self.functions.values().flat_map(|it| [it.name, it.file]);
+        let types = self.types.iter().flat_map(|it| [it.name, it.unit]);
+        let mut named = functions.chain(types).chain(self.mappings.values().map(|it| it.path));
+        match named.any(|index| index >= self.strings.len() as u64) {
+            true => Err(ImportError::CutOff { place: "in its table of strings".into() }),
+            false => Ok(()),
+        }
+    }
+
     /// Empty if the table lacks it.
     fn string(&self, index: u64) -> Cow<'a, str> {
         let bytes = usize::try_from(index).ok().and_then(|index| self.strings.get(index));
@@ -167,6 +182,7 @@ impl<'a> Tables<'a> {
         const MAX_COMMENTS: usize = 50;
         let meta = builder.meta();
         meta.product = self.string(self.main_program.unwrap_or(0)).into();
+        meta.wall_clock_offset = time::checked(self.number(field::START)).filter(|&it| it > 0);
         if let milliseconds @ 1.. = self.number(field::DURATION) as i64 / 1_000_000 {
             meta.facts.push(("Duration".into(), format!("{} s", Decimal(milliseconds, 3))));
         }

@@ -12,8 +12,8 @@ use crate::input::{Json, Str, first_value};
 
 #[derive(Default)]
 pub(super) struct Stacks {
-    /// `None` until they have all been read.
-    frames: Option<Vec<FrameId>>,
+    /// `None` until they have all been read. Inside, `None` is a frame that is passed over.
+    frames: Option<Vec<Option<FrameId>>>,
     /// Most lists repeat, and are known by a hash of their text. With 128 bits it need not be kept.
     numbers: HashMap<u128, u32>,
     /// By the number of a list.
@@ -79,8 +79,7 @@ impl Stacks {
         let mut waiting = self.waiting.iter();
         for &length in &self.lengths {
             let stack = waiting.by_ref().take(length).fold(StackId::ROOT, |parent, &index| {
-                let frame = self.frame(builder, index);
-                builder.stack(parent, frame)
+                self.frame(builder, index).map_or(parent, |frame| builder.stack(parent, frame))
             });
             self.stacks.push(stack);
         }
@@ -93,9 +92,9 @@ impl Stacks {
         self.stacks[list as usize]
     }
 
-    pub fn frame(&self, builder: &mut Builder, index: u32) -> FrameId {
+    pub fn frame(&self, builder: &mut Builder, index: u32) -> Option<FrameId> {
         let known = self.frames.as_ref().and_then(|frames| frames.get(index as usize));
-        known.copied().unwrap_or_else(|| missing_frame(builder))
+        known.copied().unwrap_or_else(|| Some(missing_frame(builder)))
     }
 }
 
@@ -104,10 +103,14 @@ fn to_index(number: f64) -> u32 {
 }
 
 impl FileFrame<'_> {
-    fn intern(&self, builder: &mut Builder) -> FrameId {
+    fn intern(&self, builder: &mut Builder) -> Option<FrameId> {
         let name = self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(ANONYMOUS);
         let (file, line) =
             (self.file.as_deref().unwrap_or_default(), self.line.unwrap_or(0.0) as u32);
+        // pyinstrument shows a function's own time as a callee of this name.
+        if name == "[self]" && file.is_empty() {
+            return None;
+        }
         // py-spy and rbspy write a frame for each line that ran. Others give the declaration.
         let is_declaration = self.col.is_some() || name == ANONYMOUS;
         let function = Function {
@@ -117,6 +120,7 @@ impl FileFrame<'_> {
             ..native_function(builder, name, None)
         };
         let function = builder.function(function);
-        builder.frame(Frame { line: if is_declaration { 0 } else { line }, ..Frame::of(function) })
+        let line = if is_declaration { 0 } else { line };
+        Some(builder.frame(Frame { line, ..Frame::of(function) }))
     }
 }

@@ -6,7 +6,7 @@ use flamewatch_profile::{
 use hashbrown::HashMap;
 
 use super::stacks::Stacks;
-use super::{Edge, Part, Unit};
+use super::{Edge, Event, Part, Unit};
 use crate::error::{ImportError, Result};
 use crate::input::time;
 
@@ -18,6 +18,7 @@ pub(super) fn add(
 ) -> Result<()> {
     let active = parts.get(active).filter(|part| part.has_data()).map(Part::unit);
     parts.retain(Part::has_data);
+    parts.iter_mut().for_each(|part| sort_calls(&mut part.events));
     // Only slices can show events as they are, so those with no unit are put on the clock too.
     let only_slices = parts.iter().all(|p| p.samples.is_empty() && p.unit() != Unit::Bytes)
         && parts.iter().all(|part| part.unit().is_time() == parts[0].unit().is_time());
@@ -44,6 +45,32 @@ pub(super) fn add(
         rows.add_events()?;
     }
     Ok(())
+}
+
+/// Some writers list the calls inside a frame in another order than they ran. Each call moves with
+/// all that it holds, so events of the same time still nest. Events that do not nest stay as they are.
+fn sort_calls(events: &mut Vec<Event>) {
+    if events.is_sorted_by(|a, b| a.at <= b.at) {
+        return;
+    }
+    // By event, with the outermost level last: the calls directly inside it, and then its close.
+    let (mut inside, mut open) = (vec![Vec::new(); events.len() + 1], Vec::new());
+    for (index, event) in events.iter().enumerate() {
+        inside[open.last().copied().unwrap_or(events.len())].push(index);
+        match event.edge {
+            Edge::Open => open.push(index),
+            Edge::Close if open.pop().is_some_and(|top| events[top].frame == event.frame) => {}
+            Edge::Close => return,
+        }
+    }
+    let key = |n: usize| if events[n].edge == Edge::Open { events[n].at } else { f64::INFINITY };
+    let (mut sorted, mut next) = (Vec::with_capacity(events.len()), vec![events.len()]);
+    while let Some(index) = next.pop() {
+        sorted.extend(events.get(index));
+        inside[index].sort_by(|&a, &b| key(a).total_cmp(&key(b)));
+        next.extend(inside[index].iter().rev());
+    }
+    *events = sorted;
 }
 
 impl Unit {
@@ -145,11 +172,11 @@ impl Rows<'_> {
         let (mut open, mut counts) = (Vec::<(u32, StackId)>::new(), HashMap::<u32, u32>::new());
         let mut now = Time::MIN;
         for event in &self.part.events {
+            let Some(frame) = self.stacks.frame(self.builder, event.frame) else { continue };
             let time = self.scaled(event.at)?.max(now);
             self.weigh(open.last().map(|top| top.1), now, time);
             now = time;
             if event.edge == Edge::Open {
-                let frame = self.stacks.frame(self.builder, event.frame);
                 let parent = open.last().map_or(StackId::ROOT, |top| top.1);
                 let stack = self.metric.map_or(parent, |_| self.builder.stack(parent, frame));
                 open.push((event.frame, stack));

@@ -13,6 +13,7 @@ use flamewatch_profile::{
 };
 use hashbrown::HashSet;
 
+use self::v8_profile::Spacing;
 use super::ExportOptions;
 use super::frame_tree::FrameTree;
 use super::timeline::parent_of;
@@ -22,24 +23,40 @@ use crate::input::decimal::Decimal;
 const LATEST_EXACT_TIME: Time = 1 << 52;
 
 pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, r#"{{"metadata":{{"product":{}}},"traceEvents":["#, Quoted(&profile.meta.product))?;
     let origin = profile.meta.origin;
+    let zero = if origin.unsigned_abs() > LATEST_EXACT_TIME as u64 { origin } else { 0 };
+    write!(out, r#"{{"metadata":{{"product":{}}},"#, Quoted(&profile.meta.product))?;
+    // PyTorch's member says what the date was at time zero. clang's also says that times were moved.
+    match profile.meta.wall_clock_offset.and_then(|offset| offset.checked_add(zero)) {
+        Some(date) if zero == 0 => write!(out, r#""baseTimeNanoseconds":{date},"#)?,
+        Some(date) => write!(out, r#""beginningOfTime":{},"#, Decimal(date, 3))?,
+        None => {}
+    }
+    write!(out, r#""traceEvents":["#)?;
     let mut writer = Writer {
         profile,
         out,
-        zero: if origin.unsigned_abs() > LATEST_EXACT_TIME as u64 { origin } else { 0 },
+        zero,
         pids: distinct(profile.processes.iter().map(|process| (0, process.pid))),
         tids: distinct(profile.threads.iter().map(|thread| (thread.process.0, thread.tid))),
         events: 0,
     };
     let threads = profile.listed_threads();
     writer.write_names(&threads)?;
-    let mut tree = FrameTree::new(profile);
+    let (spacing, mut tree) = (Spacing::of(profile), FrameTree::new(profile));
     for &thread in &threads {
         writer.write_slices(thread)?;
         writer.write_async_slices(thread)?;
         writer.write_states(thread)?;
-        writer.write_samples(thread, &mut tree)?;
+        if let Some(spacing) = spacing {
+            writer.write_samples(thread, spacing, &mut tree)?;
+        }
+    }
+    if let Some((&thread, bounds)) = threads.first().zip(profile.bounds())
+        && bounds.start == zero
+    {
+        writer.write_hint('I', thread, bounds.start, "Profile starts")?;
+        writer.write_hint('I', thread, bounds.end, "Profile ends")?;
     }
     writer.write_counters()?;
     writer.write_flows()?;
@@ -70,6 +87,20 @@ impl Writer<'_> {
     fn begin_on(&mut self, phase: char, thread: ThreadId, time: Time) -> io::Result<()> {
         let pid = self.pids[self.profile[thread].process.index()];
         self.begin(phase, pid, self.tids[thread.index()], time)
+    }
+
+    /// An event of no length that is there only for DevTools, which takes a trace's bounds from its
+    /// slices and instants, but not from those at time zero.
+    fn write_hint(
+        &mut self,
+        phase: char,
+        thread: ThreadId,
+        at: Time,
+        name: &str,
+    ) -> io::Result<()> {
+        self.begin_on(phase, thread, if at == self.zero { at + 1 } else { at })?;
+        let extent = if phase == 'X' { r#""dur":0"# } else { r#""s":"t""# };
+        write!(self.out, r#",{extent},"name":"{name}","cat":"hint","lane":"hint","args":{{}}}}"#)
     }
 
     fn end_with_label(&mut self, frame: FrameId, args: StringId) -> io::Result<()> {
@@ -114,20 +145,17 @@ impl Writer<'_> {
         let profile = self.profile;
         for (lane, member) in [(Lane::User, ""), (Lane::Kernel, r#","lane":"kernel""#)] {
             for slice in profile[thread].slices(lane) {
-                self.begin_on(if slice.unfinished { 'B' } else { 'X' }, thread, slice.start)?;
-                if !slice.unfinished {
-                    write!(
-                        self.out,
-                        r#","dur":{}"#,
-                        Decimal(slice.end.saturating_sub(slice.start), 3)
-                    )?;
-                }
-                write!(self.out, "{member}")?;
+                // DevTools would give a begin with no end no length at all.
+                let open = if slice.unfinished { r#","unfinished":true"# } else { "" };
+                let length = Decimal(slice.end.saturating_sub(slice.start), 3);
+                self.begin_on('X', thread, slice.start)?;
+                write!(self.out, r#","dur":{length}{open}{member}"#)?;
                 self.end_with_label(profile[slice.stack].frame, slice.args)?;
             }
         }
         for marker in profile[thread].markers.iter() {
-            self.begin_on('i', thread, marker.time)?;
+            // DevTools knows only this older spelling of an instant.
+            self.begin_on('I', thread, marker.time)?;
             write!(self.out, r#","s":"t""#)?;
             self.end_with_label(marker.frame, marker.args)?;
         }

@@ -3,37 +3,72 @@
 
 use std::io;
 
-use flamewatch_profile::{FunctionKind, Metric, MetricSource, ThreadId, Time};
+use flamewatch_profile::{FunctionKind, Metric, MetricId, MetricSource, Profile, ThreadId, Time};
 use hashbrown::HashMap;
 use serde_json::json;
 
-use super::Writer;
+use super::{LATEST_EXACT_TIME, Writer};
 use crate::input::decimal::Decimal;
 use crate::write::frame_tree::{FrameTree, Row};
 use crate::write::timeline::{self, Sample};
 
 const CHUNK_SAMPLES: usize = 10_000;
+const MILLISECOND: Time = 1_000_000;
 const ROOT_ID: u32 = 1;
 
 fn node_id(row: Option<u32>) -> u32 {
     row.map_or(ROOT_ID, |row| row + ROOT_ID + 1)
 }
 
+/// Viewers of traces weigh samples by time alone. So with no time axis, samples lie end to end, and
+/// last a millisecond for each unit of a weight that is no time.
+#[derive(Clone, Copy)]
+pub(super) struct Spacing {
+    metric: MetricId,
+    nanoseconds_per_weight: f64,
+}
+
+impl Spacing {
+    /// `None` if there are no samples to write.
+    pub fn of(profile: &Profile) -> Option<Self> {
+        // The slices give their own metric back.
+        let id = match profile[profile.meta.default_metric].source {
+            MetricSource::Samples => profile.meta.default_metric,
+            MetricSource::SliceSelfTime => profile.metric_named(Metric::SAMPLES)?,
+        };
+        let samples = profile.threads.iter().flat_map(|it| timeline::samples(profile, it, id));
+        let total: f64 = samples.map(|sample| sample.weight as f64).sum();
+        let unit = if profile[id].unit == Metric::NANOSECONDS { 1.0 } else { MILLISECOND as f64 };
+        let most = LATEST_EXACT_TIME as f64 / total.max(1.0);
+        Some(Self { metric: id, nanoseconds_per_weight: (unit * profile[id].value(1)).min(most) })
+    }
+
+    /// Each sample with the time that it stands for.
+    fn spans(self, profile: &Profile, thread: ThreadId) -> impl Iterator<Item = (Sample, Time)> {
+        let mut end: Time = 0;
+        timeline::samples(profile, &profile[thread], self.metric).map(move |sample| {
+            if profile.meta.timed {
+                return (sample, profile.meta.interval.unwrap_or(MILLISECOND));
+            }
+            let length = ((sample.weight as f64 * self.nanoseconds_per_weight) as Time).max(1);
+            let time = end;
+            end = end.saturating_add(length);
+            (Sample { time, ..sample }, length)
+        })
+    }
+}
+
 impl Writer<'_> {
     pub(super) fn write_samples(
         &mut self,
         thread: ThreadId,
+        spacing: Spacing,
         tree: &mut FrameTree,
     ) -> io::Result<()> {
-        let profile = self.profile;
-        // The slices give their own metric back.
-        let id = match profile[profile.meta.default_metric].source {
-            MetricSource::Samples => Some(profile.meta.default_metric),
-            MetricSource::SliceSelfTime => profile.metric_named(Metric::SAMPLES),
-        };
-        let samples =
-            || id.into_iter().flat_map(|id| timeline::samples(profile, &profile[thread], id));
-        let Some((id, first)) = id.zip(samples().next()) else { return Ok(()) };
+        let (profile, id) = (self.profile, spacing.metric);
+        let samples = || spacing.spans(profile, thread).map(|(sample, _)| sample);
+        let Some(first) = samples().next() else { return Ok(()) };
+        self.write_gaps(thread, spacing, first.time)?;
         let Metric { name, unit, decimals, .. } = &profile[id];
         let is_weighted =
             name != Metric::SAMPLES || *decimals > 0 || samples().any(|s| s.weight != 1);
@@ -61,6 +96,20 @@ impl Writer<'_> {
             write!(self.out, "}}}}}}")?;
             previous = Some(last.time);
         }
+    }
+
+    /// DevTools lets a sample last until the thread's next sample or slice, however long the thread
+    /// slept. So a slice of no length ends each run of samples.
+    fn write_gaps(&mut self, thread: ThreadId, spacing: Spacing, start: Time) -> io::Result<()> {
+        self.write_hint('I', thread, start, "Samples start")?;
+        let mut spans = spacing.spans(self.profile, thread).peekable();
+        while let Some((Sample { time, .. }, length)) = spans.next() {
+            let gap = spans.peek().map(|(next, _)| next.time.saturating_sub(time));
+            if gap.is_none_or(|gap| gap / 2 >= length) {
+                self.write_hint('X', thread, time.saturating_add(length), "Samples stop")?;
+            }
+        }
+        Ok(())
     }
 
     /// Leaves the event, its `args` and their `data` open.

@@ -92,7 +92,7 @@ fn describe(profile: &Profile, categories: Value, schemas: Value) -> Value {
         "preprocessedProfileVersion": PROCESSED_VERSION,
         "version": GECKO_VERSION,
         "product": if meta.product.is_empty() { "flamewatch" } else { &meta.product },
-        "startTime": milliseconds(meta.origin),
+        "startTime": milliseconds(meta.wall_clock_start().unwrap_or(meta.origin)),
         "interval": meta.interval.map_or(1.0, milliseconds),
         "processType": 0,
         "stackwalk": 1,
