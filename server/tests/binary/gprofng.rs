@@ -56,6 +56,10 @@ fn times_and_sample_points_agree_with_gprofng() {
     for archive in ["run.tgz", "bare.zip"] {
         assert_eq!(sandbox.report(&format!("{archive} --metric cpu")), report);
     }
+
+    assert_eq!(warning(&report, "cut_off"), None);
+    sandbox.shell("truncate -s 1001 run.er/profile");
+    assert!(warning(&sandbox.report("run.er"), "cut_off").is_some());
     sandbox.run("report run.er/log.xml").exited(1, "whole folder");
 }
 

@@ -220,3 +220,58 @@ fn a_recording_that_was_cut_off_or_killed_keeps_what_is_whole() {
     fs::write(sandbox.path("stub"), &bytes[..50]).unwrap();
     sandbox.run("report stub").exited(1, "cut off");
 }
+
+/// Faults come seldom in `trickle` and densely in `burst`, so perf gives them very unlike periods.
+const UNEVEN: &str = r#"
+#include <stdlib.h>
+volatile long sum;
+void spin(long n) { while (n--) sum += n; }
+void trickle(char *p) { for (int i = 0; i < 200; i++) { p[i * 4096] = 1; spin(100000); } }
+void burst(char *p) { for (int i = 0; i < 4000; i++) p[i * 4096] = 1; }
+void down(int depth) { if (depth) down(depth - 1); else spin(30000000); }
+int main(void) { trickle(malloc(200 * 4096)); burst(malloc(4000 * 4096)); down(300); }
+"#;
+
+fn with_uneven() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("uneven.c", UNEVEN);
+    sandbox.shell("cc -O0 -fno-omit-frame-pointer uneven.c -o uneven");
+    sandbox
+}
+
+#[test]
+fn page_faults_weigh_what_perf_report_says_in_the_file_and_in_its_text() {
+    let sandbox = with_uneven();
+    sandbox.shell("perf record -o perf.data -e page-faults:u -d -- ./uneven");
+    sandbox.shell("perf script -i perf.data -F +addr > text");
+    let functions = perf_says(&sandbox, "sym");
+    for report in ["perf.data", "text"].map(|file| sandbox.report(file)) {
+        assert_eq!(report["metric"], "page-faults");
+        for name in ["trickle", "burst"] {
+            let periods = functions.get(name).map_or(0.0, |row| row[1]);
+            assert_eq!(weight_of(&report, name, "self"), periods, "{name}");
+        }
+        assert_eq!(number(&report["weight"]), functions.values().map(|row| row[1]).sum::<f64>());
+        assert!(warning(&report, "no_call_graphs").unwrap().contains("perf record -g"));
+    }
+}
+
+#[test]
+fn chains_that_the_kernel_cut_have_no_false_root() {
+    let sandbox = with_uneven();
+    sandbox.shell(&format!("{RECORD} -e cpu-clock/max-stack=20/u -g -- ./uneven"));
+    sandbox.shell("perf script -i perf.data > text");
+    let [file, text] = ["perf.data", "text"].map(|file| sandbox.report(file));
+    let cut = weight_of(&file, "[truncated]", "total");
+    assert!(cut > 0.0 && cut <= weight_of(&file, "down", "total"), "{file}");
+    assert_eq!(weight_of(&text, "[truncated]", "total"), cut);
+}
+
+#[test]
+fn a_cut_among_the_sections_after_the_samples_is_reported() {
+    let sandbox = with_uneven();
+    sandbox
+        .shell("perf record -o perf.data -e cpu-clock:u -- ./uneven; head -c -9 perf.data > cut");
+    assert_eq!(warning(&sandbox.report("perf.data"), "cut_off"), None);
+    assert!(warning(&sandbox.report("cut"), "cut_off").is_some());
+}

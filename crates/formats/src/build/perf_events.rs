@@ -1,4 +1,4 @@
-//! What perf.data and perf script have in common: a metric for each event, and perf's troubles.
+//! What recordings of perf events have in common: a metric for each event, and perf's troubles.
 
 use flamewatch_profile::{Builder, Metric, MetricId};
 use hashbrown::HashMap;
@@ -12,7 +12,7 @@ const OFF_CPU: &str = "off-cpu";
 /// The kernel's `perf_event_max_stack`, unless someone has changed it.
 pub(crate) const DEFAULT_MAX_FRAMES: usize = 127;
 
-const EVENTS: &str = "events";
+pub(crate) const EVENTS: &str = "events";
 
 /// A metric for each event. The kinds of core in a hybrid CPU each have their own copy of an event,
 /// and those share a metric.
@@ -64,7 +64,10 @@ impl EventMetrics {
         if let Some(metric) = default {
             builder.meta().default_metric = metric;
         }
-        warn_of_several(builder, self.metrics.len());
+        let kinds = self.metrics.len() as u64;
+        builder.warn("several_events", if kinds > 1 { kinds } else { 0 }, || {
+            "`samples` counts several kinds of event together. Each is also a metric.".into()
+        });
     }
 }
 
@@ -116,19 +119,13 @@ fn are_copies(first: &str, second: &str) -> bool {
 }
 
 /// Whether one more kind of event can have a metric. If not, it warns.
-pub(crate) fn has_room(builder: &mut Builder, kinds: usize) -> bool {
+fn has_room(builder: &mut Builder, kinds: usize) -> bool {
     let most = limits::METRICS.most;
     let has_room = (kinds as u64) < most;
     builder.warn("too_many_events", (!has_room).into(), || {
         format!("Events after the first {most} kinds count only as `samples`.")
     });
     has_room
-}
-
-pub(crate) fn warn_of_several(builder: &mut Builder, kinds: usize) {
-    builder.warn("several_events", if kinds > 1 { kinds as u64 } else { 0 }, || {
-        "`samples` counts several kinds of event together. Each is also a metric.".into()
-    });
 }
 
 pub(crate) fn warn_of_lost(builder: &mut Builder, count: u64) {
@@ -138,7 +135,7 @@ pub(crate) fn warn_of_lost(builder: &mut Builder, count: u64) {
 }
 
 /// `cycles:ppp` and `cycles/period=20/` are `cycles`. `sched:sched_switch` and `cpu/cycles/` stay.
-pub(crate) fn without_modifiers(event: &str) -> &str {
+fn without_modifiers(event: &str) -> &str {
     if let Some((name, _)) = hybrid_event(event) {
         return name;
     }

@@ -18,6 +18,7 @@ use self::packets::Stacks;
 use self::weights::add_samples;
 use crate::archive::{Listing, Members};
 use crate::build::code_source::CodeSource;
+use crate::build::cut_off::keep_if_cut_off;
 use crate::build::file_host::FileHost;
 use crate::error::{ImportError, Result};
 use crate::input::time;
@@ -63,6 +64,7 @@ pub(crate) fn read(
     let mut reader = Reader {
         assembler: FileHost::assembler("gprofng", &copies, TRUNCATED),
         program: String::new(),
+        is_cut_off: false,
     };
     for folder in folders {
         reader.add_process(&|name| {
@@ -81,6 +83,7 @@ struct Reader<'a> {
     assembler: Assembler<FileHost<'a>>,
     /// The first process's. A fork does not say what it runs.
     program: String,
+    is_cut_off: bool,
 }
 
 impl Reader<'_> {
@@ -94,7 +97,9 @@ impl Reader<'_> {
         log.tables.sort_by_key(|table| (table.name != "profile", table.name));
         log.tables.dedup_by_key(|table| table.name);
         for table in &log.tables {
-            let is_known = add_samples(builder, table, &file(table.name)?, &mut samples);
+            let packets = file(table.name)?;
+            self.is_cut_off |= packets::is_cut_off(&packets) || packets::is_cut_off(&frames);
+            let is_known = add_samples(builder, table, &packets, &mut samples);
             builder.warn("unread_data", (!is_known).into(), || {
                 format!(
                     "The experiment's {} data was left out. `gprofng display text` shows it.",
@@ -147,6 +152,9 @@ impl Reader<'_> {
                 ("gprofng", log.version),
             ];
             builder.meta().facts = facts.map(|(label, fact)| (label.into(), fact.into())).into();
+            let date = time::checked(u128::from(log.unix_seconds) * 1_000_000_000);
+            builder.meta().wall_clock_offset =
+                date.filter(|&date| date > 0).and_then(|date| time::add(date, -log.start));
             self.program.clone_from(&name);
         }
         let mut apply = |time, kind| self.assembler.apply(Event { time, pid, tid: pid, kind });
@@ -174,8 +182,13 @@ impl Reader<'_> {
     }
 
     fn finish(self) -> Result<Profile> {
-        let builder = FileHost::finish(self.assembler);
-        if builder.profile().threads.iter().all(|thread| thread.is_empty()) {
+        let mut builder = FileHost::finish(self.assembler);
+        let has_data = builder.profile().threads.iter().any(|thread| !thread.is_empty());
+        if self.is_cut_off {
+            let cut_off = ImportError::CutOff { place: "among its packets".into() };
+            keep_if_cut_off(&mut builder, Err(cut_off), has_data)?;
+        }
+        if !has_data {
             return Err(ImportError::NoData { what: "this gprofng experiment has no samples" });
         }
         Ok(builder.finish())

@@ -22,6 +22,11 @@ const LINKED: u32 = 1 << 31;
 /// Eight times what the collector can record. It also ends a circle of links.
 const MAX_DEPTH: usize = 16384;
 
+/// The collector grows its files by whole pages.
+pub(super) fn is_cut_off(file: &[u8]) -> bool {
+    !file.len().is_multiple_of(4096)
+}
+
 fn packets(bytes: &[u8]) -> impl Iterator<Item = (u16, Fields<'_>)> {
     let mut offset = 0;
     std::iter::from_fn(move || {

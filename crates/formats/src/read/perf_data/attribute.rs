@@ -2,6 +2,7 @@
 
 use flamewatch_profile::Metric;
 
+use crate::build::perf_events::{EVENTS, OFF_CPU_EVENT};
 use crate::input::Fields;
 
 /// The bits of `sample_type`.
@@ -26,6 +27,7 @@ pub(super) mod field {
 const HARDWARE: u32 = 0;
 const SOFTWARE: u32 = 1;
 const DUMMY: u64 = 9;
+const BPF_OUTPUT: u64 = 10;
 
 pub(super) struct Attribute {
     /// Empty if the file does not say.
@@ -40,6 +42,10 @@ pub(super) struct Attribute {
     pub has_trailer: bool,
     /// Whether the recording chose its clock, as one must to share it with a jitdump file.
     pub has_chosen_clock: bool,
+    /// Whether each thread that inherits the event counts from zero.
+    pub is_inherited: bool,
+    /// `None` leaves it to the kernel's setting, which the file does not hold.
+    pub max_frames: Option<usize>,
     pub branch_format: u64,
     pub user_registers: u64,
 }
@@ -59,6 +65,8 @@ impl Attribute {
             read_format: word(32)?,
             has_trailer: flag(18)?,
             has_chosen_clock: flag(25)?,
+            is_inherited: flag(1)?,
+            max_frames: bytes.at(108).u16().filter(|&most| most > 0).map(usize::from),
             branch_format: word(72).unwrap_or(0),
             user_registers: word(80).unwrap_or(0),
         })
@@ -78,8 +86,26 @@ impl Attribute {
         (self.kind, self.config) == (SOFTWARE, DUMMY)
     }
 
+    /// A pipe from an old perf names no events, but nothing else of this kind has call chains.
+    pub fn is_off_cpu(&self) -> bool {
+        let is_named = self.name.starts_with(OFF_CPU_EVENT);
+        (self.kind, self.config) == (SOFTWARE, BPF_OUTPUT)
+            && (is_named || self.name.is_empty() && self.has(field::CALLCHAIN))
+    }
+
+    pub fn has_call_graphs(&self) -> bool {
+        !self.is_dummy() && self.has(field::CALLCHAIN | field::STACK_USER)
+    }
+
+    /// Whether both count the same on the same kind of core.
+    pub fn repeats(&self, other: &Self) -> bool {
+        (self.kind, self.config, &self.name) == (other.kind, other.config, &other.name)
+    }
+
     pub fn label(&self) -> String {
-        match (self.kind, self.config) {
+        // On a hybrid CPU, the upper half of a hardware event's number says which kind of core.
+        let config = if self.kind == HARDWARE { self.config & 0xffff_ffff } else { self.config };
+        match (self.kind, config) {
             _ if !self.name.is_empty() => &self.name,
             (HARDWARE, 0) => "cycles",
             (HARDWARE, 1) => "instructions",
@@ -93,6 +119,6 @@ impl Attribute {
     }
 
     pub fn unit(&self) -> &'static str {
-        if self.kind == SOFTWARE && self.config <= 1 { Metric::NANOSECONDS } else { "events" }
+        if self.kind == SOFTWARE && self.config <= 1 { Metric::NANOSECONDS } else { EVENTS }
     }
 }

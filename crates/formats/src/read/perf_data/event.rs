@@ -15,18 +15,24 @@ mod kind {
     pub const LOST: u32 = 2;
     pub const COMM: u32 = 3;
     pub const EXIT: u32 = 4;
+    pub const THROTTLE: u32 = 5;
     pub const FORK: u32 = 7;
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
     pub const LOST_SAMPLES: u32 = 13;
     pub const SWITCH: u32 = 14;
     pub const SWITCH_CPU_WIDE: u32 = 15;
+    pub const DEFERRED_CHAIN: u32 = 22;
 }
 
 /// The entries of a call chain from here up say whose addresses follow.
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
 const KERNEL_CONTEXT: u64 = -128i64 as u64;
 const USER_CONTEXT: u64 = -512i64 as u64;
+/// A cookie follows.
+const DEFERRED_CONTEXT: u64 = -640i64 as u64;
+/// `perf record --off-cpu` writes its totals last, with times from here on that no clock reaches.
+const NO_TIME: u64 = u64::MAX << 32;
 
 pub(super) struct Event {
     pub time: Time,
@@ -39,6 +45,12 @@ pub(super) enum Kind {
     Sample(Sample),
     /// It needs nothing more from the file.
     Task(assemble::Kind),
+    /// The user frames of the samples that have this cookie.
+    DeferredChain {
+        cookie: u64,
+        chain: Vec<u64>,
+    },
+    Throttle,
     LostRecords(u64),
     /// perf's own count at the end, which repeats what the kernel said.
     LostSamples(u64),
@@ -52,6 +64,10 @@ pub(super) struct Sample {
     pub period: u64,
     /// With `-e '{a,b}:S'`: the id and running total of each event in the group.
     pub counts: Vec<(u64, u64)>,
+    /// Stands for user frames that come later.
+    pub cookie: Option<u64>,
+    /// How many frames the kernel followed, its own and the user's together.
+    pub depth: usize,
     /// Its weight is not set yet.
     pub stacks: Box<assemble::Sample>,
 }
@@ -61,7 +77,7 @@ pub(super) fn decode(record: Record, header: &Header, now: Time) -> Option<Event
     let index = event_of(record, header)?;
     let (attribute, mut body) = (&header.attributes[index], record.body);
     if record.kind == kind::SAMPLE {
-        return sample(record, index, header);
+        return sample(record, index, header, now);
     }
     let (mut event, mut cpu) = (Event { time: now, pid: -1, tid: -1, kind: Kind::Other }, None);
     if attribute.has_trailer {
@@ -116,6 +132,12 @@ pub(super) fn decode(record: Record, header: &Header, now: Time) -> Option<Event
                 (true, false) => State::Blocked,
             }))
         }
+        kind::DEFERRED_CHAIN => {
+            let (cookie, count) = (body.u64()?, body.u64()?);
+            let chain = body.words(count)?.each_u64().filter(|it| (1..FIRST_CONTEXT).contains(it));
+            Kind::DeferredChain { cookie, chain: chain.collect() }
+        }
+        kind::THROTTLE => Kind::Throttle,
         kind::LOST => Kind::LostRecords(body.at(8).u64()?),
         kind::LOST_SAMPLES => Kind::LostSamples(body.u64()?),
         _ => Kind::Other,
@@ -162,28 +184,32 @@ fn map(record: Record, mut body: Fields) -> Option<Map> {
     Some(Map { start, end: start.saturating_add(size), offset, path: body.text(), file })
 }
 
-fn sample(record: Record, event: usize, header: &Header) -> Option<Event> {
+fn sample(record: Record, event: usize, header: &Header, now: Time) -> Option<Event> {
     use field::*;
     let (attribute, mut body) = (&header.attributes[event], record.body);
     let mut word = |field| if attribute.has(field) { body.u64().map(Some) } else { Some(None) };
-    let (_, ip, task, time) = (word(IDENTIFIER)?, word(IP)?, word(TID)?, word(TIME)?);
+    let (_, ip, mut task, time) = (word(IDENTIFIER)?, word(IP)?, word(TID)?, word(TIME)?);
     let (.., period) = (word(ADDR)?, word(ID)?, word(STREAM_ID)?, word(CPU)?, word(PERIOD)?);
     let mut sample =
         Sample { event, period: period.unwrap_or(attribute.period), ..Sample::default() };
     if attribute.has(READ) {
         sample.counts = counts(&mut body, attribute)?;
     }
-    let (stacks, mut user_registers) = (&mut *sample.stacks, None);
     if attribute.has(CALLCHAIN) {
-        let count = body.u64()?;
-        split_chain(body.words(count)?, stacks);
-    }
-    if stacks.kernel.is_empty() && stacks.chain.is_empty() {
-        if is_in_kernel(record) { &mut stacks.kernel } else { &mut stacks.chain }.extend(ip);
+        add_chain(&mut body, &mut sample)?;
     }
     if attribute.has(RAW) {
         let size = body.u32()?;
-        body.bytes(size.into())?;
+        let mut raw = Fields(body.bytes(size.into())?);
+        // Since perf 6.16, the record's own fields are those of the thread that wrote it.
+        if attribute.is_off_cpu() {
+            (task, sample.period, sample.stacks) = (Some(raw.u64()?), raw.u64()?, Box::default());
+            add_chain(&mut raw, &mut sample)?;
+        }
+    }
+    let (stacks, mut user_registers) = (&mut *sample.stacks, None);
+    if stacks.kernel.is_empty() && stacks.chain.is_empty() {
+        if is_in_kernel(record) { &mut stacks.kernel } else { &mut stacks.chain }.extend(ip);
     }
     if attribute.has(BRANCH_STACK) {
         add_branches(&mut body, attribute, stacks)?;
@@ -203,20 +229,27 @@ fn sample(record: Record, event: usize, header: &Header) -> Option<Event> {
         let registers = user_registers.filter(|_| !bytes.is_empty());
         stacks.user = registers.map(|registers| UserStack { registers, bytes });
     }
-    let ((pid, tid), time) = (task.map_or((-1, -1), halves), time::checked(time.unwrap_or(0))?);
+    let (pid, tid) = task.map_or((-1, -1), halves);
+    let time = match time.unwrap_or(0) {
+        NO_TIME.. => now,
+        time => time::checked(time)?,
+    };
     Some(Event { time, pid, tid, kind: Kind::Sample(sample) })
 }
 
-fn split_chain(chain: Fields, stacks: &mut assemble::Sample) {
-    let mut context = USER_CONTEXT;
-    for entry in chain.each_u64() {
+fn add_chain(body: &mut Fields, sample: &mut Sample) -> Option<()> {
+    let (mut context, count) = (USER_CONTEXT, body.u64()?);
+    for entry in body.words(count)?.each_u64() {
         match (entry, context) {
+            (_, DEFERRED_CONTEXT) => sample.cookie = Some(entry),
             (FIRST_CONTEXT.., _) => context = entry,
-            (1.., KERNEL_CONTEXT) => stacks.kernel.push(entry),
-            (1.., USER_CONTEXT) => stacks.chain.push(entry),
+            (1.., KERNEL_CONTEXT) => sample.stacks.kernel.push(entry),
+            (1.., USER_CONTEXT) => sample.stacks.chain.push(entry),
             _ => {}
         }
+        sample.depth += usize::from(entry < FIRST_CONTEXT);
     }
+    Some(())
 }
 
 fn counts(body: &mut Fields, attribute: &Attribute) -> Option<Vec<(u64, u64)>> {

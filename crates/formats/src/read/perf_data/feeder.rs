@@ -4,20 +4,28 @@ use flamewatch_assemble::{self as assemble, Assembler, FileId, KERNEL_IMAGE, Map
 use flamewatch_profile::{Builder, MetricId, Profile, Tag, TagsId};
 use hashbrown::HashMap;
 
-use super::attribute::field;
+use super::attribute::{Attribute, field};
+use super::deferred::Deferred;
 use super::event::{Event, Kind, Sample};
 use super::header::Header;
 use crate::build::code_source::CodeSource;
 use crate::build::file_host::FileHost;
-use crate::build::perf_events::{self, without_modifiers};
+use crate::build::perf_events::{self, DEFAULT_MAX_FRAMES, EventMetrics};
+
+/// What `perf record --off-cpu` keeps of a stack.
+const OFF_CPU_FRAMES: usize = 32;
 
 pub(super) struct Feeder<'a> {
     assembler: Assembler<FileHost<'a>>,
     count: MetricId,
     /// By index into the header's attributes.
     events: HashMap<usize, (MetricId, TagsId)>,
-    /// The last total of each counter that samples read.
-    totals: HashMap<u64, u64>,
+    metrics: EventMetrics,
+    /// The last total of each counter that samples read: by id and, if it is inherited, by tid.
+    totals: HashMap<(u64, Option<u32>), u64>,
+    deferred: Deferred,
+    /// Of all call chains so far.
+    deepest: usize,
     lost_records: u64,
     lost_samples: u64,
     has_data: bool,
@@ -35,7 +43,10 @@ impl<'a> Feeder<'a> {
             count: assembler.builder().sample_count_metric(),
             assembler,
             events: HashMap::new(),
+            metrics: EventMetrics::default(),
             totals: HashMap::new(),
+            deferred: Deferred::default(),
+            deepest: 0,
             lost_records: 0,
             lost_samples: 0,
             has_data: false,
@@ -59,11 +70,21 @@ impl<'a> Feeder<'a> {
     }
 
     pub fn apply(&mut self, Event { time, pid, tid, kind }: Event, header: &Header) {
-        let mut kind = match kind {
-            Kind::Sample(sample) => assemble::Kind::Sample(self.weigh(sample, header)),
+        let (pid, tid, is_idle) = (pid as u32, tid as u32, tid <= 0);
+        let (mut kind, cookie) = match kind {
+            Kind::Sample(mut sample) => {
+                sample.stacks.is_chain_cut = self.is_at_limit(&sample, header);
+                let cookie = sample.cookie;
+                (assemble::Kind::Sample(self.weigh(sample, tid, header)), cookie)
+            }
+            Kind::DeferredChain { cookie, chain } => {
+                let ready = self.deferred.add_chain(tid, cookie, chain);
+                return ready.into_iter().for_each(|event| self.assembler.apply(event));
+            }
+            Kind::Throttle => return self.builder().warn("throttled", 1, || THROTTLED.into()),
             // Every CPU's idle task is number 0.
-            Kind::Task(assemble::Kind::Switch(_)) if tid <= 0 => return,
-            Kind::Task(kind) => kind,
+            Kind::Task(assemble::Kind::Switch(_)) if is_idle => return,
+            Kind::Task(kind) => (kind, None),
             Kind::LostRecords(count) => {
                 return self.lost_records = self.lost_records.saturating_add(count);
             }
@@ -77,23 +98,48 @@ impl<'a> Feeder<'a> {
             assemble::Kind::Sample(_) | assemble::Kind::Switch(_) => self.has_data = true,
             _ => {}
         }
-        self.assembler.apply(assemble::Event { time, pid: pid as u32, tid: tid as u32, kind });
+        let event = assemble::Event { time, pid, tid, kind };
+        match cookie {
+            Some(cookie) => {
+                let ready = self.deferred.add_sample(cookie, event);
+                ready.into_iter().for_each(|event| self.assembler.apply(event));
+            }
+            None => self.assembler.apply(event),
+        }
     }
 
-    pub fn finish(self, header: &Header) -> Profile {
+    pub fn finish(mut self, header: &Header) -> Profile {
+        self.deferred.finish().for_each(|event| self.assembler.apply(event));
         let mut builder = FileHost::finish(self.assembler);
         perf_events::warn_of_lost(&mut builder, self.lost_records.max(self.lost_samples));
         builder.warn("hardware_trace", header.has_hardware_trace.into(), || {
             "The hardware trace was left out. `perf script --itrace` turns it into samples.".into()
         });
-        perf_events::warn_of_several(&mut builder, self.events.len());
+        if !self.metrics.is_empty() && !header.attributes.iter().any(Attribute::has_call_graphs) {
+            perf_events::warn_of_no_call_graphs(&mut builder);
+        }
+        self.metrics.finish(&mut builder);
+        builder.meta().wall_clock_offset = header.wall_clock_offset;
         builder.meta().timed = header.attributes.iter().any(|event| event.has(field::TIME));
         builder.meta().facts = header.facts();
         builder.finish()
     }
 
-    fn weigh(&mut self, mut sample: Sample, header: &Header) -> Box<assemble::Sample> {
-        let mut weights = vec![(self.count, 1)];
+    /// A deeper chain than the default allows shows that the kernel's limit had been raised.
+    fn is_at_limit(&mut self, sample: &Sample, header: &Header) -> bool {
+        let attribute = &header.attributes[sample.event];
+        self.deepest = self.deepest.max(sample.depth);
+        match attribute.max_frames {
+            _ if attribute.is_off_cpu() => sample.depth == OFF_CPU_FRAMES,
+            Some(stated) => sample.depth == stated,
+            None => sample.depth == DEFAULT_MAX_FRAMES && self.deepest == DEFAULT_MAX_FRAMES,
+        }
+    }
+
+    fn weigh(&mut self, mut sample: Sample, tid: u32, header: &Header) -> Box<assemble::Sample> {
+        let attribute = &header.attributes[sample.event];
+        // A sample of a sleeping thread is not counted among those of running ones.
+        let mut weights = vec![(self.count, (!attribute.is_off_cpu()).into())];
         let event = self.event(sample.event, header);
         let weight = |count: u64| count.try_into().unwrap_or(i64::MAX);
         if sample.counts.is_empty() {
@@ -101,7 +147,9 @@ impl<'a> Feeder<'a> {
         }
         for (id, total) in sample.counts {
             let Some(&index) = header.events.get(&id) else { continue };
-            let count = total.saturating_sub(self.totals.insert(id, total).unwrap_or(0));
+            let before = self.totals.insert((id, attribute.is_inherited.then_some(tid)), total);
+            // A total that fell is that of a new thread with an old tid.
+            let count = total.checked_sub(before.unwrap_or(0)).unwrap_or(total);
             weights.extend(self.event(index, header).map(|(metric, _)| (metric, weight(count))));
         }
         sample.stacks.weight = Weight::Given(weights, event.map_or(TagsId::NONE, |(_, tags)| tags));
@@ -114,26 +162,30 @@ impl<'a> Feeder<'a> {
         if let Some(&known) = self.events.get(&index) {
             return Some(known);
         }
-        if !perf_events::has_room(builder, self.events.len()) {
-            return None;
+        let (attribute, mut label) = (&header.attributes[index], header.attributes[index].label());
+        if header.attributes[..index].iter().any(|earlier| attribute.repeats(earlier)) {
+            label = format!("{label} ({index})");
         }
-        let (attribute, label) = (&header.attributes[index], header.attributes[index].label());
-        let is_free = |name: &&str| builder.profile().metric_named(name).is_none();
-        let numbered = format!("{label} ({index})");
-        let name =
-            [without_modifiers(&label), &label].into_iter().find(is_free).unwrap_or(&numbered);
+        let metric = match attribute.is_off_cpu() {
+            true => perf_events::off_cpu_metric(builder),
+            false => self.metrics.metric(builder, &label, attribute.unit())?,
+        };
         let mut tags = Vec::new();
         if header.attributes.iter().filter(|event| !event.is_dummy()).count() > 1 {
-            tags.push(Tag { key: builder.string("event"), value: builder.string(name) });
+            let name = builder.profile()[metric].name.clone();
+            tags.push(Tag { key: builder.string("event"), value: builder.string(&name) });
         }
-        let event = (builder.metric(name, attribute.unit()), builder.tags(tags));
-        Some(*self.events.entry(index).or_insert(event))
+        Some(*self.events.entry(index).or_insert((metric, builder.tags(tags))))
     }
 }
 
 const TRUNCATED: &str = "Stacks that could not be followed to their root are under [truncated]. \
-                         They pass through a missing binary, or are deeper than the copy that perf \
-                         took, which `--call-graph dwarf,65528` makes larger.";
+                         They pass through a missing binary, or are deeper than perf followed \
+                         them. Record with `--call-graph dwarf,65528`, or for frame pointers raise \
+                         `sysctl kernel.perf_event_max_stack`.";
+
+const THROTTLED: &str = "The kernel held samples back because they came too fast, so busy \
+                         stretches weigh too little. Lower perf's rate (-F).";
 
 /// The header lists the build ids that the mappings lack.
 fn add_build_id(map: &mut Map, header: &Header) {

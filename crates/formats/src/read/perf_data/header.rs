@@ -9,6 +9,7 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
+use flamewatch_profile::Time;
 use flamewatch_symbols::{Arch, hex};
 use hashbrown::HashMap;
 
@@ -16,7 +17,7 @@ use super::attribute::Attribute;
 use super::records::Record;
 use crate::build::code_source::Machine;
 use crate::error::{ImportError, Result};
-use crate::input::Fields;
+use crate::input::{Fields, time};
 use crate::limits;
 
 const HEADER_BYTES: u64 = 104;
@@ -31,6 +32,7 @@ mod feature {
     pub const COMMAND: u64 = 11;
     pub const EVENT_NAMES: u64 = 12;
     pub const FOLDER: u64 = 24;
+    pub const CLOCK: u64 = 29;
 }
 
 #[derive(Default)]
@@ -47,6 +49,10 @@ pub(super) struct Header {
     perf_version: String,
     is_part_of_folder: bool,
     pub has_hardware_trace: bool,
+    /// Only `perf record -k` gives it.
+    pub wall_clock_offset: Option<Time>,
+    /// The file ends before the last of its sections.
+    pub is_cut_off: bool,
 }
 
 impl Header {
@@ -70,10 +76,12 @@ impl Header {
         }
         if !data.is_empty() {
             let table = sections.read(data.end..data.end.saturating_add(64 * 16))?;
-            let mut table = Fields(&table);
+            let (mut table, length) = (Fields(&table), sections.file.seek(SeekFrom::End(0))?);
             for feature in (0..64).filter(|bit| features >> bit & 1 == 1) {
-                let Some(place) = section(&mut table) else { break };
-                if (feature::BUILD_IDS..=feature::EVENT_NAMES).contains(&feature) {
+                let place = section(&mut table);
+                header.is_cut_off |= place.as_ref().is_none_or(|place| place.end > length);
+                let Some(place) = place else { break };
+                if matches!(feature, feature::BUILD_IDS..=feature::EVENT_NAMES | feature::CLOCK) {
                     header.add_feature(feature, Fields(&sections.read(place)?));
                 }
             }
@@ -156,6 +164,10 @@ impl Header {
             feature::PERF_VERSION => self.perf_version = string(&mut body)?,
             feature::ARCH => self.arch = string(&mut body)?,
             feature::CPU => self.cpu = string(&mut body)?,
+            feature::CLOCK => {
+                let (date, own) = (body.at(8).u64()?, body.at(16).u64()?);
+                self.wall_clock_offset = time::checked(i128::from(date) - i128::from(own));
+            }
             feature::COMMAND => {
                 let words = (0..body.u32()?).map_while(|_| string(&mut body));
                 self.command = words.collect::<Vec<_>>().join(" ");

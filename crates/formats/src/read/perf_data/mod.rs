@@ -4,6 +4,7 @@
 //! and cannot open a recording that was cut off or killed.
 
 mod attribute;
+mod deferred;
 mod event;
 mod feeder;
 mod header;
@@ -75,6 +76,8 @@ fn assemble(mut header: Header, mut records: Records, source: &dyn CodeSource) -
     };
     order.take(order.waiting.len()).for_each(|event| feeder.apply(event, &header));
     let has_data = feeder.has_data();
+    let cut_off = ImportError::CutOff { place: "after its samples".into() };
+    let ending = ending.and(if header.is_cut_off { Err(cut_off) } else { Ok(()) });
     match ending {
         Err(ImportError::Damaged { place, cause }) if has_data => {
             feeder.builder().warn("damaged", 1, || {

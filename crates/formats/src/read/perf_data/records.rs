@@ -135,7 +135,11 @@ impl<'a> Records<'a> {
         }
         self.offset += size as u64;
         if trailing > 0 {
-            self.offset += io::copy(&mut self.input.by_ref().take(trailing), &mut io::sink())?;
+            let skipped = io::copy(&mut self.input.by_ref().take(trailing), &mut io::sink())?;
+            self.offset += skipped;
+            if skipped < trailing {
+                return Err(self.cut_off());
+            }
         }
         Ok(true)
     }
@@ -143,7 +147,7 @@ impl<'a> Records<'a> {
     fn read_up_to(&mut self, size: usize) -> Result<()> {
         let missing = size - self.outer.len();
         if self.input.by_ref().take(missing as u64).read_to_end(&mut self.outer)? < missing {
-            return Err(ImportError::CutOff { place: format!("at byte {}", self.offset) });
+            return Err(self.cut_off());
         }
         Ok(())
     }
@@ -164,6 +168,10 @@ impl<'a> Records<'a> {
         self.packed =
             (!packed.is_empty() || status.bytes_written == UNPACKING_STEP).then_some(packed);
         Ok(())
+    }
+
+    fn cut_off(&self) -> ImportError {
+        ImportError::CutOff { place: format!("at byte {}", self.offset) }
     }
 
     fn damaged(&self, cause: String) -> ImportError {
