@@ -43,7 +43,7 @@ pub fn import(input: impl Read + Send) -> Result<Profile> {
 /// At least one profile.
 pub fn import_all(input: Input, code: &dyn CodeSource) -> Result<Vec<Imported>> {
     let context = Context { code, budget: &Budget::default(), archive_depth: 0 };
-    let all = match input {
+    let all = limits::while_growing(|| match input {
         Input::Stream(stream) => context.read(Box::new(Caller(stream, context.budget)), None),
         Input::File(file) => {
             let metadata = file.metadata()?;
@@ -55,8 +55,9 @@ pub fn import_all(input: Input, code: &dyn CodeSource) -> Result<Vec<Imported>> 
             let profile = gprofng::read(&mut Folder::list(path)?, "", code)?;
             Ok(vec![Imported { member: String::new(), profile, is_named: true }])
         }
-    }?;
-    all.iter().try_for_each(|it| limits::check_profile(&it.profile))?;
+    })?;
+    let profiles = Vec::from_iter(all.iter().map(|it| &it.profile));
+    limits::check_profiles(&profiles, context.budget.input_bytes())?;
     Ok(all)
 }
 

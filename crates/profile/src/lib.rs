@@ -8,6 +8,7 @@ mod builder;
 mod categories;
 mod classify;
 mod column;
+pub mod growth;
 mod ids;
 mod nesting;
 pub mod palette;

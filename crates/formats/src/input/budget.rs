@@ -23,6 +23,10 @@ impl Budget {
         limits::FILE.check(self.read.get())
     }
 
+    pub fn input_bytes(&self) -> u64 {
+        self.read.get()
+    }
+
     /// For an input that is read in place.
     pub fn earn_all(&self, length: u64) -> Result<()> {
         self.earn(length.saturating_sub(self.read.get()))

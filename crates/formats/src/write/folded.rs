@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use flamewatch_profile::Profile;
 
-use super::ExportOptions;
 use super::name_tree::{NameTree, foldable};
+use super::{ExportOptions, size};
 use crate::input::decimal::Decimal;
 
 pub(super) fn write(
@@ -15,5 +15,6 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let decimals = profile[profile.meta.default_metric].decimals;
     let tree = NameTree::new(profile, options.by_thread, foldable);
+    size::check(tree.folded_bytes(), size::MOST_BYTES)?;
     tree.fold(|stack, weight| writeln!(out, "{stack} {}", Decimal(weight, decimals)))
 }

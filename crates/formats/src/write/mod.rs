@@ -7,6 +7,7 @@ mod frame_tree;
 mod losses;
 mod name_tree;
 mod pprof;
+mod size;
 mod speedscope;
 mod svg;
 mod timeline;

@@ -99,6 +99,17 @@ impl NameTree {
         })
     }
 
+    /// The size of the stacks that [`Self::fold`] gives.
+    pub fn folded_bytes(&self) -> u64 {
+        let (mut lengths, mut bytes) = (vec![0u64; self.nodes.len()], 0u64);
+        for (id, node) in self.nodes.iter().enumerate().skip(1) {
+            let name = self.names[node.name as usize].len() as u64;
+            lengths[id] = lengths[node.parent as usize] + name + 1;
+            bytes = bytes.saturating_add(if node.weight > 0 { lengths[id] } else { 0 });
+        }
+        bytes
+    }
+
     /// Gives each stack that has weight, as names joined by `;`, in order of name.
     pub fn fold(&self, mut line: impl FnMut(&str, i64) -> io::Result<()>) -> io::Result<()> {
         let refuse = |cause: &str| {

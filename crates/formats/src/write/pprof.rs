@@ -12,6 +12,7 @@ use prost::Message;
 use prost::encoding::{message, string, uint64};
 
 use super::ExportOptions;
+use super::size::FrameCount;
 use crate::pprof::schema::{Function, Label, Line, Location, Mapping, Sample, ValueType, field};
 use crate::pprof::units;
 
@@ -22,6 +23,11 @@ const THREAD_KEY: &str = "thread";
 const SIZE_KEY: &str = "bytes";
 
 pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
+    let threads = profile.listed_threads();
+    let sums_by_thread = Vec::from_iter(threads.iter().map(|&thread| sums(profile, thread)));
+    let mut frames = FrameCount::new(profile, false);
+    sums_by_thread.iter().flatten().for_each(|&((stack, _), _)| frames.add(stack));
+    frames.check()?;
     let mut writer = Writer {
         profile,
         buffer: Vec::new(),
@@ -33,10 +39,10 @@ pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -
     writer.strings.insert(String::new(), 0);
     string::encode(field::STRING, &String::new(), &mut writer.buffer);
     writer.header();
-    let (threads, mut is_empty) = (profile.listed_threads(), true);
-    for &thread in &threads {
+    let mut is_empty = true;
+    for (&thread, sums) in threads.iter().zip(sums_by_thread) {
         let name = (threads.len() > 1).then(|| profile[thread].label());
-        for ((stack, tags), values) in sums(profile, thread) {
+        for ((stack, tags), values) in sums {
             is_empty = false;
             writer.sample(stack, tags, values, name.as_deref());
             out.write_all(&writer.buffer)?;

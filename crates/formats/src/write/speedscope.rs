@@ -8,6 +8,7 @@ use flamewatch_profile::{
 };
 use serde_json::json;
 
+use super::size::FrameCount;
 use super::{ExportOptions, timeline};
 use crate::input::decimal::Decimal;
 
@@ -22,6 +23,7 @@ pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -
         profile.listed_threads().into_iter().map(weigh).filter(|&(_, sum)| sum > 0).collect();
     let heaviest = (0..threads.len()).rev().max_by_key(|&index| threads[index].1);
     let heaviest = heaviest.ok_or_else(super::nothing_to_write)?;
+    check_size(profile, threads.iter().map(|&(thread, _)| thread))?;
 
     write!(out, r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","#)?;
     write!(out, r#""exporter":"flamewatch@{}","#, env!("CARGO_PKG_VERSION"))?;
@@ -38,6 +40,29 @@ pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -
     write!(writer.out, r#"],"shared":{{"frames":["#)?;
     writer.frames()?;
     writeln!(out, "]}}}}")
+}
+
+/// Slices that nest are written as events, which list no stacks.
+fn check_size(profile: &Profile, threads: impl Iterator<Item = ThreadId>) -> io::Result<()> {
+    let (metric, mut frames) = (profile.meta.default_metric, FrameCount::new(profile, true));
+    for id in threads {
+        if profile[metric].source == MetricSource::Samples {
+            timeline::samples(profile, &profile[id], metric).for_each(|it| frames.add(it.stack));
+        } else if events(profile, id).is_none() {
+            self_times(profile, id).into_keys().for_each(|stack| frames.add(stack));
+        }
+    }
+    frames.check()
+}
+
+fn self_times(profile: &Profile, thread: ThreadId) -> BTreeMap<StackId, i64> {
+    let mut sums: BTreeMap<StackId, i64> = BTreeMap::new();
+    profile.each_weight(profile.meta.default_metric, thread, None, |stack, weight| {
+        let sum = sums.entry(stack).or_default();
+        *sum = sum.saturating_add(weight);
+    });
+    sums.retain(|_, sum| *sum > 0);
+    sums
 }
 
 fn comma(index: usize) -> &'static str {
@@ -67,12 +92,7 @@ impl Writer<'_> {
         if let Some(events) = events(profile, id) {
             return self.evented(&events);
         }
-        let mut sums: BTreeMap<StackId, i64> = BTreeMap::new();
-        profile.each_weight(metric, id, None, |stack, weight| {
-            let sum = sums.entry(stack).or_default();
-            *sum = sum.saturating_add(weight);
-        });
-        sums.retain(|_, sum| *sum > 0);
+        let sums = self_times(profile, id);
         let weight = sums.values().copied().fold(0, i64::saturating_add);
         self.sampled(|| sums.iter().map(|(&stack, &sum)| (stack, sum)), weight)
     }

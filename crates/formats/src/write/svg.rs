@@ -10,8 +10,8 @@ use hashbrown::HashMap;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
-use super::ExportOptions;
 use super::name_tree::{NameTree, foldable};
+use super::{ExportOptions, size};
 
 const NEUTRAL: Color = Color { r: 0xe6, g: 0xe6, b: 0xe9 };
 
@@ -22,8 +22,10 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let metric = &profile[profile.meta.default_metric];
     let mut lines = String::new();
-    NameTree::new(profile, options.by_thread, drawable)
-        .fold(|stack, weight| writeln!(lines, "{stack} {weight}").map_err(io::Error::other))?;
+    let tree = NameTree::new(profile, options.by_thread, drawable);
+    size::check(tree.folded_bytes(), size::MOST_SVG_INPUT_BYTES)?;
+    tree.fold(|stack, weight| writeln!(lines, "{stack} {weight}").map_err(io::Error::other))?;
+    drop(tree);
     let titles = [&options.title, &profile.meta.product];
     let mut colors = colors(profile);
     let mut settings = Options::default();

@@ -1,7 +1,7 @@
 //! Past a limit, an import stops and names it.
 
 use flamewatch_formats::{ImportError, import};
-use flamewatch_profile::{Builder, Frame, FunctionKind, TagsId};
+use flamewatch_profile::{Builder, Frame, Function, FunctionKind, TagsId};
 
 use crate::check::{gzip, outcome};
 use crate::perfetto::bytes;
@@ -80,4 +80,44 @@ fn counts() {
         archive.append_data(&mut header, name.to_string(), &b"a;b 1\n"[..]).unwrap();
     }
     assert_refused(archive.into_inner().unwrap(), "the number of profiles in an archive");
+}
+
+#[test]
+fn names() {
+    assert_refused(format!("a 1\n{} 1\n", "f".repeat((16 << 20) + 1)), "one function's name");
+    // One long source path, which the file holds once and each of many functions shares.
+    let mut builder = Builder::default();
+    let file = builder.string(&Vec::from_iter((0..150_000).map(|n| n.to_string())).join("/"));
+    for line in 0..600 {
+        builder.function(Function { file, line, ..Function::default() });
+    }
+    let mut saved = Vec::new();
+    flamewatch_store::write(&builder.finish(), &mut saved).unwrap();
+    assert_refused(saved, "the size of all functions' names and source paths");
+}
+
+#[test]
+fn many_threads_that_share_one_deep_stack() {
+    let mut builder = Builder::default();
+    let (metric, process) = (builder.sample_count_metric(), builder.add_process(None, ""));
+    let mut frame = builder.named_frame("f", FunctionKind::Native, None);
+    for inline_depth in 1..1000 {
+        frame =
+            builder.frame(Frame { inline_depth, outer: Some(frame), ..builder.profile()[frame] });
+    }
+    let stack = builder.stack_of(std::iter::repeat_n(frame, 1000));
+    for _ in 0..200 {
+        let thread = builder.add_thread(process, None, "");
+        builder.thread(thread).samples.push(0, stack, &[(metric, 1)], TagsId::NONE);
+    }
+    let mut saved = Vec::new();
+    flamewatch_store::write(&builder.finish(), &mut saved).unwrap();
+    assert_refused(saved, "the sum of each thread's stack rows");
+}
+
+#[test]
+fn a_pprof_sample_that_would_be_huge_once_decoded() {
+    let head = [bytes(1, [8, 1, 16, 1]), bytes(6, b""), bytes(6, b"samples")].concat();
+    let sample = bytes(2, bytes(1, vec![1; 16 << 20]));
+    assert_refused([head, sample].concat(), "one pprof sample, location or list of comments");
 }

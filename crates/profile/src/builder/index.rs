@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hash};
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
+use crate::growth::{self, Growth};
 use crate::{Column, Stack, StackId};
 
 /// Row numbers, each with its hash, so that the index grows without reading the rows.
@@ -74,14 +75,20 @@ impl StackIndex {
         match stacks.get(next) {
             Some(&row) if row == stack => {}
             // The parent is the last row, so it has no children yet.
-            None => stacks.push(stack),
+            None => push(stacks, stack),
             Some(_) => {
                 return *self.0.entry(stack).or_insert_with(|| {
-                    stacks.push(stack);
+                    push(stacks, stack);
                     StackId::new(stacks.len() - 1)
                 });
             }
         }
         StackId::new(next)
     }
+}
+
+#[inline]
+fn push(stacks: &mut Column<Stack>, stack: Stack) {
+    growth::count(Growth::StackRows, 1);
+    stacks.push(stack);
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use self::index::{RowIndex, StackIndex};
+use crate::growth::{self, Growth};
 use crate::nesting::Pending;
 use crate::*;
 
@@ -70,7 +71,13 @@ impl Builder {
     }
 
     pub fn function(&mut self, function: Function) -> FunctionId {
-        FunctionId(self.functions.intern(&mut self.profile.functions, function))
+        let known = self.profile.functions.len();
+        let id = FunctionId(self.functions.intern(&mut self.profile.functions, function));
+        if id.index() == known {
+            let bytes = self.profile[function.name].len() + self.profile[function.file].len();
+            growth::count(Growth::NameBytes, bytes);
+        }
+        id
     }
 
     pub fn frame(&mut self, frame: Frame) -> FrameId {
@@ -159,6 +166,7 @@ impl Builder {
     }
 
     pub fn add_process(&mut self, pid: Option<i64>, name: &str) -> ProcessId {
+        growth::count(Growth::Tracks, 1);
         self.profile.processes.push(Arc::new(Process {
             pid,
             name: name.into(),
@@ -172,6 +180,7 @@ impl Builder {
     }
 
     pub fn add_thread(&mut self, process: ProcessId, tid: Option<i64>, name: &str) -> ThreadId {
+        growth::count(Growth::Tracks, 1);
         self.profile.threads.push(Arc::new(Thread::new(process, tid, name)));
         ThreadId::new(self.profile.threads.len() - 1)
     }
@@ -183,6 +192,7 @@ impl Builder {
     }
 
     pub fn add_counter(&mut self, process: ProcessId, name: &str, unit: &str) -> CounterId {
+        growth::count(Growth::Tracks, 1);
         let counter =
             Counter { process, name: name.into(), unit: unit.into(), ..Counter::default() };
         self.profile.counters.push(Arc::new(counter));

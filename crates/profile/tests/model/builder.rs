@@ -54,3 +54,23 @@ proptest! {
         prop_assert_eq!(rows_of(by_column), rows_of(by_row));
     }
 }
+
+#[test]
+fn growth_is_stopped_at_its_limit_and_only_within_limited() {
+    use flamewatch_profile::growth::{Growth, limited};
+
+    let build = |depth: usize, name: &str, processes: usize| {
+        let mut builder = Builder::default();
+        let frame = builder.named_frame(name, FunctionKind::Native, None);
+        // Rows that are there already count once.
+        for _ in 0..2 {
+            builder.stack_of(std::iter::repeat_n(frame, depth));
+        }
+        (0..processes).for_each(|_| _ = builder.add_process(None, ""));
+    };
+    assert_eq!(limited(|_| 4, || build(4, "main", 4)), Ok(()));
+    assert_eq!(limited(|_| 4, || build(5, "main", 4)), Err(Growth::StackRows));
+    assert_eq!(limited(|_| 4, || build(4, "parse", 4)), Err(Growth::NameBytes));
+    assert_eq!(limited(|_| 4, || build(4, "main", 5)), Err(Growth::Tracks));
+    build(5, "parse", 5);
+}

@@ -103,6 +103,11 @@ fn each_field<'a>(
                 }
             }
         })?;
+        if let (field::SAMPLE | field::LOCATION | field::COMMENT, Value::Bytes(bytes)) =
+            (number, &value)
+        {
+            limits::PPROF_MESSAGE.check(bytes.len())?;
+        }
         visit(number, value)?;
     }
     Ok(())
@@ -125,7 +130,10 @@ struct Tables<'a> {
 impl<'a> Tables<'a> {
     fn add(&mut self, number: u32, value: Value<'a>) -> Result<()> {
         match (number, value) {
-            (field::STRING, Value::Bytes(bytes)) => self.strings.push(bytes),
+            (field::STRING, Value::Bytes(bytes)) => {
+                self.strings.push(bytes);
+                limits::PPROF_STRINGS.check(self.strings.len())?;
+            }
             (field::SAMPLE_TYPE, Value::Bytes(bytes)) => {
                 self.types.push(decode(bytes, "a sample type")?);
                 limits::METRICS.check(self.types.len())?;

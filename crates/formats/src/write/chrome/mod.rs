@@ -23,6 +23,7 @@ use crate::input::decimal::Decimal;
 const LATEST_EXACT_TIME: Time = 1 << 52;
 
 pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
+    super::size::check_events(profile, true)?;
     let origin = profile.meta.origin;
     let zero = if origin.unsigned_abs() > LATEST_EXACT_TIME as u64 { origin } else { 0 };
     write!(out, r#"{{"metadata":{{"product":{}}},"#, Quoted(&profile.meta.product))?;

@@ -22,6 +22,7 @@ const PROCESSED_VERSION: u32 = 63;
 const GECKO_VERSION: u32 = 34;
 
 pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
+    super::size::check_events(profile, false)?;
     let (threads, first_threads) = threads(profile);
     let pids = distinct(profile.processes.iter().map(|process| process.pid));
     let tids = distinct(threads.iter().map(|thread| thread.tid));
