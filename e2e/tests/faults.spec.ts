@@ -69,3 +69,19 @@ test("after a crash the open page finds the new server, which lists the recordin
   const provoked = /ERR_CONNECTION_(REFUSED|RESET)|401/;
   expect(faults.splice(0).filter((fault) => !provoked.test(fault))).toEqual([]);
 });
+
+test("closing the only copy of a recording asks first, until it is saved", async ({ page, stage }) => {
+  await page.goto(await stage.serve("env", "FLAMEWATCH_KEEP_MB=0"));
+  await button(page, "Try it").click();
+  await expect.poll(() => sampleCount(page)).toBeGreaterThan(0);
+  await button(page, "Stop").click();
+  const question = page.getByRole("dialog", { name: "Close the only copy?" });
+  await button(page, "Close demo").click();
+  await question.getByRole("button", { name: "Cancel" }).click();
+  await button(page, "Close demo").click();
+  const downloading = page.waitForEvent("download");
+  await question.getByRole("button", { name: "Save", exact: true }).click();
+  expect((await downloading).suggestedFilename()).toBe("demo.flamewatch");
+  await button(page, "Close demo").click();
+  await expect(button(page, "Try it")).toBeVisible();
+});

@@ -186,3 +186,9 @@ test("a save that fails says why, and so does a page that was cut off", async ({
   await openFromDisk(page, stage, path);
   await expect(page.getByRole("alert")).toContainText("damaged or cut off");
 });
+
+test("the menu keeps a program's arguments only when asked", async ({ page, stage }) => {
+  await open(page, "py.folded", 'process 7:"python serve.py --key hunter2";main 3\n');
+  expect(readFileSync(await save(page, stage, "Folded"), "utf8")).toBe('process 7:"python";main 3\n');
+  expect(readFileSync(await save(page, stage, "Folded", "Arguments and host"), "utf8")).toContain("hunter2");
+});

@@ -113,15 +113,11 @@ fn classify(profile: &Profile, function: &Function) -> Classification {
         (Some(rule), _) => classified(rule.pair, Priority::Rule),
         (None, FunctionKind::Script) => classified(CategoryPair::Application, Priority::Rule),
         (None, _) if library.is_empty() => classified(CategoryPair::Other, Priority::Fallback),
-        (None, _) if is_shared(library) => classified(CategoryPair::Library, Priority::Fallback),
+        (None, _) if function.library.is_some_and(|id| profile[id].is_shared()) => {
+            classified(CategoryPair::Library, Priority::Fallback)
+        }
         (None, _) => classified(CategoryPair::Application, Priority::Fallback),
     }
-}
-
-fn is_shared(library: &str) -> bool {
-    library.starts_with('[')
-        || library.contains(".so.")
-        || [".so", ".dylib", ".dll"].iter().any(|suffix| library.ends_with(suffix))
 }
 
 /// An entry of `assets/category-rules.yaml`.

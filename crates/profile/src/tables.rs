@@ -12,6 +12,13 @@ pub struct Library {
 }
 
 impl Library {
+    /// Whether its name is that of a shared library or of the system's code, and not of a program.
+    pub fn is_shared(&self) -> bool {
+        self.name.starts_with('[')
+            || self.name.contains(".so.")
+            || [".so", ".dylib", ".dll"].iter().any(|suffix| self.name.ends_with(suffix))
+    }
+
     pub fn at(path: &str) -> Self {
         let name = if path.starts_with('[') { None } else { path.rsplit(['/', '\\']).next() };
         Self { name: name.unwrap_or(path).into(), path: path.into(), build_id: String::new() }

@@ -184,6 +184,10 @@ pub struct RecentList {
     pub recordings: Vec<RecentRecording>,
     /// Why the last recording was not kept whole.
     pub trouble: Option<String>,
+    /// Set while new recordings will soon delete older ones.
+    pub warning: Option<String>,
+    /// The open recordings that have no whole copy on the disk, and are lost when closed.
+    pub only_in_memory: Vec<ProfileId>,
 }
 
 /// A recording that is kept in the user's data folder. Its times are Unix times.

@@ -24,6 +24,8 @@ pub struct Save<View, Track> {
     pub without_threads: Vec<u32>,
     /// Leave out home paths, command lines, URLs and the arguments of markers and slices.
     pub redact: bool,
+    /// Keep programs' arguments and the host's name, which only a `.flamewatch` file has otherwise.
+    pub with_arguments: bool,
     /// Give a shared page the source of the hot functions.
     pub source: bool,
 }

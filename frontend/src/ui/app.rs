@@ -4,6 +4,7 @@ use flamewatch_protocol::control::ProfileId;
 use leptos::ev;
 use leptos::prelude::*;
 
+use super::closing::CloseDialog;
 use super::compare::RunsDialog;
 use super::dialogs::{HelpDialog, MergeDialog};
 use super::header::Header;
@@ -66,6 +67,7 @@ pub fn App() -> impl IntoView {
             <div class="notices"><UploadList /> <Errors /></div>
             <Show when=move || !link.is_shared()><DropTarget /></Show>
             {move || page.dialog.get().map(|dialog| match dialog {
+                Dialog::Close(profile) => view! { <CloseDialog profile /> }.into_any(),
                 Dialog::Help => view! { <HelpDialog /> }.into_any(),
                 Dialog::Merge => view! { <MergeDialog /> }.into_any(),
                 Dialog::Runs => view! { <RunsDialog /> }.into_any(),

@@ -6,6 +6,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use super::browser;
+use super::closing::close_or_ask;
 use super::compare::{CompareMenu, RecordAgain};
 use super::link::Link;
 use super::save::SaveMenu;
@@ -59,13 +60,7 @@ fn ProfileTab(open: OpenProfile) -> impl IntoView {
     let is_shown = Memo::new(move |_| page.view.read().profile == Some(id));
     let is_live =
         Memo::new(move |_| link.profiles.read().iter().any(|open| open.id == id && open.live));
-    let close = move |_| {
-        spawn_local(async move {
-            if let Err(failure) = link.delete(&format!("/api/profiles/{id}")).await {
-                link.report(failure.to_string());
-            }
-        });
-    };
+    let close = move |_| spawn_local(close_or_ask(page, link, id));
     let close_label = format!("Close {name}");
     let tab = NodeRef::<html::Div>::new();
     Effect::new(move |_| tab.get().filter(|_| is_shown.get()).map(|tab| tab.scroll_into_view()));

@@ -3,6 +3,7 @@
 mod app;
 mod browser;
 mod canvas;
+mod closing;
 mod compare;
 mod dialogs;
 mod dropped;

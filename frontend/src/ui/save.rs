@@ -23,6 +23,7 @@ pub struct Saving {
     without_hidden: RwSignal<bool>,
     only_range: RwSignal<bool>,
     redact: RwSignal<bool>,
+    with_arguments: RwSignal<bool>,
     source: RwSignal<bool>,
     running: RwSignal<u32>,
     timeline: RwSignal<Option<ShownTracks>>,
@@ -53,6 +54,22 @@ pub fn follow_tracks(
 }
 
 impl Saving {
+    /// As a `.flamewatch` file, whatever the menu's choices are.
+    pub fn save_whole(self, link: Link, profile: ProfileId) {
+        self.download(link, profile, Save { to: "flamewatch".into(), ..Save::default() });
+    }
+
+    fn download(self, link: Link, profile: ProfileId, request: Save) {
+        *self.running.write() += 1;
+        spawn_local(async move {
+            match link.download(&format!("/api/profiles/{profile}/export"), &request).await {
+                Ok((name, file)) => browser::save_file(&name, &file),
+                Err(failure) => link.report(format!("Nothing was saved. {failure}")),
+            }
+            *self.running.write() -= 1;
+        });
+    }
+
     fn hidden_threads(self) -> Vec<u32> {
         let hidden =
             self.timeline.get().and_then(|ShownTracks { summary, layout, preferences }| {
@@ -76,6 +93,7 @@ impl Saving {
                 Vec::new()
             },
             redact: self.redact.get(),
+            with_arguments: self.with_arguments.get() && !self.redact.get(),
             view,
         }
     }
@@ -112,13 +130,12 @@ pub fn SaveMenu(profile: ProfileId) -> impl IntoView {
 fn Choices(profile: ProfileId) -> impl IntoView {
     let (page, link, saving) =
         (expect_context::<Page>(), expect_context::<Link>(), expect_context::<Saving>());
-    let route = move |end: &str| format!("/api/profiles/{profile}/export{end}");
     let preview = RwSignal::new(None::<Preview>);
     let asked = Memo::new(move |_| saving.request("html".into(), page.view.get()));
     Effect::new(move || {
         let request = asked.get();
         spawn_local(async move {
-            match link.post(&route("/preview"), &request).await {
+            match link.post(&format!("/api/profiles/{profile}/export/preview"), &request).await {
                 Ok(answer) if asked.try_get_untracked() == Some(request) => {
                     preview.set(Some(answer))
                 }
@@ -129,15 +146,7 @@ fn Choices(profile: ProfileId) -> impl IntoView {
     });
     let item = move |Export { name, label, note }| {
         let save = move |_| {
-            let request = saving.request(name.clone(), page.view.get());
-            *saving.running.write() += 1;
-            spawn_local(async move {
-                match link.download(&route(""), &request).await {
-                    Ok((name, file)) => browser::save_file(&name, &file),
-                    Err(failure) => link.report(format!("Nothing was saved. {failure}")),
-                }
-                *saving.running.write() -= 1;
-            });
+            saving.download(link, profile, saving.request(name.clone(), page.view.get()));
         };
         // Not an anchor, whose "Save link as" would go round the choices.
         view! { <button class="menu-item closes" role="link" on:click=save><span>{label}</span><small>{note}</small></button> }
@@ -176,7 +185,8 @@ fn Choices(profile: ProfileId) -> impl IntoView {
                 {choice("Private text", "Home paths, command lines, URLs and marker arguments.".to_owned().into(), saving.redact, true.into())}
             </fieldset>
             <fieldset>
-                <legend>"Add to an HTML page"</legend>
+                <legend>"Add"</legend>
+                {choice("Arguments and host name", "Otherwise only a flamewatch profile has them.".to_owned().into(), saving.with_arguments, Signal::derive(move || !saving.redact.get()))}
                 {choice("Source of the hot functions", Signal::derive(source_note), saving.source, true.into())}
             </fieldset>
         </div>
@@ -221,7 +231,7 @@ fn view_note(filter: &Filter) -> String {
 
 fn source_note(preview: Option<Preview>) -> String {
     let Some(Preview { source_files, withheld_files, .. }) = preview else {
-        return "Whole files, as the source pane reads them.".into();
+        return "Whole files, in an HTML page only.".into();
     };
     let names = |paths: &[String]| {
         let mut names: Vec<&str> =

@@ -40,6 +40,9 @@ pub struct Convert {
     /// Leave out private text: home paths, command lines, URLs, and the arguments of markers
     #[arg(long)]
     redact: bool,
+    /// Keep programs' arguments and the host's name, which only .flamewatch files hold otherwise
+    #[arg(long, conflicts_with = "redact")]
+    with_arguments: bool,
     /// Put the source of the hot functions into a page, from the folders of --source-dir
     #[arg(long)]
     with_source: bool,
@@ -65,9 +68,12 @@ fn formats() -> PossibleValuesParser {
 impl Convert {
     pub fn run(self) -> Result<(), Failure> {
         let destination = Destination::new(&self.output, self.format()?);
+        // Refused before the inputs are read, which can take long.
+        destination.check()?;
         let mut save = Save {
             to: destination.format.name.into(),
             redact: self.redact,
+            with_arguments: self.with_arguments,
             source: self.with_source,
             ..Save::default()
         };

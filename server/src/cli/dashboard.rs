@@ -70,7 +70,9 @@ impl DashboardOptions {
 
 pub fn with_runtime<T>(work: impl FnOnce(&Runtime) -> Result<T, Failure>) -> Result<T, Failure> {
     // These threads only move bytes. Parsing and queries get threads of their own.
-    let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let mut builder = runtime::Builder::new_multi_thread();
+    // Each upload and download holds such a thread, so with a cap stalled ones would starve the rest.
+    let runtime = builder.worker_threads(2).max_blocking_threads(1 << 20).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("start", &error))?;
     let result = work(&runtime);
     // Quitting does not wait for an import or a query.

@@ -8,22 +8,34 @@ use std::env;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use flamewatch_protocol::control::{ProfileId, RecentList, RecentRecording};
+use flamewatch_profile::{Metric, Profile};
+use flamewatch_protocol::control::{ProfileId, Push, RecentList, RecentRecording};
 use parking_lot::Mutex;
 
 use crate::code::as_user;
 use crate::failure::Failure;
 use crate::files::output_file::{OutputFile, create_private_folder};
 use crate::files::plain_name;
+use crate::state::broadcast::Broadcast;
+use crate::terminal::note;
 
 const LIMIT_VARIABLE: &str = "FLAMEWATCH_KEEP_MB";
 const DEFAULT_MEBIBYTES: u64 = 1024;
-const MOST_FILES: usize = 100;
+/// The user is warned once the recordings that matter fill this share of the limit.
+const NEARLY_FULL: f64 = 0.75;
+/// A larger file is not read to see whether it is nearly empty.
+const SMALL_FILE_BYTES: u64 = 128 << 10;
+/// A recording is nearly empty if it is below both of these.
+const LITTLE_CPU: Duration = Duration::from_millis(100);
+const LITTLE_TIME: Duration = Duration::from_secs(2);
 const EXTENSION: &str = ".flamewatch";
 /// A draft is locked just after it is made, so an unlocked one this old was left by a crash.
 const DRAFT_AGE: Duration = Duration::from_secs(60);
+
+type KeptFile = (RecentRecording, PathBuf);
 
 pub struct KeptRecordings {
     folder: Option<PathBuf>,
@@ -33,10 +45,14 @@ pub struct KeptRecordings {
     pub shown_as: Mutex<HashMap<String, ProfileId>>,
     /// Why the last recording was not kept whole.
     pub trouble: Mutex<Option<String>>,
+    /// The open recordings that the user has not saved, each with the id of its whole kept copy.
+    pub unsaved: Mutex<HashMap<ProfileId, Option<String>>>,
+    broadcast: Arc<Broadcast>,
+    has_warned_of_room: Once,
 }
 
 impl KeptRecordings {
-    pub fn from_environment() -> Result<Self, Failure> {
+    pub fn from_environment(broadcast: Arc<Broadcast>) -> Result<Self, Failure> {
         let wrong =
             |_| Failure::Usage(format!("Set {LIMIT_VARIABLE} to a whole number, or unset it."));
         let mebibytes = match env::var(LIMIT_VARIABLE) {
@@ -48,6 +64,9 @@ impl KeptRecordings {
             limit: mebibytes.saturating_mul(1 << 20),
             shown_as: Mutex::default(),
             trouble: Mutex::default(),
+            unsaved: Mutex::default(),
+            broadcast,
+            has_warned_of_room: Once::new(),
         })
     }
 
@@ -72,45 +91,92 @@ impl KeptRecordings {
     }
 
     pub fn list(&self) -> Result<RecentList, Failure> {
-        let finished = as_user(|| self.finished())?.into_iter();
+        let (finished, warning) = as_user(|| {
+            let finished = self.finished();
+            let warning = self.warning_of_room(&finished, 0);
+            (finished, warning)
+        })?;
+        let is_kept = |id: &String| finished.iter().any(|(recording, _)| recording.id == *id);
+        let mut unsaved = self.unsaved.lock().clone();
+        unsaved.retain(|_, copy| !copy.as_ref().is_some_and(is_kept));
         Ok(RecentList {
             folder: self.folder.clone().unwrap_or_default().to_string_lossy().into(),
             limit_bytes: self.limit,
-            recordings: finished.map(|(recording, _)| recording).collect(),
+            recordings: finished.into_iter().map(|(recording, _)| recording).collect(),
+            only_in_memory: unsaved.into_keys().collect(),
+            warning,
             trouble: self.trouble.lock().clone(),
         })
     }
 
     /// Goes by the listing, so an id cannot name a file elsewhere.
-    pub fn find(&self, id: &str) -> Result<(RecentRecording, PathBuf), Failure> {
+    pub fn find(&self, id: &str) -> Result<KeptFile, Failure> {
         let found = as_user(|| self.finished())?.into_iter().find(|(kept, _)| kept.id == id);
         let missing = || Failure::Missing(format!("The recording {id:?} is no longer kept."));
         found.ok_or_else(missing)
     }
 
-    /// Removes the oldest recordings until `spare` more bytes fit beside those being written.
+    /// Removes recordings until `spare` more bytes fit beside those being written. The nearly empty
+    /// ones go first, and then the oldest.
     pub fn make_room(&self, spare: u64) {
-        let (mut bytes, mut count) = (spare, 0);
+        let mut reserved = spare;
         for path in self.paths() {
             let Ok(file) = File::open(&path) else { continue };
             let Ok(metadata) = file.metadata() else { continue };
             let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
             if is_locked(&file) {
-                (bytes, count) = (bytes + metadata.len(), count + 1);
+                reserved += metadata.len();
             } else if OutputFile::is_draft(&path) && age > Some(DRAFT_AGE) {
                 _ = fs::remove_file(path);
             }
         }
-        for (recording, path) in self.finished() {
-            (bytes, count) = (bytes + recording.bytes, count + 1);
-            if bytes > self.limit || count > MOST_FILES {
-                _ = fs::remove_file(path);
+        let finished = self.finished();
+        if let Some(warning) = self.warning_of_room(&finished, reserved) {
+            self.has_warned_of_room.call_once(|| self.warn(warning));
+        }
+        let mut bytes = reserved + total_bytes(&finished);
+        if bytes <= self.limit {
+            return;
+        }
+        let (empty, others): (Vec<_>, _) = finished.iter().rev().partition(|it| holds_little(it));
+        let mut deleted = Vec::new();
+        for (place, (recording, path)) in empty.iter().chain(&others).enumerate() {
+            if bytes > self.limit && fs::remove_file(path).is_ok() {
+                bytes -= recording.bytes;
+                deleted.extend((place >= empty.len()).then_some(recording.name.as_str()));
             }
+        }
+        if !deleted.is_empty() {
+            let names = deleted.join(", ");
+            self.warn(format!("To make room, the oldest kept recordings were deleted: {names}."));
         }
     }
 
+    /// On the terminal and in every page.
+    pub fn warn(&self, warning: String) {
+        note(format_args!("warning: {warning}"));
+        self.broadcast.publish(Push::Error { error: warning });
+    }
+
+    /// `Some` if a recording that matters will soon have to make way.
+    fn warning_of_room(&self, finished: &[KeptFile], reserved: u64) -> Option<String> {
+        let is_nearly_full =
+            |bytes: u64| (bytes + reserved) as f64 > self.limit as f64 * NEARLY_FULL;
+        if self.limit == 0 || !is_nearly_full(total_bytes(finished)) {
+            return None;
+        }
+        let valued = Vec::from_iter(finished.iter().filter(|file| !holds_little(file)).cloned());
+        let (oldest, _) = valued.last().filter(|_| is_nearly_full(total_bytes(&valued)))?;
+        Some(format!(
+            "The {} MiB for kept recordings are nearly used up, so new recordings will delete the \
+             oldest, starting with {}. Open and save those that you need, or raise {LIMIT_VARIABLE}.",
+            self.limit >> 20,
+            oldest.name
+        ))
+    }
+
     /// Newest first.
-    fn finished(&self) -> Vec<(RecentRecording, PathBuf)> {
+    fn finished(&self) -> Vec<KeptFile> {
         let described = self.paths().filter_map(|path| Some((describe(&path)?, path)));
         let mut finished: Vec<_> = described.collect();
         finished.sort_by_key(|(recording, _)| std::cmp::Reverse(recording.started_ms));
@@ -121,6 +187,25 @@ impl KeptRecordings {
         let listed = self.folder.iter().flat_map(fs::read_dir).flatten().flatten();
         listed.filter(|it| it.file_type().is_ok_and(|kind| kind.is_file())).map(|it| it.path())
     }
+}
+
+/// Whether a recording is as short as that of `true`, or of a command with a typing mistake.
+pub fn is_nearly_empty(profile: &Profile) -> bool {
+    let samples = profile.metric_named(Metric::SAMPLES).unwrap_or(profile.meta.default_metric);
+    let count: i64 = profile.stack_weights(samples, &profile.listed_threads(), None).iter().sum();
+    let cpu = count.saturating_mul(profile.meta.interval.unwrap_or(0));
+    let length = profile.bounds().map_or(0, |bounds| bounds.end.saturating_sub(bounds.start));
+    cpu < LITTLE_CPU.as_nanos() as i64 && length < LITTLE_TIME.as_nanos() as i64
+}
+
+fn holds_little((recording, path): &KeptFile) -> bool {
+    let read = || flamewatch_store::read(File::open(path).ok()?).ok();
+    recording.bytes == 0
+        || recording.bytes <= SMALL_FILE_BYTES && read().is_some_and(|it| is_nearly_empty(&it))
+}
+
+fn total_bytes(files: &[KeptFile]) -> u64 {
+    files.iter().map(|(recording, _)| recording.bytes).sum()
 }
 
 /// `None` for a file that is being written, or that flamewatch did not name and so never removes.

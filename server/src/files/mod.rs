@@ -3,6 +3,7 @@
 mod destination;
 pub mod kept_recordings;
 pub mod output_file;
+mod recognise;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -20,6 +21,10 @@ use crate::save::HTML;
 use crate::terminal::progress;
 
 pub const NATIVE_FORMAT: &str = "flamewatch";
+
+pub fn is_native(format: &ExportFormat) -> bool {
+    format.name == NATIVE_FORMAT
+}
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"

@@ -23,6 +23,7 @@ impl OutputFile {
             let file = File::options().write(true).open(path)?;
             return Ok(Self { file, destination: None, draft: None });
         }
+        Self::check_writable(path)?;
         // Through a symbolic link, not over it.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let mut options = File::options();
@@ -40,6 +41,21 @@ impl OutputFile {
         #[cfg(target_os = "linux")]
         crate::user::sudo::hand_over(&file);
         Ok(Self { file, destination: Some(path), draft })
+    }
+
+    /// Renaming would replace a read-only file too, and root may write to any.
+    pub fn check_writable(path: &Path) -> io::Result<()> {
+        let Ok(existing) = fs::metadata(path) else { return Ok(()) };
+        if existing.permissions().readonly() {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
+        }
+        #[cfg(target_os = "linux")]
+        {
+            use nix::fcntl::{AT_FDCWD, AtFlags};
+            use nix::unistd::{AccessFlags, faccessat};
+            faccessat(AT_FDCWD, path, AccessFlags::W_OK, AtFlags::AT_EACCESS)?;
+        }
+        Ok(())
     }
 
     pub fn is_draft(path: &Path) -> bool {

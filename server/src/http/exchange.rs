@@ -1,5 +1,7 @@
 //! Reads requests and shapes answers, so that every refusal is `{"error": "…"}`.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
@@ -11,7 +13,9 @@ use serde::de::DeserializeOwned;
 
 use crate::failure::Failure;
 
-const MAX_JSON_MEBIBYTES: usize = 2;
+const MAX_JSON_BYTES: usize = 2 << 20;
+/// How long a JSON body may take, and an upload may go without a byte.
+pub const STALL_LIMIT: Duration = Duration::from_secs(30);
 
 pub fn refusal(status: StatusCode, error: &str) -> Response {
     (status, Json(Refusal { error: error.into() })).into_response()
@@ -47,18 +51,24 @@ pub fn parse_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, Failure> {
 }
 
 /// JSON under any content type, since `curl -d` calls it a form.
-pub struct JsonBody<T>(pub T);
+pub struct JsonBody<T, const LIMIT: usize = MAX_JSON_BYTES>(pub T);
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+impl<S: Send + Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S>
+    for JsonBody<T, LIMIT>
+{
     type Rejection = Response;
 
     async fn from_request(mut request: Request, state: &S) -> Result<Self, Response> {
-        DefaultBodyLimit::max(MAX_JSON_MEBIBYTES << 20).apply(&mut request);
-        match Bytes::from_request(request, state).await {
+        DefaultBodyLimit::max(LIMIT).apply(&mut request);
+        let body = tokio::time::timeout(STALL_LIMIT, Bytes::from_request(request, state)).await;
+        match body.map_err(|_| refusal(StatusCode::REQUEST_TIMEOUT, "The body did not arrive."))? {
             Ok(body) => parse_json(&body).map(Self).map_err(Failure::into_response),
             Err(error) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                let cause = format!("A JSON body may hold at most {MAX_JSON_MEBIBYTES} MiB.");
-                Err(refusal(error.status(), &cause))
+                let limit = match LIMIT >> 20 {
+                    0 => format!("{} KiB", LIMIT >> 10),
+                    mebibytes => format!("{mebibytes} MiB"),
+                };
+                Err(refusal(error.status(), &format!("This body may hold at most {limit}.")))
             }
             Err(error) => Err(refusal(error.status(), &error.body_text())),
         }

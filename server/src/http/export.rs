@@ -39,7 +39,7 @@ async fn by_options(
     })
     .await?;
     export.options.by_thread = by_thread;
-    send(export).await
+    send(export, || ()).await
 }
 
 async fn by_view(
@@ -47,7 +47,12 @@ async fn by_view(
     Id(id): Id,
     JsonBody(save): JsonBody<Save>,
 ) -> Result<Response, Failure> {
-    send(blocking(move || export(&app, id, save)).await?).await
+    let is_part = save.only_view || save.only_range || !save.without_threads.is_empty();
+    let is_whole = !is_part && !save.redact && !app.profiles.get(id)?.listing.live;
+    let kept = app.kept.clone();
+    let export = blocking(move || export(&app, id, save)).await?;
+    let is_copy = is_whole && files::is_native(export.format);
+    send(export, move || _ = is_copy.then(|| kept.unsaved.lock().remove(&id))).await
 }
 
 async fn preview(
@@ -116,7 +121,10 @@ fn input(app: &App, id: ProfileId) -> Result<Input, Failure> {
     })
 }
 
-async fn send(export: Export) -> Result<Response, Failure> {
+async fn send(
+    export: Export,
+    on_sent: impl FnOnce() + Send + 'static,
+) -> Result<Response, Failure> {
     let (name, format) = (export.name().to_owned(), export.format);
-    download(&name, format, move |out| export.write(out)).await
+    download(&name, format, move |out| export.write(out).map(|()| on_sent())).await
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::extract::{Query, Request, State};
+use axum::extract::{ConnectInfo, Query, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
@@ -15,12 +15,15 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
+use super::connections::Client;
 use super::exchange::{JsonBody, refusal};
 use super::page;
 use crate::failure::Failure;
 
 /// Long enough for a browser to start on a busy machine.
 const CODE_LIFETIME: Duration = Duration::from_secs(120);
+
+const LOGIN_BYTES: usize = 1 << 10;
 
 const HEADERS: [(&str, &str); 5] = [
     (
@@ -101,6 +104,7 @@ fn is_loopback(host: &str) -> bool {
 /// For every request but those for the page's files and the login.
 pub async fn require_token(
     State(credentials): State<Arc<Credentials>>,
+    ConnectInfo(client): ConnectInfo<Client>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -119,9 +123,11 @@ pub async fn require_token(
         Method::GET | Method::HEAD => page::has(request.uri()),
         _ => false,
     };
-    if is_public
-        || in_query.iter().chain(&in_header).any(|given| is_secret(given, &credentials.token))
-    {
+    let has_token = in_query.iter().chain(&in_header).any(|it| is_secret(it, &credentials.token));
+    if has_token {
+        client.lift_limits();
+    }
+    if is_public || has_token {
         return next.run(request).await;
     }
     unauthorized("The token is missing or wrong.")
@@ -129,8 +135,15 @@ pub async fn require_token(
 
 pub async fn login(
     State(credentials): State<Arc<Credentials>>,
-    JsonBody(Login { code: given }): JsonBody<Login>,
+    ConnectInfo(client): ConnectInfo<Client>,
+    JsonBody(Login { code: given }): JsonBody<Login, LOGIN_BYTES>,
 ) -> Result<Json<LoggedIn>, Response> {
+    // Other users can read the code from the browser's arguments, and must not use it up either.
+    let is_right =
+        credentials.code.lock().as_ref().is_some_and(|(code, _)| is_secret(&given, code));
+    if is_right && client.is_another_user() {
+        return Err(unauthorized("This code is for the user who started flamewatch."));
+    }
     let redeemed = credentials.code.lock().take_if(|(code, _)| is_secret(&given, code));
     match redeemed {
         Some((_, issued)) if issued.elapsed() < CODE_LIFETIME => {

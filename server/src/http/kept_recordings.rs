@@ -34,6 +34,7 @@ async fn open(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Ope
             .map_err(|error| Failure::io(format!("open {}", path.display()), &error))?;
         let profile = files::import(&path.to_string_lossy(), file, &app.code.folders)?;
         let opened = app.profiles.add(recording.name, profile.into(), false);
+        app.kept.unsaved.lock().insert(opened, Some(id.clone()));
         app.kept.shown_as.lock().insert(id, opened);
         Ok(Json(Opened { id: opened }))
     })

@@ -1,6 +1,7 @@
 //! The local server.
 
 mod code;
+mod connections;
 mod download;
 mod exchange;
 mod export;
@@ -20,12 +21,12 @@ use std::sync::Arc;
 use axum::Router;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
 use crate::failure::Failure;
 use crate::state::App;
+use connections::{Client, GuardedListener};
 use guard::Credentials;
 
 const DEFAULT_PORTS: RangeInclusive<u16> = 7979..=8178;
@@ -40,9 +41,9 @@ impl Server {
     pub fn start(runtime: &Runtime, app: App, port: Option<u16>) -> Result<Self, Failure> {
         let (listener, port) = runtime.block_on(listen(port))?;
         let credentials = Arc::new(Credentials::new()?);
-        // Answers are small and awaited: none may sit in a buffer.
-        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-        runtime.spawn(axum::serve(listener, router(app, credentials.clone())).into_future());
+        let service =
+            router(app, credentials.clone()).into_make_service_with_connect_info::<Client>();
+        runtime.spawn(axum::serve(GuardedListener::new(listener), service).into_future());
         Ok(Self { port, credentials })
     }
 

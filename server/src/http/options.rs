@@ -40,6 +40,7 @@ impl Options {
             "to" => self.save.to = value,
             "by-thread" => self.by_thread = parse_switch(&value)?,
             "redact" => self.save.redact = parse_switch(&value)?,
+            "with-arguments" => self.save.with_arguments = parse_switch(&value)?,
             "with-source" => self.save.source = parse_switch(&value)?,
             _ => self.selection.set(name, value)?,
         }
@@ -48,7 +49,7 @@ impl Options {
 }
 
 /// Strict, since `with-source=no` must not give source away.
-fn parse_switch(value: &str) -> Result<bool, &'static str> {
+pub fn parse_switch(value: &str) -> Result<bool, &'static str> {
     match value {
         "" | "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),

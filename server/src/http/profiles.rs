@@ -1,21 +1,20 @@
 //! The routes under `/api/profiles`.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use flamewatch_engine::Report;
 use flamewatch_protocol::control::{Merge, OpenProfile, Opened, Uploaded};
-use futures_util::TryStreamExt;
+use futures_util::stream::{self, Stream, StreamExt};
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::exchange::{Id, JsonBody, Parameters, blocking};
+use super::exchange::{Id, JsonBody, Parameters, STALL_LIMIT, blocking};
 use super::options::Options;
 use crate::failure::Failure;
 use crate::files;
@@ -45,20 +44,15 @@ async fn upload(
     body: Body,
 ) -> Result<Json<Uploaded>, Failure> {
     let name = name.filter(|name| !name.is_empty()).unwrap_or("upload".into());
-    let cut = Arc::new(AtomicBool::new(false));
-    let is_cut = cut.clone();
-    let chunks = body.into_data_stream().map_err(move |error| {
-        cut.store(true, Ordering::Relaxed);
-        io::Error::other(error)
-    });
-    let mut body = SyncIoBridge::new(StreamReader::new(chunks));
+    let interruption = Arc::new(OnceLock::new());
+    let mut body = SyncIoBridge::new(StreamReader::new(chunks(body, interruption.clone())));
     blocking(move || {
         let files = files::import_all(&name, &mut body, &app.code.folders);
         // A browser that is still sending sees a broken connection, not the answer.
         _ = io::copy(&mut body, &mut io::sink());
         // An importer makes the best of a short file, but this one is whole where it came from.
-        if is_cut.load(Ordering::Relaxed) {
-            return Err(Failure::Input(format!("{name}: the upload was cut off. Send it again.")));
+        if let Some(cause) = interruption.get() {
+            return Err(Failure::Input(format!("{name}: the upload {cause}. Send it again.")));
         }
         let add =
             |file: files::NamedProfile| app.profiles.add(file.name, file.profile.into(), false);
@@ -66,6 +60,24 @@ async fn upload(
         Ok(Json(Uploaded { id: ids[0], ids }))
     })
     .await
+}
+
+/// Ends with an error if the body breaks off or stalls, and then sets `interruption` to the cause.
+fn chunks(
+    body: Body,
+    interruption: Arc<OnceLock<String>>,
+) -> impl Stream<Item = io::Result<Bytes>> + Unpin {
+    let start = Some((body.into_data_stream(), interruption));
+    let chunks = stream::unfold(start, |state| async move {
+        let (mut body, interruption) = state?;
+        let cause = match tokio::time::timeout(STALL_LIMIT, body.next()).await.transpose()? {
+            Ok(Ok(chunk)) => return Some((Ok(chunk), Some((body, interruption)))),
+            Ok(Err(_)) => "was cut off".into(),
+            Err(_) => format!("stalled for {} s", STALL_LIMIT.as_secs()),
+        };
+        Some((Err(io::Error::other(interruption.get_or_init(|| cause).clone())), None))
+    });
+    Box::pin(chunks.fuse())
 }
 
 async fn merge(
@@ -87,7 +99,12 @@ async fn merge(
 }
 
 async fn close(State(app): State<App>, Id(id): Id) -> Result<StatusCode, Failure> {
-    blocking(move || app.profiles.close(id).map(|()| StatusCode::NO_CONTENT)).await
+    blocking(move || {
+        app.profiles.close(id)?;
+        app.kept.unsaved.lock().remove(&id);
+        Ok(StatusCode::NO_CONTENT)
+    })
+    .await
 }
 
 async fn report(

@@ -4,12 +4,14 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use flamewatch_engine::saving::without_arguments;
 use flamewatch_formats::{ExportFormat, ExportOptions, ImportFormat, export};
 use flamewatch_protocol::control::{Capabilities, Command, Export, RunningProcess, Status};
 use serde::{Deserialize, Serialize};
 
 use super::download::download;
 use super::exchange::{JsonBody, Parameters, blocking};
+use super::options::parse_switch;
 use crate::failure::Failure;
 use crate::save::describe_losses;
 use crate::selection::parse_milliseconds;
@@ -24,7 +26,7 @@ pub fn routes() -> Router<App> {
         .route("/api/recorder", get(async |app: State<App>| Json(app.recorder.status())))
         .route(
             "/api/recorder/start",
-            post(|app, JsonBody(start)| execute(app, Command::Start(start))),
+            post(|app, JsonBody(start): JsonBody<_>| execute(app, Command::Start(start))),
         )
         .route("/api/recorder/again", plain(Command::Again))
         .route("/api/recorder/stop", plain(Command::Stop))
@@ -33,7 +35,9 @@ pub fn routes() -> Router<App> {
         .route("/api/recorder/terminate", plain(Command::Terminate))
         .route(
             "/api/recorder/marker",
-            post(|app, JsonBody(Marker { name })| execute(app, Command::Marker { name })),
+            post(|app, JsonBody(Marker { name }): JsonBody<_>| {
+                execute(app, Command::Marker { name })
+            }),
         )
         .route("/api/recorder/profile", get(profile))
         .route("/api/recorder/libraries", get(libraries))
@@ -70,15 +74,24 @@ async fn processes() -> Result<Json<Vec<RunningProcess>>, Failure> {
 #[derive(Deserialize)]
 struct Since {
     since: Option<String>,
+    #[serde(rename = "with-arguments")]
+    with_arguments: Option<String>,
 }
 
 async fn profile(
     State(app): State<App>,
-    Parameters(Since { since }): Parameters<Since>,
+    Parameters(Since { since, with_arguments }): Parameters<Since>,
 ) -> Result<Response, Failure> {
     let since = since.as_deref().map(parse_milliseconds).transpose();
     let since = since.map_err(|cause| Failure::Usage(format!("\"since\" is wrong: {cause}.")))?;
-    let profile = blocking(move || app.recorder.profile_since(since)).await?;
+    let with_arguments = with_arguments.as_deref().map_or(Ok(false), parse_switch);
+    let with_arguments = with_arguments
+        .map_err(|cause| Failure::Usage(format!("\"with-arguments\" is wrong: {cause}.")))?;
+    let profile = blocking(move || {
+        let profile = app.recorder.profile_since(since)?;
+        Ok(if with_arguments { profile } else { without_arguments(&profile) })
+    })
+    .await?;
     let (format, options) = (files::format_named("firefox")?, ExportOptions::default());
     download("recording", format, move |out| export(&profile, format, &options, out)).await
 }

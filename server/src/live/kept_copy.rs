@@ -11,7 +11,6 @@ use flamewatch_recorder::Recording;
 use flamewatch_store::Writer;
 
 use crate::files::kept_recordings::KeptRecordings;
-use crate::terminal::note;
 use crate::user::sudo;
 
 /// A little under a second, since a snapshot is itself up to a tenth of a second old.
@@ -95,8 +94,8 @@ impl KeptCopy {
                     "Cannot keep the whole recording as {}: {error}. Save it before you quit.",
                     path.display()
                 );
-                note(format_args!("warning: {trouble}"));
-                *self.kept.trouble.lock() = Some(trouble);
+                *self.kept.trouble.lock() = Some(trouble.clone());
+                self.kept.warn(trouble);
             }
         }
     }
@@ -112,7 +111,7 @@ impl KeptCopy {
     }
 }
 
-fn is_empty(profile: &Profile) -> bool {
+pub fn is_empty(profile: &Profile) -> bool {
     profile.threads.iter().all(|thread| thread.samples.is_empty() && thread.markers.is_empty())
 }
 

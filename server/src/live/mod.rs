@@ -209,8 +209,9 @@ impl Recorder {
         let copy = KeptCopy::new(&self.kept, &name);
         let profile = self.profiles.add(name, recording.snapshot(), true);
         self.kept.shown_as.lock().extend(copy.as_ref().map(|copy| (copy.id.clone(), profile)));
-        let (copy, finished) = (copy.into(), OnceLock::new());
-        let run = Arc::new(Run { recording, child, profile, keeping, copy, finished });
+        self.kept.unsaved.lock().insert(profile, None);
+        let (kept, copy, finished) = (self.kept.clone(), copy.into(), OnceLock::new());
+        let run = Arc::new(Run { recording, child, profile, keeping, kept, copy, finished });
         {
             let mut state = self.state.lock();
             self.broadcast.transcript.send_modify(|transcript| transcript.clear());

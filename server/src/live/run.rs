@@ -8,7 +8,8 @@ use flamewatch_recorder::{Child, LoadedLibrary, Recording};
 use parking_lot::Mutex;
 
 use super::Keeping;
-use super::kept_copy::{FLUSH_INTERVAL, KeptCopy};
+use super::kept_copy::{FLUSH_INTERVAL, KeptCopy, is_empty};
+use crate::files::kept_recordings::KeptRecordings;
 use crate::terminal::note;
 
 pub struct Run {
@@ -16,6 +17,7 @@ pub struct Run {
     pub child: Option<Child>,
     pub(super) profile: ProfileId,
     pub(super) keeping: Keeping,
+    pub(super) kept: Arc<KeptRecordings>,
     pub(super) copy: Mutex<Option<KeptCopy>>,
     /// Set once the state and the open profile show that it is over.
     pub(super) finished: OnceLock<()>,
@@ -44,10 +46,16 @@ impl Run {
 
     /// Once the recording is over, drops its copy if it `is_saved`, and else finishes the copy.
     pub fn settle(&self, is_saved: bool) {
+        let profile = self.recording.stop();
+        if is_saved || is_empty(&profile) {
+            self.kept.unsaved.lock().remove(&self.profile);
+        }
         let Some(copy) = self.copy.lock().take() else { return };
+        let id = copy.id.clone();
         if is_saved {
             copy.discard();
-        } else if let Some(path) = copy.finish(&self.recording, &self.recording.stop()) {
+        } else if let Some(path) = copy.finish(&self.recording, &profile) {
+            self.kept.unsaved.lock().insert(self.profile, Some(id));
             note(format_args!("The recording is kept as {}", path.display()));
         }
     }

@@ -1,6 +1,7 @@
 //! Saving: which part of which profiles, without what, and in which format.
 
 mod page;
+mod renamed;
 mod sources;
 mod view;
 
@@ -8,7 +9,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use flamewatch_engine::saving::{Redactor, narrowed, on_screen, purged};
+use flamewatch_engine::saving::{Redactor, narrowed, on_screen, purged, without_arguments};
 use flamewatch_formats::{ExportFormat, ExportOptions, export};
 use flamewatch_profile::{Part, Profile, ThreadId};
 use flamewatch_protocol::Roots;
@@ -17,6 +18,7 @@ use flamewatch_protocol::save::{Shared, Sources};
 use serde_json::Value;
 
 pub use page::HTML;
+use renamed::Renamed;
 pub use view::View;
 
 use crate::code::{Code, Trust};
@@ -64,7 +66,7 @@ impl Export {
         if save.only_view && save.view.filter.compare.is_some() {
             return Err(Failure::Usage(ONLY_WHOLE_COMPARISONS.into()));
         }
-        let mut saver = Saver::new(&save, &inputs);
+        let mut saver = Saver::new(&save, &inputs, format);
         let (mut profiles, mut shared) = (Vec::new(), Shared::default());
         let mut withheld_files = Vec::new();
         for input in &inputs {
@@ -86,9 +88,10 @@ impl Export {
             sources::redact(&mut shared.sources, redactor);
         }
         if is_page {
-            shared.view = save.view.adapted(&save, &inputs[0], &profiles[0]);
+            let renamed = Renamed::between(&inputs, &profiles);
+            shared.view = save.view.adapted(&save, &inputs[0], &profiles, &renamed);
             shared.view.source.take_if(|id| !shared.sources.of_function.contains_key(id));
-            shared.tracks = view::own_tracks(&save.tracks, &profiles[0]);
+            shared.tracks = view::own_tracks(&save.tracks, &profiles[0], &renamed);
         }
         let options = ExportOptions {
             by_thread: save.only_view && save.view.roots == Roots::Threads,
@@ -127,12 +130,13 @@ struct Saver<'a> {
     save: &'a Save,
     inputs: &'a [Input],
     redactor: Option<Redactor>,
+    keeps_arguments: bool,
     /// By the names of process and thread, which is how the dashboard hides tracks in every profile.
     hidden: HashSet<(&'a str, String)>,
 }
 
 impl<'a> Saver<'a> {
-    fn new(save: &'a Save, inputs: &'a [Input]) -> Self {
+    fn new(save: &'a Save, inputs: &'a [Input], format: &ExportFormat) -> Self {
         let shown = &inputs[0];
         let home = crate::code::user_home();
         let redactor =
@@ -140,7 +144,8 @@ impl<'a> Saver<'a> {
         let known =
             save.without_threads.iter().filter(|&&id| (id as usize) < shown.whole.threads.len());
         let hidden = known.map(|&id| track_of(&shown.whole, ThreadId(id))).collect();
-        Self { save, inputs, redactor, hidden }
+        let keeps_arguments = !save.redact && (save.with_arguments || files::is_native(format));
+        Self { save, inputs, redactor, keeps_arguments, hidden }
     }
 
     /// `None` if it is the whole.
@@ -168,14 +173,18 @@ impl<'a> Saver<'a> {
 
     /// The name and the profile, as they are saved.
     fn purge(&mut self, input: &Input, part: Option<Profile>, is_page: bool) -> (String, Profile) {
+        let shared = |profile: &Profile| match self.keeps_arguments {
+            true => profile.clone(),
+            false => without_arguments(profile),
+        };
         if part.is_none() && self.redactor.is_none() {
-            return (input.name.clone(), Profile::clone(&input.whole));
+            return (input.name.clone(), shared(&input.whole));
         }
         let part = part.as_ref().unwrap_or(&input.whole);
-        let (mut profile, absent) = purged(&input.whole, part, self.redactor.as_mut());
+        let (mut profile, absent) = purged(&input.whole, &shared(part), self.redactor.as_mut());
         let name = match &mut self.redactor {
             _ if absent.is_named_in(&input.name) => "profile".into(),
-            Some(redactor) => redactor.program(&input.name, ""),
+            Some(redactor) => redactor.code(&input.name),
             None => input.name.clone(),
         };
         // Only a page's view needs the emptied rows, for the ids of the others.

@@ -9,6 +9,7 @@ use flamewatch_protocol::{Filter, NodeKey, NodePath, Roots, Transform};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::renamed::Renamed;
 use super::{Input, Save};
 
 /// The fields of the dashboard's view that name something in a profile.
@@ -52,9 +53,16 @@ impl View {
         ranges.collect::<Option<_>>().unwrap_or_default()
     }
 
-    /// The same view of `saved`.
-    pub(super) fn adapted(&self, save: &Save, input: &Input, saved: &Profile) -> Self {
+    /// The same view of the saved profiles, of which the first is shown.
+    pub(super) fn adapted(
+        &self,
+        save: &Save,
+        input: &Input,
+        saved: &[Profile],
+        renamed: &Renamed,
+    ) -> Self {
         let mut view = Self { profile: Some(input.id), ..self.clone() };
+        view.rename(renamed);
         if save.only_view {
             let Filter { search, regex, show_idle, unfolded, .. } = view.filter;
             view.filter = Filter { search, regex, show_idle, unfolded, ..Filter::default() };
@@ -63,14 +71,47 @@ impl View {
         if save.only_view || save.only_range && view.filter.compare.is_none() {
             (view.filter.range, view.ranges) = (None, Vec::new());
         }
-        if save.only_view || save.only_range || save.redact || !save.without_threads.is_empty() {
+        let is_part = save.only_view || save.only_range || !save.without_threads.is_empty();
+        if is_part {
+            view.drop_foreign_functions(&input.whole);
+        }
+        if is_part || save.redact {
             view.keep_within(&input.whole, saved);
         }
         view
     }
 
-    fn keep_within(&mut self, whole: &Profile, saved: &Profile) {
-        let text = all_text(saved);
+    fn rename(&mut self, renamed: &Renamed) {
+        for (key, value) in &mut self.filter.tags {
+            (*key, *value) = (renamed.of(key).into(), renamed.of(value).into());
+        }
+        for transform in &mut self.filter.transforms {
+            if let Transform::WithinSlices(name) = transform {
+                *name = renamed.of(name).into();
+            }
+        }
+        for step in &mut self.steps {
+            if let Some((verb, name)) = step.split_once(": ") {
+                *step = format!("{verb}: {}", renamed.of(name));
+            }
+        }
+    }
+
+    /// A comparison numbers the functions that only the other side has, and a part has others.
+    fn drop_foreign_functions(&mut self, whole: &Profile) {
+        let filter = &mut self.filter;
+        let is_foreign = |key: &NodeKey| matches!(key, NodeKey::Function(id) if *id as usize >= whole.functions.len());
+        let own =
+            filter.transforms.iter().take_while(|it| !keys_of(it).iter().any(is_foreign)).count();
+        if own < filter.transforms.len() || self.zoom.iter().any(is_foreign) {
+            self.zoom.clear();
+        }
+        filter.transforms.truncate(own);
+        self.steps.truncate(own);
+    }
+
+    fn keep_within(&mut self, whole: &Profile, saved: &[Profile]) {
+        let text: String = saved.iter().map(all_text).collect();
         let holds = |part: &str| text.contains(&part.trim().to_lowercase());
         let filter = &mut self.filter;
         if !filter.regex {
@@ -80,15 +121,6 @@ impl View {
             filter.search.clear();
         }
         filter.tags.retain(|(key, value)| holds(key) && holds(value));
-        // A comparison numbers the functions that only the other side has, and would now differ.
-        let is_foreign = |key: &NodeKey| matches!(key, NodeKey::Function(id) if *id as usize >= whole.functions.len());
-        let own =
-            filter.transforms.iter().take_while(|it| !keys_of(it).iter().any(is_foreign)).count();
-        if own < filter.transforms.len() || self.zoom.iter().any(is_foreign) {
-            self.zoom.clear();
-        }
-        filter.transforms.truncate(own);
-        self.steps.truncate(own);
         for transform in &mut filter.transforms {
             if matches!(transform, Transform::WithinSlices(name) if !holds(name)) {
                 *transform = Transform::WithinSlices(String::new());
@@ -104,7 +136,7 @@ impl View {
         // Tags are named by their places in tables that have been made anew.
         if let Roots::Tag(place) = self.roots {
             let key = tag_keys(whole).nth(place as usize);
-            let place = tag_keys(saved).position(|known| Some(known) == key);
+            let place = tag_keys(&saved[0]).position(|known| Some(known) == key);
             self.roots = place.map_or(Roots::Merged, |place| Roots::Tag(place as u32));
         }
         if self.zoom.iter().any(|key| matches!(key, NodeKey::Tag(_))) {
@@ -134,11 +166,14 @@ fn keys_of(transform: &Transform) -> &[NodeKey] {
 pub(super) fn own_tracks(
     tracks: &BTreeMap<String, Value>,
     saved: &Profile,
+    renamed: &Renamed,
 ) -> BTreeMap<String, Value> {
     let names = track_names(saved).collect::<Vec<_>>().join("\n");
     let is_own =
         |key: &String| key.split('\t').all(|name| name == "Process" || names.contains(name));
-    tracks.iter().filter(|(key, _)| is_own(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
+    let rename = |key: &str| Vec::from_iter(key.split('\t').map(|it| renamed.of(it))).join("\t");
+    let tracks = tracks.iter().map(|(key, track)| (rename(key), track.clone()));
+    tracks.filter(|(key, _)| is_own(key)).collect()
 }
 
 fn track_names(profile: &Profile) -> impl Iterator<Item = String> {

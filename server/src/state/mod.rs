@@ -26,7 +26,7 @@ impl App {
         let symbol_dirs = folders.symbol_dirs.clone();
         let broadcast = Arc::new(Broadcast::default());
         let profiles = Arc::new(OpenProfiles::new(broadcast.clone()));
-        let kept = Arc::new(KeptRecordings::from_environment()?);
+        let kept = Arc::new(KeptRecordings::from_environment(broadcast.clone())?);
         let recorder =
             Recorder::new(broadcast.clone(), profiles.clone(), kept.clone(), symbol_dirs);
         let (code, recorder) = (Code::new(folders).into(), recorder.into());

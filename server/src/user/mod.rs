@@ -2,6 +2,8 @@
 
 pub mod browser;
 #[cfg(target_os = "linux")]
+pub mod peer;
+#[cfg(target_os = "linux")]
 pub mod running_dashboards;
 #[cfg(target_os = "linux")]
 pub mod sudo;

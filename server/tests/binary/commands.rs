@@ -151,11 +151,11 @@ fn convert_merges_with_offsets() {
 #[test]
 fn a_failed_write_leaves_the_old_file_and_no_draft() {
     let sandbox = Sandbox::new();
-    sandbox.write("old.svg", "precious");
+    let old = sandbox.old_profile("old.svg");
     let script = "trap '' XFSZ; ulimit -f 1; exec \"$0\" convert a.folded -o old.svg";
     let mut limited = sandbox.program(&["sh", "-c", script, sandbox.binary.to_str().unwrap()]);
     Outcome::of(&mut limited).exited(1, "Cannot write old.svg");
-    assert_eq!(sandbox.read("old.svg"), "precious");
+    assert_eq!(sandbox.read("old.svg"), old);
     let mut names = fs::read_dir(sandbox.path("")).unwrap().map(|entry| entry.unwrap().file_name());
     assert!(!names.any(|name| name.to_string_lossy().starts_with('.')));
     sandbox.run("convert a.folded --to folded -o /dev/full").exited(1, "Free some space");

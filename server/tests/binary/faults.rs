@@ -14,7 +14,7 @@ use tungstenite::Message;
 use crate::dashboard::{Client, Dashboard};
 use crate::sandbox::{FOLDED, Outcome, Process, SPIN, Sandbox, each, number, wait_for};
 
-fn recording(sandbox: &Sandbox) -> Dashboard {
+pub fn recording(sandbox: &Sandbox) -> Dashboard {
     let dashboard = Dashboard::start(sandbox, "a.folded");
     dashboard.send("POST /api/recorder/start", json!({"command": SPIN})).json();
     dashboard.wait_for_samples(0.0);
@@ -22,7 +22,7 @@ fn recording(sandbox: &Sandbox) -> Dashboard {
 }
 
 #[track_caller]
-fn check_it_goes_on(dashboard: &Dashboard) {
+pub fn check_it_goes_on(dashboard: &Dashboard) {
     dashboard.wait_for_samples(number(&dashboard.report()["samples"]));
     assert_eq!(dashboard.status()["active"], true);
     assert_eq!(each(&dashboard.call("GET /api/profiles").json(), "name"), ["a.folded", "sh"]);
@@ -37,7 +37,7 @@ fn crowd(sandbox: &Sandbox, threads: usize) -> Process {
 }
 
 /// Sends the head of a request, whose `line` ends where the token can follow.
-fn begin(dashboard: &Dashboard, line: &str, body_length: usize) -> TcpStream {
+pub fn begin(dashboard: &Dashboard, line: &str, body_length: usize) -> TcpStream {
     let mut stream = TcpStream::connect(("127.0.0.1", dashboard.port)).unwrap();
     let head = format!("Host: localhost\r\nContent-Length: {body_length}\r\nConnection: close");
     write!(stream, "{line}token={} HTTP/1.1\r\n{head}\r\n\r\n", dashboard.token).unwrap();
@@ -96,12 +96,12 @@ fn a_save_that_fails_or_is_abandoned_harms_nothing() {
     let dashboard = Dashboard::of(&sandbox, command.env("FLAMEWATCH_KEEP_MB", "0"), "out");
     dashboard.send("POST /api/recorder/start", json!({"command": SPIN})).json();
     dashboard.wait_for_samples(0.0);
-    sandbox.write("old.svg", "precious");
+    let old = sandbox.old_profile("old.svg");
     let before = sandbox.shell("ls -A");
     for path in ["old.svg", "new.svg"] {
         dashboard.send("POST /api/recorder/dump", json!({"path": path})).refused(500, "Free some");
     }
-    assert_eq!([sandbox.read("old.svg"), sandbox.shell("ls -A")], ["precious", &before]);
+    assert_eq!([sandbox.read("old.svg"), sandbox.shell("ls -A")], [old, before]);
 
     // More than the connection holds, so the export is still being written when its reader goes.
     let long: String = (0..4000).map(|id| format!("f{id:04000} 1\n")).collect();

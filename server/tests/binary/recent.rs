@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::dashboard::Dashboard;
-use crate::sandbox::{Outcome, SPIN, Sandbox, each, number, wait_for};
+use crate::sandbox::{BUSY, Outcome, SPIN, Sandbox, each, number, wait_for};
 
 const FOLDER: &str = "data/flamewatch/recordings";
 
@@ -122,6 +122,72 @@ fn the_oldest_recordings_make_way_and_other_files_stay() {
     assert_eq!(each(&listed(&dashboard), "name"), ["sh", "newer"]);
     let exists = |name| sandbox.path(FOLDER).join(name).exists();
     assert!(exists("mine.flamewatch") && !exists(".flamewatch-draft"));
+}
+
+fn record_briefly(dashboard: &Dashboard) -> Value {
+    dashboard.send("POST /api/recorder/start", json!({"command": SPIN})).json();
+    dashboard.wait_for_samples(0.0);
+    dashboard.call("POST /api/recorder/stop").json()["profile"].clone()
+}
+
+fn start_with_limit(sandbox: &Sandbox, mebibytes: &str) -> Dashboard {
+    let mut command = sandbox.flamewatch("--port 0 --no-open");
+    Dashboard::of(sandbox, command.env("FLAMEWATCH_KEEP_MB", mebibytes), "out")
+}
+
+#[test]
+fn recordings_make_way_only_for_size_and_the_empty_ones_first() {
+    let sandbox = Sandbox::new();
+    Outcome::of(sandbox.flamewatch("record --no-ui -o real sh -c").arg(BUSY)).succeeded();
+    sandbox.run("record --no-ui -o empty true").succeeded();
+    let count = 2 * (1 << 20) / fs::metadata(sandbox.path("empty")).unwrap().len();
+    sandbox.shell(&format!("mkdir -p {FOLDER}; cp real {FOLDER}/real.1.flamewatch"));
+    for number in 2..count {
+        let copy = sandbox.path(&format!("{FOLDER}/true.{number}.flamewatch"));
+        fs::hard_link(sandbox.path("empty"), copy).unwrap();
+    }
+    let roomy = start_with_limit(&sandbox, "100");
+    record_briefly(&roomy);
+    assert!(count > 102 && kept_files(&sandbox).len() as u64 == count);
+    drop(roomy);
+
+    let tight = start_with_limit(&sandbox, "1");
+    record_briefly(&tight);
+    let sizes = kept_files(&sandbox).into_iter().map(|path| fs::metadata(path).unwrap().len());
+    assert!(sizes.sum::<u64>() <= 1 << 20);
+    assert!(each(&listed(&tight), "name").contains(&&json!("real")));
+    assert!(!sandbox.read("dashboard.err").contains("warning"));
+}
+
+#[test]
+fn the_page_is_warned_before_a_kept_recording_makes_way() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!("mkdir -p {FOLDER}; truncate -s 850K {FOLDER}/nightly.1.flamewatch"));
+    let dashboard = start_with_limit(&sandbox, "1");
+    let warning = dashboard.call("GET /api/recent").json()["warning"].clone();
+    assert!(warning.as_str().unwrap().contains("starting with nightly"));
+    let mut page = dashboard.connect();
+    page.until("status", |_| true);
+    record_briefly(&dashboard);
+    page.until("error", |push| push["error"] == warning);
+    assert!(each(&listed(&dashboard), "name").contains(&&json!("nightly")));
+}
+
+#[test]
+fn a_recording_with_no_copy_on_the_disk_is_known_until_it_is_saved() {
+    let sandbox = Sandbox::new();
+    let dashboard = Dashboard::start(&sandbox, "a.folded");
+    let only_in_memory = || dashboard.call("GET /api/recent").json()["only_in_memory"].clone();
+    let id = record_briefly(&dashboard);
+    assert_eq!(only_in_memory(), json!([]));
+    fs::remove_file(kept_files(&sandbox).pop().unwrap()).unwrap();
+    for (to, expected) in [("svg", json!([id])), ("flamewatch", json!([]))] {
+        let saved = dashboard.send(&format!("POST /api/profiles/{id}/export"), json!({"to": to}));
+        assert_eq!((saved.status, only_in_memory()), (200, expected));
+    }
+    sandbox.shell(&format!("chmod 500 {FOLDER}"));
+    let id = record_briefly(&dashboard);
+    assert_eq!(only_in_memory(), json!([id]));
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn the_program_keeps_its_streams_and_its_exit_status() {
 #[test]
 fn a_start_that_fails_leaves_the_old_file_and_runs_nothing() {
     let sandbox = Sandbox::new();
-    sandbox.write("old.flamewatch", "precious");
+    let old = sandbox.old_profile("old.flamewatch");
     sandbox.run("record --no-ui -o old.flamewatch -- no-such-program").exited(1, "no-such-program");
     sandbox.run("record --no-ui -o old.flamewatch --pid 2000000000").exited(1, "2000000000");
     sandbox.run("record --no-ui -o no-such-folder/x -- touch ran").exited(1, "Cannot write");
@@ -84,7 +84,7 @@ fn a_start_that_fails_leaves_the_old_file_and_runs_nothing() {
     ] {
         sandbox.run(&format!("record --no-ui {wrong} -- touch ran")).exited(2, "error");
     }
-    assert!(sandbox.read("old.flamewatch") == "precious" && !sandbox.path("ran").exists());
+    assert!(sandbox.read("old.flamewatch") == old && !sandbox.path("ran").exists());
 }
 
 #[test]

@@ -216,7 +216,6 @@ fn a_json_body_has_a_limit() {
         " ".repeat(length - json.len()) + json
     };
     dashboard.send("POST /api/profiles/merge", body(2 << 20)).json();
-    for route in ["POST /api/profiles/merge", LOGIN] {
-        dashboard.send(route, body((2 << 20) + 1)).refused(413, "at most 2 MiB");
-    }
+    dashboard.send("POST /api/profiles/merge", body((2 << 20) + 1)).refused(413, "at most 2 MiB");
+    dashboard.request(LOGIN, &[], body(1025).as_bytes()).refused(413, "at most 1 KiB");
 }

@@ -14,6 +14,8 @@ use tempfile::TempDir;
 pub const NOBODY: u32 = 65534;
 pub const PATIENCE: Duration = Duration::from_secs(90);
 pub const SPIN: [&str; 3] = ["sh", "-c", "while :; do :; done"];
+/// Ends after a few tenths of a second of CPU time.
+pub const BUSY: &str = "i=0; while [ $i -lt 400000 ]; do i=$((i+1)); done";
 pub const FOLDED: &str = "main;parse;lex 6\nmain;draw 3\nmain 1\n";
 /// Four samples, 10 ms apart, on two threads.
 pub const PERF_SCRIPT: &str = include_str!("two-threads.perf.txt");
@@ -54,6 +56,12 @@ impl Sandbox {
 
     pub fn write(&self, name: &str, text: &str) {
         fs::write(self.path(name), text).unwrap();
+    }
+
+    /// Writes a profile of the user's own, in the format that `name` ends in, and gives its text.
+    pub fn old_profile(&self, name: &str) -> String {
+        self.run(&format!("convert perf.txt -o {name}")).succeeded();
+        self.read(name)
     }
 
     /// Empty while there is no such file.

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::dashboard::Dashboard;
-use crate::sandbox::{Outcome, Sandbox, each};
+use crate::sandbox::{BUSY, Outcome, SPIN, Sandbox, each};
 
 /// Each secret starts with what must leave it out: `thread`, `time` or `text`.
 fn planted() -> String {
@@ -130,11 +130,103 @@ fn no_format_holds_what_the_menu_leaves_out_in_its_view_or_title_either() {
     };
     let has_page = is_built_with_page();
     if has_page {
-        assert_eq!(saved(json!({"to": "html"})), ([6, 6, 12], 1, true));
+        assert_eq!(saved(json!({"to": "html", "with_arguments": true})), ([6, 6, 12], 1, true));
     }
     for to in each(&formats["formats"], "name").into_iter().filter(|to| has_page || *to != "html") {
         let without = json!({"to": to, "without_threads": [1], "only_range": true, "redact": true});
         assert_eq!(saved(without), ([0, 0, 0], 0, true), "{to}");
+    }
+}
+
+fn shared_formats() -> Vec<&'static str> {
+    let mut all = vec!["json", "trace.json", "speedscope.json", "pb.gz", "folded", "svg"];
+    all.extend(is_built_with_page().then_some("html"));
+    all
+}
+
+fn holds_secret(sandbox: &Sandbox, name: &str) -> bool {
+    count(&unpacked(&fs::read(sandbox.path(name)).unwrap()), "text") > 0
+}
+
+#[test]
+fn only_its_own_format_holds_a_recorded_programs_arguments_unless_asked() {
+    let sandbox = Sandbox::new();
+    for name in ["own.flamewatch", "direct.json"] {
+        let mut record = sandbox.flamewatch(&format!("record --no-ui -o {name} -- sh -c"));
+        Outcome::of(record.args([BUSY, "--password=textSecret1"])).succeeded();
+    }
+    assert!(holds_secret(&sandbox, "own.flamewatch") && !holds_secret(&sandbox, "direct.json"));
+    for end in shared_formats() {
+        let name = format!("out.{end}");
+        sandbox.run(&format!("convert own.flamewatch -o {name}")).succeeded();
+        assert!(!holds_secret(&sandbox, &name), "{end}");
+        sandbox.run(&format!("convert own.flamewatch -o {name} --with-arguments")).succeeded();
+        assert_eq!(holds_secret(&sandbox, &name), ["json", "html"].contains(&end), "{end}");
+    }
+    assert!(sandbox.read("direct.json").contains(r#""product":"sh""#));
+}
+
+#[test]
+fn the_routes_leave_arguments_out_unless_asked() {
+    let sandbox = Sandbox::new();
+    let dashboard = Dashboard::start(&sandbox, "");
+    let command = [&SPIN[..], &["textSecret1"]].concat();
+    dashboard.send("POST /api/recorder/start", json!({"command": command})).json();
+    dashboard.wait_for_samples(0.0);
+    for route in ["GET /api/recorder/profile?since=0", "GET /api/profiles/1/export?to=firefox"] {
+        let secrets =
+            |end: &str| count(&dashboard.call(&format!("{route}{end}")).json().to_string(), "text");
+        assert_eq!([secrets(""), secrets("&with-arguments")], [0, 1], "{route}");
+    }
+    dashboard.send("POST /api/recorder/dump", json!({"path": "dump.json"})).json();
+    assert!(!holds_secret(&sandbox, "dump.json"));
+}
+
+#[test]
+fn no_shared_format_holds_the_command_lines_or_hosts_of_imported_files() {
+    let sandbox = Sandbox::new();
+    let trace = json!({"metadata": {"command_line": "app textSecret1"}, "traceEvents": [
+        {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "app --key textSecret2"}},
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": "app --key textSecret2"}},
+        {"ph": "X", "pid": 1, "tid": 1, "ts": 0, "dur": 5, "name": "spawn",
+            "args": {"argv": ["curl", "textSecret3]"], "to": {"hostname": "textSecret4"}}},
+    ]});
+    let header = "# ========\n# hostname : textSecret1\n# cmdline : perf record app textSecret2\n";
+    let files = [
+        trace.to_string(),
+        header.to_owned() + &sandbox.read("perf.txt"),
+        "# callgrind format\ncmd: ./login al textSecret1\nevents: Ir\nfn=main\n1 20\n".into(),
+        "process 7:\"python a.py textSecret1\";main (a.py:1) 3\n".into(),
+    ];
+    for file in files {
+        sandbox.write("in", &file);
+        sandbox.run("convert in -o own.flamewatch").succeeded();
+        assert!(holds_secret(&sandbox, "own.flamewatch"), "{file}");
+        for name in shared_formats().into_iter().map(|end| format!("out.{end}")) {
+            sandbox.run(&format!("convert own.flamewatch --by-thread -o {name}")).succeeded();
+            assert!(!holds_secret(&sandbox, &name), "{name} of {file}");
+        }
+    }
+}
+
+#[test]
+fn a_page_without_private_text_opens_at_the_same_view() {
+    if !is_built_with_page() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let dashboard = Dashboard::start(&sandbox, "");
+    dashboard.send("POST /api/profiles", planted()).json();
+    let slice = "GET https://textSecret6.test/a";
+    let save = json!({
+        "to": "html",
+        "redact": true,
+        "view": {"transforms": [{"WithinSlices": slice}], "steps": [format!("Inside: {slice}")]},
+        "tracks": {"app --password textSecret4\tmain": {"pinned": true}},
+    });
+    let page = unpacked(&dashboard.send("POST /api/profiles/1/export", save).body);
+    for kept in [r#""WithinSlices":"GET [URL "#, "Inside: GET [URL ", r#""app\tmain":{"pinned""#] {
+        assert!(page.contains(kept), "{kept}");
     }
 }
 
@@ -199,11 +291,11 @@ fn source_is_included_only_on_request_and_with_consent() {
 #[test]
 fn being_killed_while_writing_leaves_the_old_file_and_no_draft() {
     let sandbox = Sandbox::new();
-    sandbox.write("old.svg", "precious");
+    let old = sandbox.old_profile("old.svg");
     let files = || fs::read_dir(sandbox.path("")).unwrap().count();
     let (before, script) =
         (files(), "ulimit -c 0; ulimit -f 1; exec \"$0\" convert a.folded -o old.svg");
     let mut limited = sandbox.program(&["sh", "-c", script, sandbox.binary.to_str().unwrap()]);
     assert_eq!(Outcome::of(&mut limited).code, None, "SIGXFSZ ends it");
-    assert_eq!((sandbox.read("old.svg").as_str(), files()), ("precious", before));
+    assert_eq!((sandbox.read("old.svg"), files()), (old, before));
 }

@@ -59,3 +59,26 @@ fn the_token_gives_no_more_than_the_invoking_user_has() {
     let file = format!("data/flamewatch/recordings/{}.flamewatch", kept.as_str().unwrap());
     assert_eq!([owner(&sandbox, "data"), owner(&sandbox, &file)], [[NOBODY; 2]; 2]);
 }
+
+#[test]
+fn another_user_cannot_redeem_or_use_up_the_browsers_code() {
+    use std::os::unix::process::CommandExt;
+
+    let sandbox = Sandbox::new();
+    let Some(mut command) = sudo(&sandbox, "--port 0") else { return };
+    let dashboard = Dashboard::of(&sandbox, command.env("BROWSER", sandbox.fake_browser()), "out");
+    let body =
+        json!({"code": sandbox.line_of("opened").split_once("/?code=").unwrap().1}).to_string();
+    let request = format!(
+        "POST /api/login HTTP/1.0\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let script =
+        format!(r#"exec 3<>/dev/tcp/127.0.0.1/{}; printf %s "$0" >&3; cat <&3"#, dashboard.port);
+    let login_as = |uid| {
+        let mut client = sandbox.bare(&["bash", "-c", &script, &request]);
+        Outcome::of(client.current_dir("/").uid(uid)).succeeded()
+    };
+    assert!(login_as(NOBODY - 1).contains("for the user who started flamewatch"));
+    assert!(login_as(NOBODY).contains(&dashboard.token));
+}

@@ -3,12 +3,15 @@
 //! Threads, processes, functions, libraries and categories keep their ids through every step, so a
 //! view of the whole profile is also a view of the part.
 
+mod arguments;
+mod distinct_names;
 mod narrow;
 mod on_screen;
-mod private_text;
 mod purge;
+mod redactor;
 
+pub use arguments::without_arguments;
 pub use narrow::narrowed;
 pub use on_screen::on_screen;
-pub use private_text::Redactor;
 pub use purge::{Absent, purged};
+pub use redactor::Redactor;

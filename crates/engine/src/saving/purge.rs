@@ -34,6 +34,7 @@ impl Absent {
 }
 
 /// `part` without anything else of `whole`, and with a redactor without private text.
+/// Arguments are left to [`super::without_arguments`].
 pub fn purged(
     whole: &Profile,
     part: &Profile,
@@ -49,16 +50,17 @@ pub fn purged(
     for warning in &mut profile.warnings {
         // A message may quote the input.
         if is_private || warning.message.contains('"') || absent.is_named_in(&warning.message) {
-            let kind = warning.kind.replace('_', " ");
-            warning.message = format!("The details of {kind} were left out on saving.");
+            warning.message = without_details(&warning.kind);
         }
     }
     if is_private {
-        let command = whole.meta.facts.iter().find(|(label, _)| label == "Command");
-        let command = command.map_or("", |(_, command)| command);
-        profile = Purge { command, ..Purge::new(&profile, redactor) }.run();
+        profile = Purge::new(&profile, redactor).run();
     }
     (profile, absent)
+}
+
+pub(super) fn without_details(warning_kind: &str) -> String {
+    format!("The details of {} were left out on saving.", warning_kind.replace('_', " "))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,13 +68,11 @@ enum Role {
     Text,
     Code,
     Path,
-    Program,
 }
 
 struct Purge<'a> {
     from: &'a Profile,
     redactor: Option<&'a mut Redactor>,
-    command: &'a str,
     /// Of the tables whose ids may change: strings, frames, stacks and tag sets.
     to: Builder,
     strings: HashMap<(StringId, Role), StringId>,
@@ -87,7 +87,6 @@ impl<'a> Purge<'a> {
         Self {
             from,
             redactor,
-            command: "",
             to: Builder::default(),
             strings: HashMap::new(),
             frames: vec![None; from.frames.len()],
@@ -107,7 +106,7 @@ impl<'a> Purge<'a> {
         let of_threads = threads.iter().filter(|t| !t.is_empty()).map(|t| t.process);
         let of_counters = counters.iter().filter(|c| !c.points.is_empty()).map(|c| c.process);
         for id in of_threads.chain(of_counters) {
-            let name = self.text(&from[id].name, Role::Program);
+            let name = self.text(&from[id].name, Role::Code);
             let command =
                 if self.redactor.is_some() { Vec::new() } else { from[id].command.clone() };
             processes[id.index()] = Arc::new(Process { name, command, ..from[id].clone() });
@@ -165,7 +164,7 @@ impl<'a> Purge<'a> {
         if from.is_empty() {
             return Thread::new(from.process, None, "");
         }
-        let mut thread = Thread { name: self.text(&from.name, Role::Program), ..from.clone() };
+        let mut thread = Thread { name: self.text(&from.name, Role::Code), ..from.clone() };
         let (rows, stack_of) = (0..from.samples.len(), |id: StackId| Some(stacks[id.index()]));
         thread.samples = copy_samples(&from.samples, rows, stack_of, |id| tag_sets[id.index()]);
         change_slices(&mut thread, |slice| {
@@ -207,9 +206,15 @@ impl<'a> Purge<'a> {
         self.functions[id.index()] = Some(Function { name, file, ..function });
         if let Some(id) = function.library.filter(|id| self.libraries[id.index()].is_none()) {
             let path = self.text(&from[id].path, Role::Path);
-            // The name is the end of the path, which in a URL may be its query.
-            let is_url = path != from[id].path && path.starts_with('[');
-            let name = if is_url { path.clone() } else { self.text(&from[id].name, Role::Path) };
+            // The name is the end of the path, so it goes where all of the path does.
+            let mut name = match path != from[id].path && path.starts_with('[') {
+                true => path.clone(),
+                false => self.text(&from[id].name, Role::Path),
+            };
+            // In brackets it would be taken for a system library, and change the category.
+            if name != from[id].name && !from[id].is_shared() {
+                name = name.trim_start_matches('[').trim_end_matches(']').into();
+            }
             self.libraries[id.index()] = Some(Library { name, path, ..from[id].clone() });
         }
     }
@@ -235,7 +240,7 @@ impl<'a> Purge<'a> {
 
     fn meta(&mut self) -> Meta {
         let mut meta = self.from.meta.clone();
-        meta.product = self.text(&meta.product, Role::Program);
+        meta.product = self.text(&meta.product, Role::Code);
         if let Some(redactor) = &mut self.redactor {
             meta.facts.retain(|(label, _)| redactor.allows_fact(label));
             meta.facts.iter_mut().for_each(|(_, value)| *value = redactor.text(value));
@@ -261,7 +266,6 @@ impl<'a> Purge<'a> {
             (Some(redactor), Role::Text) => redactor.text(text),
             (Some(redactor), Role::Code) => redactor.code(text),
             (Some(redactor), Role::Path) => redactor.path(text),
-            (Some(redactor), Role::Program) => redactor.program(text, self.command),
         }
     }
 }

@@ -1,4 +1,4 @@
-use flamewatch_engine::saving::{Redactor, narrowed, on_screen, purged};
+use flamewatch_engine::saving::{Redactor, narrowed, on_screen, purged, without_arguments};
 use flamewatch_engine::{Selection, select};
 use flamewatch_profile::*;
 use flamewatch_protocol::*;
@@ -150,7 +150,15 @@ fn private_text_goes_and_other_text_stays() {
         ("/srv/people/al/x/y.c", "~/…/y.c"),
         ("cd /home/al", "cd ~"),
         ("draw (https://bank.test/a.js?key=1:3:4)", "draw ([URL 1])"),
-        (r#"process 7:"python serve.py --key x""#, r#"process 7:"python""#),
+        (r"c:\users\al\a.js", "~/…/a.js"),
+        (r"D:/USERS/Al Smith/b.js", "~/…/b.js"),
+        ("/mnt/c/users/al/c.js", "~/…/c.js"),
+        ("gcc -I/home/al/include", "gcc -I~/…/include"),
+        ("/home/al/other/y.c", "~/…2/y.c"),
+        ("/srv/people/al/x/y.c", "~/…/y.c"),
+        ("example.org/shop/users/store.Get", "example.org/shop/users/store.Get"),
+        ("shop/home/page.Serve", "shop/home/page.Serve"),
+        ("GET /api/users/7", "GET /api/users/7"),
         ("Tree::~Tree()", "Tree::~Tree()"),
         ("operator/(a, b)", "operator/(a, b)"),
         ("net/http.(*conn).serve", "net/http.(*conn).serve"),
@@ -162,7 +170,68 @@ fn private_text_goes_and_other_text_stays() {
     assert_eq!(redactor.text("wss://a.test/1"), "[URL 2]");
     assert_eq!(redactor.path("/root/.cargo/registry/src/a/b.rs"), "~/.cargo/registry/src/a/b.rs");
     assert_eq!(redactor.path("/usr/lib/libc.so.6"), "/usr/lib/libc.so.6");
-    let programs = ["GPU Process", "python serve.py", "login al hunter2"];
-    let programs = programs.map(|name| redactor.program(name, "/bin/login al hunter2"));
-    assert_eq!(programs, ["GPU Process", "python", "login"]);
+    assert_eq!(redactor.text("open /home/al/My Tax (2020), Al's.pdf"), "open [path 4]");
+    assert_eq!(redactor.code("read (/HOME/al/My Tax Return.pdf)"), "read ([path 5])");
+    assert_eq!(redactor.path("/home/al/My Tax Return.pdf"), "[path 6]");
+}
+
+#[test]
+fn arguments_go_and_names_that_differed_still_differ() {
+    let names = [
+        // A process, its thread, and what they become.
+        ("GPU Process", "Thread-1 (app.serve)", "GPU Process", "Thread-1 (app.serve)"),
+        ("Renderer (a.test)", "Thread-1 (db.flush)", "Renderer (a.test)", "Thread-1 (db.flush)"),
+        ("python a.py", "python a.py", "python (2)", "python (2)"),
+        ("python b.py", "worker 1", "python (3)", "worker 1"),
+        ("python", "Pool 1/4", "python", "Pool 1/4"),
+        ("login al hunter2", "curl -u al", "login", "curl"),
+        ("KEY=1 ./app", "main", "./app", "main"),
+    ];
+    let mut builder = Builder::default();
+    for (process, thread, ..) in names {
+        let process = builder.add_process(None, process);
+        builder.add_thread(process, None, thread);
+    }
+    builder.process(ProcessId(5)).command =
+        ["/bin/login", "al", "hunter2", "1"].map(Into::into).into();
+    builder.meta().product = "app on al-laptop".into();
+    let facts = [("Host", "al-laptop"), ("Comment", "app hunter2"), ("Kernel", "6.1")];
+    builder.meta().facts = facts.map(|(label, fact)| (label.into(), fact.into())).into();
+    let shared = without_arguments(&builder.finish());
+    for (thread, (.., process_name, thread_name)) in shared.threads.iter().zip(names) {
+        assert_eq!([&shared[thread.process].name, &thread.name], [process_name, thread_name]);
+    }
+    assert_eq!(shared[ProcessId(5)].command, ["/bin/login"]);
+    assert_eq!(shared.meta.product, "app");
+    assert_eq!(shared.meta.facts, [("Kernel".into(), "6.1".into())]);
+}
+
+#[test]
+fn redacting_changes_no_category() {
+    let places = [
+        ("/home/al/go/src/runtime/proc.go", "/home/al/app"),
+        ("/home/al/rust/library/alloc/src/alloc.rs", "/home/al/app"),
+        ("/home/al/main.c", "/home/al/My App"),
+        ("/home/al/lib.c", "/home/al/My Lib.so"),
+    ];
+    let mut builder = with_threads(1);
+    let metric = builder.sample_count_metric();
+    for (file, library) in places {
+        let (name, file) = (builder.string("f"), builder.string(file));
+        let library = Some(builder.library(Library::at(library)));
+        let function = builder.function(Function { name, file, library, ..Function::default() });
+        let frame = builder.frame(Frame::of(function));
+        let stack = builder.stack_of([frame]);
+        builder.thread(ThreadId(0)).samples.push(0, stack, &[(metric, 1)], TagsId::NONE);
+    }
+    let categories = |profile: &Profile| {
+        let classifier = Classifier::new(profile);
+        Vec::from_iter(
+            profile.threads[0].samples.stacks().iter().map(|&it| classifier.of_stack(it)),
+        )
+    };
+    let whole = builder.finish();
+    let (redacted, _) = purged(&whole, &whole, Some(&mut Redactor::new(None)));
+    assert_eq!(categories(&redacted), categories(&whole));
+    assert!(!format!("{redacted:?}").contains("My "));
 }

@@ -99,6 +99,7 @@ pub fn RecentProfiles() -> impl IntoView {
                     </Show>
                 </div>
                 <ul><For each=shown key=|recording| recording.id.clone() children=tile /></ul>
+                {move || list.get().warning.map(|warning| view! { <div class="limit"><Icon name="warning" /><p>{warning}</p></div> })}
             </section>
         </Show>
     }

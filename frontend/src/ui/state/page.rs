@@ -26,6 +26,8 @@ pub struct Page {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialog {
+    /// Asks whether to close this profile.
+    Close(ProfileId),
     Help,
     Merge,
     Runs,

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use flamewatch_profile::Profile;
-use flamewatch_recorder::{Recording, Settings};
+use flamewatch_recorder::{Child, Recording, Settings};
 use flamewatch_store::Writer;
 
 use crate::failure::Failure;
+use crate::files::kept_recordings::is_nearly_empty;
 use crate::files::output_file::OutputFile;
 use crate::files::{self, Destination};
 use crate::live::Keeping;
@@ -17,6 +19,8 @@ use crate::live::Keeping;
 pub struct RecordingFile<'a> {
     destination: Destination<'a>,
     stage: Stage,
+    /// The file at the path is this recording's, and no longer an older one.
+    is_written: bool,
 }
 
 enum Stage {
@@ -63,10 +67,10 @@ impl<'a> RecordingFile<'a> {
         }
         let destination = Destination::for_recording(path)?;
         let draft = destination.create()?;
-        let can_follow =
-            destination.format.name == files::NATIVE_FORMAT && !destination.options.gzip;
+        let can_follow = files::is_native(destination.format) && !destination.options.gzip;
         Ok(Self {
             destination,
+            is_written: false,
             stage: if can_follow { Stage::Drafted(draft) } else { Stage::Whole },
         })
     }
@@ -83,8 +87,22 @@ impl<'a> RecordingFile<'a> {
         }
     }
 
-    /// After an error it does nothing more, and [`Self::finish`] tries afresh.
+    /// Whether the older file at this path must stay, since the command failed at once.
+    pub fn spares_older_file(&self, child: Option<&Child>, profile: &Profile) -> bool {
+        self.is_held_back(profile) && child.is_some_and(has_failed)
+    }
+
+    fn is_held_back(&self, profile: &Profile) -> bool {
+        !self.is_written && self.destination.is_taken() && is_nearly_empty(profile)
+    }
+
+    /// An older file stays until the recording holds something.
     pub fn follow(&mut self, recording: &Recording) -> Result<(), Failure> {
+        if self.is_held_back(&recording.snapshot()) { Ok(()) } else { self.append(recording) }
+    }
+
+    /// After an error it does nothing more, and [`Self::finish`] tries afresh.
+    fn append(&mut self, recording: &Recording) -> Result<(), Failure> {
         let stage = std::mem::replace(&mut self.stage, Stage::Whole);
         let snapshot = recording.snapshot();
         if recording.settings().entries.is_some() || recording.buffer().has_dropped_rows {
@@ -93,11 +111,15 @@ impl<'a> RecordingFile<'a> {
         let writer = match stage {
             Stage::Whole => return Ok(()),
             Stage::Following(mut writer) => writer.append(&snapshot).map(|()| writer),
-            Stage::Drafted(draft) => draft.file().try_clone().and_then(|file| {
-                let mut writer = Writer::new(file)?;
-                writer.append(&snapshot)?;
-                draft.commit().map(|_| writer.into())
-            }),
+            Stage::Drafted(draft) => {
+                let mut writer = draft.file().try_clone().and_then(Writer::new);
+                writer = writer.and_then(|mut writer| writer.append(&snapshot).map(|()| writer));
+                if writer.is_ok() {
+                    self.destination.commit(draft)?;
+                    self.is_written = true;
+                }
+                writer.map(Box::new)
+            }
         };
         self.stage = Stage::Following(writer.map_err(|error| self.destination.failure(&error))?);
         Ok(())
@@ -106,8 +128,12 @@ impl<'a> RecordingFile<'a> {
     /// Brings the file up to this moment.
     pub fn save_now(&mut self, recording: &Recording) -> Result<(), Failure> {
         let profile = recording.flush();
-        self.follow(recording)?;
-        if matches!(self.stage, Stage::Whole) { self.destination.save(&profile) } else { Ok(()) }
+        self.append(recording)?;
+        if matches!(self.stage, Stage::Whole) {
+            self.destination.save(&profile)?;
+            self.is_written = true;
+        }
+        Ok(())
     }
 
     pub fn finish(&mut self, profile: &Profile) -> Result<(), Failure> {
@@ -120,4 +146,16 @@ impl<'a> RecordingFile<'a> {
         }
         self.destination.save(profile)
     }
+}
+
+/// A recording can end a moment before the exit status is collected. A program that still runs
+/// after a second was not what ended it.
+fn has_failed(child: &Child) -> bool {
+    for _ in 0..100 {
+        if let Some(status) = child.exit_status() {
+            return !status.success();
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    false
 }

@@ -136,6 +136,10 @@ impl Session<'_> {
         };
         let profile = run.stop();
         note_warnings(&profile);
+        if let Some(file) = file.take_if(|it| it.spares_older_file(run.child.as_ref(), &profile)) {
+            let path = file.path().display();
+            note(format_args!("The command failed at once, so {path} is left as it was."));
+        }
         let is_saved = file.map(|file| self.finish(file, &profile));
         run.settle(is_saved == Some(true));
         (quit, is_saved != Some(false))

@@ -1,0 +1,194 @@
+//! Takes programs' arguments and the host's name out of a profile that is made for other people.
+//!
+//! Every id stays, and names that differed still differ.
+
+use std::sync::{Arc, LazyLock};
+
+use flamewatch_profile::{Process, Profile, StringId, Strings, Thread};
+use hashbrown::HashMap;
+use regex::Regex;
+
+use super::distinct_names::DistinctNames;
+
+/// The facts that hold neither. Any other may be free text from a file, such as a pprof comment.
+const SAFE_FACTS: [&str; 23] = [
+    "Build",
+    "Clock",
+    "CPU",
+    "Device",
+    "Duration",
+    "Entries",
+    "Event",
+    "Features",
+    "gprofng",
+    "Imported from",
+    "Interval",
+    "JVM",
+    "Kernel",
+    "Machine",
+    "Mode",
+    "perf",
+    "Process ids",
+    "Recorded",
+    "Sampled every",
+    "Sampler",
+    "System",
+    "Version",
+    "Written by",
+];
+
+/// The keys under which tags, markers and slices hold a command line or a host's name.
+const KEYS: &str = "(?i:(?:exec_?)?argv|cmd|cmd_?line|command(?:[_ -]?line)?|host(?:[_ .-]?name)?)";
+const JSON_STRING: &str = r#""(?:[^"\\]|\\.)*""#;
+const LEFT_OUT: &str = "[left out]";
+
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^{KEYS}$")));
+/// Such a member of a JSON object, if its value is a string or a flat list.
+static PRIVATE_MEMBER: LazyLock<Regex> = LazyLock::new(|| {
+    let list = format!(r#"\[(?:{JSON_STRING}|[^\[\]"])*\]"#);
+    compile(&format!(r#"([{{,]\s*"{KEYS}"\s*:\s*)(?:{JSON_STRING}|{list})"#))
+});
+/// py-spy's root frames: `process 7:"python serve.py --key x"`.
+static PY_SPY_PROCESS: LazyLock<Regex> =
+    LazyLock::new(|| compile(r#"(?s)^([Pp]rocess \d+: ?"\S+)\s.*"#));
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is constant")
+}
+
+pub fn without_arguments(profile: &Profile) -> Profile {
+    let commands = Commands::of(profile);
+    let mut result = profile.clone();
+    let names = commands.short_names(profile);
+    for process in &mut result.processes {
+        let name = names.get(process.name.as_str()).unwrap_or(&process.name).clone();
+        // A program that sets its title puts all of it in the first word.
+        let command = process.command.iter().take(1).map(|word| program_of(word).into()).collect();
+        *process = Arc::new(Process { name, command, ..Process::clone(process) });
+    }
+    for thread in &mut result.threads {
+        if let Some(name) = names.get(thread.name.as_str()) {
+            *thread = Arc::new(Thread { name: name.clone(), ..Thread::clone(thread) });
+        }
+    }
+    // Many formats give the whole command line as the title.
+    if !result.processes.iter().any(|process| process.name == profile.meta.product) {
+        result.meta.product = program_of(&profile.meta.product).into();
+    }
+    result.meta.facts.retain(|(label, _)| SAFE_FACTS.contains(&label.as_str()));
+    for warning in &mut result.warnings {
+        // A warning about skipped input may quote it.
+        let quotes_input = warning.kind.starts_with("skipped") && warning.message.contains('"');
+        if quotes_input || commands.lines.iter().any(|line| warning.message.contains(line)) {
+            warning.message = super::purge::without_details(&warning.kind);
+        }
+    }
+    let changes = changed_strings(profile, &commands, &names);
+    if !changes.is_empty() {
+        result.strings = Strings::default();
+        for id in (1..profile.strings.count()).map(StringId::new) {
+            result.strings.push(changes.get(&id).map_or(&profile[id], String::as_str));
+        }
+    }
+    result
+}
+
+/// The command lines that a profile states, if they have arguments.
+struct Commands {
+    lines: Vec<String>,
+}
+
+impl Commands {
+    fn of(profile: &Profile) -> Self {
+        let facts = profile.meta.facts.iter().filter(|(label, _)| label == "Command");
+        let of_processes = profile.processes.iter().map(|process| process.command.join(" "));
+        let all = facts.map(|(_, line)| line.clone()).chain(of_processes);
+        let mut lines: Vec<String> = all.filter(|line| line.contains(' ')).collect();
+        lines.sort_unstable();
+        lines.dedup();
+        Self { lines }
+    }
+
+    /// New names for the processes and threads that are named by a command line.
+    fn short_names<'a>(&self, profile: &'a Profile) -> HashMap<&'a str, String> {
+        let processes = profile.processes.iter().map(|process| (process.name.as_str(), true));
+        let threads = profile.threads.iter().map(|thread| (thread.name.as_str(), false));
+        let mut is_command = HashMap::new();
+        let mut names = Vec::new();
+        // Processes come first, so a main thread follows the process whose name it has.
+        for (name, is_process) in processes.chain(threads) {
+            is_command.entry(name).or_insert_with(|| {
+                names.push(name);
+                self.is_command(name, is_process)
+            });
+        }
+        // The names that stay go first, so that only the others get a number.
+        let (changed, kept): (Vec<&str>, _) = names.into_iter().partition(|name| is_command[name]);
+        let mut distinct = DistinctNames::default();
+        for name in kept {
+            distinct.give(name, name, |_| name.into());
+        }
+        let shorten = |name: &'a str| {
+            let short = without_py_spy_arguments(name).unwrap_or_else(|| program_of(name).into());
+            (name, distinct.give(name, &short, |number| format!("{short} ({number})")))
+        };
+        changed.into_iter().map(shorten).collect()
+    }
+
+    /// `GPU Process` and `Thread-1 (app.serve)` are names, and `python serve.py` is a command line.
+    fn is_command(&self, name: &str, is_process: bool) -> bool {
+        let Some((program, rest)) = name.split_once(' ') else { return false };
+        let is_option = |word: &str| {
+            word.starts_with('-') && word.trim_start_matches('-').starts_with(char::is_alphabetic)
+        };
+        let has_path_or_value = !rest.starts_with('(') && name.contains(['/', '\\', '=', '.']);
+        rest.split(' ').any(is_option)
+            || program.starts_with(['/', '.'])
+            || is_process && has_path_or_value
+            || PY_SPY_PROCESS.is_match(name)
+            || self.lines.iter().any(|line| line.contains(name))
+    }
+}
+
+/// The first word that is no variable's assignment. Empty if that is an option.
+fn program_of(command: &str) -> &str {
+    let word = command.split_whitespace().find(|word| !word.contains('='));
+    let is_first = !command.trim_start().starts_with('-');
+    word.filter(|word| is_first && !word.starts_with('-')).unwrap_or_default()
+}
+
+fn without_py_spy_arguments(name: &str) -> Option<String> {
+    PY_SPY_PROCESS.captures(name).map(|parts| format!("{}\"", &parts[1]))
+}
+
+/// The names of frames, the values of tags, and the arguments of markers and slices that change.
+fn changed_strings(
+    profile: &Profile,
+    commands: &Commands,
+    names: &HashMap<&str, String>,
+) -> HashMap<StringId, String> {
+    let (mut changes, mut distinct) = (HashMap::new(), DistinctNames::default());
+    let mut rename = |text: &str, short: &str| {
+        distinct.give(text, short, |number| format!("{short} ({number})"))
+    };
+    for tag in profile.tag_sets.iter().flat_map(|set| set.iter()) {
+        if PRIVATE_KEY.is_match(&profile[tag.key]) && tag.value != StringId::EMPTY {
+            changes.entry(tag.value).or_insert_with(|| rename(&profile[tag.value], LEFT_OUT));
+        }
+    }
+    let replacement = format!("${{1}}\"{LEFT_OUT}\"");
+    for id in (1..profile.strings.count()).map(StringId::new) {
+        let text = &profile[id];
+        let changed = if text.starts_with('{') && PRIVATE_MEMBER.is_match(text) {
+            Some(PRIVATE_MEMBER.replace_all(text, &replacement).into())
+        } else if let Some(name) = names.get(text) {
+            Some(name.clone())
+        } else if commands.lines.binary_search_by(|line| line.as_str().cmp(text)).is_ok() {
+            Some(rename(text, program_of(text)))
+        } else {
+            without_py_spy_arguments(text).map(|short| rename(text, &short))
+        };
+        changes.extend(changed.map(|text| (id, text)));
+    }
+    changes
+}
