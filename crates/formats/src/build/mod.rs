@@ -1,6 +1,7 @@
 //! What several readers need to build a profile.
 
 pub(crate) mod arguments;
+pub(crate) mod call_graph;
 pub(crate) mod code_source;
 pub(crate) mod cut_off;
 pub(crate) mod file_host;

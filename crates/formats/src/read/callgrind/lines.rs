@@ -3,7 +3,7 @@
 use flamewatch_profile::{Builder, FunctionKind, Library, StringId};
 use hashbrown::HashMap;
 
-use super::graph::Graph;
+use crate::build::call_graph::Graph;
 use crate::build::languages::kind_of_file;
 use crate::build::names::{UNKNOWN, native_function};
 use crate::limits;

@@ -1,13 +1,12 @@
 //! callgrind's text, as valgrind, cachegrind and Xdebug write it. It holds each function's own costs
 //! and the costs of its calls, but no stacks, so the tree is estimated.
 
-mod estimate;
-mod graph;
 mod lines;
 
 use flamewatch_profile::{Metric, Profile};
 
 use self::lines::Reader;
+use crate::build::call_graph::estimate;
 use crate::build::totals::Totals;
 use crate::error::{ImportError, Result};
 use crate::input::Text;

@@ -1,11 +1,13 @@
-//! Functions with their own costs, and the calls between them.
+//! Functions with their own costs, and the calls between them, for files that have no stacks.
+
+pub(crate) mod estimate;
 
 use flamewatch_profile::FunctionId;
 use hashbrown::HashMap;
 
 /// A value for each event. Zeros at the end may be left out.
 #[derive(Clone, Default)]
-pub(super) struct Costs(pub Vec<i64>);
+pub(crate) struct Costs(pub Vec<i64>);
 
 impl Costs {
     pub fn get(&self, event: usize) -> i64 {
@@ -19,7 +21,7 @@ impl Costs {
 }
 
 #[derive(Default)]
-pub(super) struct Graph {
+pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     /// A position in the node's `own`, by node and line.
     lines: HashMap<(usize, u32), usize>,
@@ -28,14 +30,14 @@ pub(super) struct Graph {
 }
 
 /// Several can be one function: valgrind tells the levels of a recursion apart.
-pub(super) struct Node {
+pub(crate) struct Node {
     pub function: FunctionId,
     /// By line.
     pub own: Vec<(u32, Costs)>,
     pub calls: Vec<Call>,
 }
 
-pub(super) struct Call {
+pub(crate) struct Call {
     pub line: u32,
     pub callee: usize,
     pub count: i64,

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use flamewatch_profile::{Builder, Frame, StackId, TagsId};
 
-use super::graph::{Call, Costs, Graph, Node};
+use super::{Call, Costs, Graph, Node};
 use crate::build::totals::Totals;
 use crate::error::Result;
 
@@ -22,7 +22,7 @@ const THRESHOLDS: [f64; 8] = [0.0, 1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3];
 /// The most pairs of a path and a call that one function is worth.
 const MAX_PAIRS: usize = 1 << 20;
 
-pub(super) fn add_rows(graph: &mut Graph, totals: &mut Totals) -> Result<()> {
+pub(crate) fn add_rows(graph: &mut Graph, totals: &mut Totals) -> Result<()> {
     let flows = Flows::new(graph, totals.builder.profile().metrics.len());
     let size: usize = graph.nodes.iter().map(|node| 1 + node.own.len() + node.calls.len()).sum();
     let attempt = |threshold, budget| Plan::new(graph, &flows, threshold, budget);
