@@ -121,3 +121,31 @@ unsafe extern "C" fn collector_func_load(
 extern "C" fn collector_func_unload(address: *mut c_void) {
     system::unload_code(address as usize);
 }
+
+// Fortran calls these by its own names: in lower case, with an underscore.
+
+/// A Fortran string has no terminator. It is padded with spaces, and its length is passed after it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn collector_sample_(name: *const u8, length: c_int) {
+    // Compilers pass 32 or 64 bits, and the low 32 are right either way.
+    let length = usize::try_from(length).ok().filter(|_| !name.is_null());
+    // SAFETY: the compiler passes a string of this length.
+    let name = length.map(|length| unsafe { std::slice::from_raw_parts(name, length) });
+    let name = name.and_then(|name| name.split(|&byte| byte == 0).next());
+    system::end_phase(name.unwrap_or_default().trim_ascii_end());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn collector_pause_() {
+    collector_pause();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn collector_resume_() {
+    collector_resume();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn collector_terminate_expt_() {
+    collector_terminate_expt();
+}

@@ -53,6 +53,23 @@ fn phases_and_pauses_show_who_asked_and_what_was_used() {
 }
 
 #[test]
+fn fortran_calls_work_like_the_c_ones() {
+    as_ordinary_user(|| {
+        let stage = Stage::new();
+        stage.write_sdk();
+        stage.run("gfortran -g collector.f90 libflamewatch.a -o collector");
+        let session = stage.launch("./collector", Settings::default());
+        wait_until("the end", || session.recording.ending().is_some());
+        assert_eq!(session.recording.ending(), Some(Ending::EndedByProgram));
+        let profile = stop(&session.recording);
+        let cpu = Stacks::of(&profile, "cpu");
+        let ran = ["first_", "hidden_", "later_"].map(|name| cpu.under(name));
+        assert!(ran[0] > 100_000_000 && ran[1] == 0 && ran[2] > 100_000_000, "{ran:?}");
+        assert_eq!(slice_names(&profile, Lane::Async), ["one", "two"]);
+    });
+}
+
+#[test]
 fn a_program_starts_a_paused_recording_for_itself_alone() {
     with_each_sampler(|settings| {
         let stage = Stage::with("collector");

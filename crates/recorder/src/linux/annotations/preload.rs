@@ -13,13 +13,17 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::Launch;
 
-const CALLS: [&str; 11] = [
+const CALLS: [&str; 15] = [
     "collector_sample",
     "collector_pause",
     "collector_resume",
     "collector_thread_pause",
     "collector_terminate_expt",
     "collector_func_load",
+    "collector_sample_",
+    "collector_pause_",
+    "collector_resume_",
+    "collector_terminate_expt_",
     "flamewatch_label_push",
     "flamewatch_marker",
     "flamewatch_counter",
