@@ -15,6 +15,7 @@ from pathlib import Path
 
 import browser
 import comparing
+import heaptrack
 import inputs
 import labels
 import opening
@@ -27,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "reopening": opening.reopening,
     "shapes": opening.shapes,
     "perf-data": perf_data.with_dwarf_stacks,
+    "heaptrack": heaptrack.reading,
     "start-up": browser.start_up,
     "first-paint": browser.first_paint,
     "interactions": browser.interactions,

@@ -118,11 +118,10 @@ pub fn report(profile: &Profile, top: usize) -> Report {
     nodes.update(profile, &mut classifier, false);
     let tree = CallTree::new(&scope, &classifier, &nodes, &scope.stack_weights(), Roots::Merged);
 
-    let counted = profile.metric_named(Metric::SAMPLES);
-    let sample_count = |id: ThreadId| {
-        let rows = if profile.meta.estimate.is_some() { 0 } else { profile[id].samples.len() };
-        counted.map_or(rows as i64, |metric| thread_weight(profile, metric, id))
-    };
+    // Rows are no count of samples: many files have one for each distinct stack.
+    let counted =
+        [Metric::SAMPLES, "count", "ticks"].iter().find_map(|it| profile.metric_named(it));
+    let sample_count = |id: ThreadId| counted.map_or(0, |it| thread_weight(profile, it, id));
     let count =
         |of: &dyn Fn(&Thread) -> usize| profile.threads.iter().map(|thread| of(thread)).sum();
     let is_running = |slice: &&StateSlice| matches!(slice.state, State::Running { .. });

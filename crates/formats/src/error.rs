@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::ImportFormat;
+const WHERE_FORMATS_ARE: &str = "`flamewatch --help` and the start page list the formats that open";
 
 pub(crate) type Result<T> = std::result::Result<T, ImportError>;
 
@@ -13,10 +13,7 @@ pub enum ImportError {
     Empty,
     #[error("{what}, so there is nothing to show. Record again while the program is at work")]
     NoData { what: &'static str },
-    #[error(
-        "unknown format: the file starts with {start:?}. flamewatch reads {}",
-        readable_formats()
-    )]
+    #[error("unknown format: the file starts with {start:?}. {WHERE_FORMATS_ARE}")]
     Unknown { start: String },
     #[error("this is {label}, which flamewatch cannot read. {cure}")]
     Unsupported { label: &'static str, cure: &'static str },
@@ -36,7 +33,7 @@ pub enum ImportError {
     UnpacksTooFar,
     #[error("the file has format version {version}, from a newer flamewatch. Update flamewatch")]
     NewerVersion { version: u32 },
-    #[error("there is no profile in it. It holds {holds}. flamewatch reads {}", readable_formats())]
+    #[error("there is no profile in it. It holds {holds}. {WHERE_FORMATS_ARE}")]
     NoProfiles { holds: String },
     #[error("a temporary copy of it cannot be written: {0}. Free some space, or set TMPDIR")]
     Temporary(io::Error),
@@ -59,8 +56,4 @@ impl From<io::Error> for ImportError {
     fn from(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(Self::Read)
     }
-}
-
-fn readable_formats() -> String {
-    ImportFormat::readable().map(|format| format.label).collect::<Vec<_>>().join(", ")
 }

@@ -63,6 +63,9 @@ const fn unreadable(label: &'static str, signature: Signature, cure: &'static st
 }
 
 const UNPACK: &str = "Unpack it, and open the profile inside";
+const OTLP: &str = "an OpenTelemetry profile";
+const FROM_OTLP: &str = "Have the profiler write pprof instead. Or send the file to a server that \
+    takes OTLP profiles, such as Pyroscope, and open that server's pprof export";
 pub(crate) const FROM_INSTRUMENTS: &str = "In Instruments, select the call tree's root, choose \
     Edit > Deep Copy and paste into a file. Or run `xctrace export --input FILE.trace --xpath \
     '//table[@schema=\"time-profile\"]' > profile.xml`, and open that";
@@ -153,16 +156,18 @@ impl ImportFormat {
                 Bytes(|head| Fields(head).each_u64().take(3).eq([0, 3, 0])),
                 "Run `go tool pprof -proto PROGRAM FILE > profile.pb.gz`, and open that",
             ),
-            unreadable(
-                "a dump of Python's cProfile",
-                Bytes(|head| matches!(head, [0xfb | b'{', 0xa9 | b')', 3, ..])),
-                "It has no stacks. Run `flamewatch record -- python3 SCRIPT` instead",
+            readable(
+                "Python's cProfile dumps",
+                Bytes(cprofile::recognise),
+                Reader::Bytes(cprofile::read),
             ),
             unreadable(
                 "a Firefox profile in the binary JSLB container",
                 Bytes(|head| head.starts_with(b"\xdc\xdfJSLB")),
                 "Save it as JSON with the tool that wrote it, and open that",
             ),
+            // Its first field has the number of a Perfetto packet's.
+            unreadable(OTLP, Bytes(foreign::is_otlp), FROM_OTLP),
             common("Perfetto traces", Bytes(perfetto::recognise), Reader::Packed(perfetto::read)),
             common("pprof profiles", Bytes(pprof::recognise), Reader::Bytes(pprof::read)),
             unreadable("an xz file", Bytes(|head| head.starts_with(b"\xfd7zXZ\0")), UNPACK),
@@ -174,6 +179,7 @@ impl ImportFormat {
                 Bytes(|head| head.starts_with(b"\x7fELF")),
                 "To profile it, run `flamewatch record -- PROGRAM`",
             ),
+            unreadable(OTLP, Json(foreign::is_otlp_json), FROM_OTLP),
             common("speedscope JSON", Json(speedscope::recognise), Reader::Text(speedscope::read)),
             unreadable(
                 "a V8 heap snapshot",
@@ -222,9 +228,41 @@ impl ImportFormat {
             ),
             unreadable(
                 "a pprof profile in the older text form",
-                Lines(pprof::is_text),
-                "Run `go tool pprof -proto FILE > profile.pb.gz`, and open that",
+                Lines(foreign::is_pprof_text),
+                "Run `go tool pprof -proto PROGRAM FILE > profile.pb.gz`, and open that. From Go, \
+                 you can also fetch it again without `?debug=1`",
             ),
+            unreadable(
+                "a heap profile of jemalloc",
+                Lines(|head| head.starts_with("heap_v2/")),
+                "Run `jeprof --collapsed PROGRAM FILE > profile.folded`, and open that",
+            ),
+            unreadable(
+                "a report of Intel VTune",
+                Lines(foreign::is_vtune),
+                "Run `vtune -report top-down -call-stack-mode all -column='CPU Time:Self,Module' \
+                 -filter 'Function Stack' -format csv -csv-delimiter comma -report-output top.csv \
+                 -r RESULT` and `inferno-collapse-vtune top.csv > profile.folded`, and open that",
+            ),
+            unreadable(
+                "a report of Visual Studio's profiler",
+                Lines(foreign::is_visual_studio),
+                "Export the Call Tree of an instrumented run as CSV, run `inferno-collapse-vsprof \
+                 FILE > profile.folded`, and open that. PerfView can save a sampled .diagsession \
+                 as speedscope JSON",
+            ),
+            unreadable(
+                "the table that Python's cProfile prints",
+                Lines(foreign::is_pstats_text),
+                "It has no callers. Run `python3 -m cProfile -o profile.prof SCRIPT`, and open that",
+            ),
+            unreadable(
+                "heaptrack's raw data",
+                Lines(heaptrack::is_raw),
+                "Where it was recorded, pass it through `heaptrack_interpret` as `heaptrack --raw` \
+                 said, and open that",
+            ),
+            readable("heaptrack files", Lines(heaptrack::recognise), Reader::Text(heaptrack::read)),
             common(
                 "callgrind profiles",
                 Lines(callgrind::recognise),
@@ -232,14 +270,10 @@ impl ImportFormat {
             ),
             readable(
                 "macOS sample reports",
-                Lines(collapsed::is_sample),
-                Reader::Text(collapsed::read_sample),
+                Lines(macos_sample::recognise),
+                Reader::Text(macos_sample::read),
             ),
-            readable(
-                "xctrace XML",
-                Lines(collapsed::is_xctrace),
-                Reader::Text(collapsed::read_xctrace),
-            ),
+            readable("xctrace XML", Lines(xctrace::recognise), Reader::Text(xctrace::read)),
             unreadable(
                 "the table of contents of an Instruments .trace",
                 Lines(|head| head.starts_with('<') && head.contains("<trace-toc")),
@@ -262,12 +296,9 @@ impl ImportFormat {
                 Lines(instruments::recognise),
                 Reader::Text(instruments::read),
             ),
+            readable("bcc stacks", Lines(bcc::recognise), Reader::Text(bcc::read)),
             readable("bpftrace maps", Lines(bpftrace::recognise), Reader::Text(bpftrace::read)),
-            readable(
-                "DTrace stacks",
-                Lines(collapsed::is_dtrace),
-                Reader::Text(collapsed::read_dtrace),
-            ),
+            readable("DTrace stacks", Lines(dtrace::recognise), Reader::Text(dtrace::read)),
             common("Chrome trace-event JSON", Json(chrome::recognise), Reader::Text(chrome::read)),
             common(
                 "V8 .cpuprofile files",

@@ -77,6 +77,9 @@ const TARGETS: &[Target] = &[
     format("dtrace"),
     format("macos-sample"),
     format("xctrace"),
+    format("bcc"),
+    format("heaptrack"),
+    format("cprofile"),
 ];
 
 impl Target {

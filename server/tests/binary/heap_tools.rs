@@ -63,3 +63,48 @@ fn a_v8_heap_profile_agrees_with_node() {
     assert_eq!(figure(&report, "hoard", "self"), number(&theirs[1]));
     assert!(number(&theirs[1]) > 1e6, "{theirs}");
 }
+
+#[test]
+fn heaptrack_agrees_with_heaptrack_print_in_every_cost() {
+    let sandbox = Sandbox::new();
+    let program = r#"#include <cstdlib>
+        #include <dlfcn.h>
+        #include <unistd.h>
+        extern "C" void churn(int count) { for (int i = 0; i < count; i++) delete[] new char[1000]; }
+        extern "C" void leak() { for (int i = 0; i < 7; i++) malloc(64); }
+        extern "C" void g_thread_self() { malloc(5); }
+        extern "C" void swell() { void *all[50]; for (auto &it : all) it = malloc(9000); for (auto it : all) free(it); }
+        int main() { leak(); g_thread_self(); dlopen("libresolv.so.2", RTLD_NOW); swell(); usleep(30000); churn(300); }"#;
+    sandbox.write("heap.cpp", program);
+    run(&sandbox, &["c++", "-w", "-g", "-fno-builtin", "heap.cpp", "-o", "heap"]);
+    let said = run(&sandbox, &["heaptrack", "-o", "out", "./heap"]).stdout;
+    // It is compressed with zstd if that is installed.
+    let file = if said.contains("out.zst") { "out.zst" } else { "out.gz" };
+    let report = |metric| sandbox.report(&format!("{file} --metric {metric}"));
+    for metric in ["allocations", "temporary", "leaked", "peak"] {
+        let print = ["heaptrack_print", "-F", "folded", "--flamegraph-cost-type", metric, file];
+        run(&sandbox, &print);
+        let folded = sandbox.read("folded");
+        let theirs = |name: &str| -> f64 {
+            let stacks = folded.lines().filter(|line| line.contains(name));
+            stacks.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        };
+        let report = report(metric);
+        assert_eq!(number(&report["weight"]), theirs(""), "{metric}");
+        for name in ["churn", "leak", "g_thread_self", "swell"] {
+            assert_eq!(
+                figure(&report, name, "self"),
+                theirs(&format!(";{name} (")),
+                "{metric} {name}"
+            );
+        }
+    }
+    let cases = [
+        ("allocated", "churn"),
+        ("leaked", "leak"),
+        ("peak", "swell"),
+        ("suppressed", "g_thread_self"),
+    ];
+    let ours = cases.map(|(metric, name)| figure(&report(metric), name, "self"));
+    assert_eq!(ours, [300_000.0, 448.0, 450_000.0, 5.0]);
+}

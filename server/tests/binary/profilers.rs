@@ -1,4 +1,4 @@
-//! Profiles made afresh by Go, the JVM, valgrind and Node.js, beside those tools' own reports.
+//! Profiles made afresh by Go, the JVM, Python, valgrind and Node.js, beside those tools' own reports.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -149,10 +149,14 @@ fn a_flight_recording_agrees_with_jfr_print() {
             Some((format!("{class}.{}", method["name"].as_str()?), weigh(event)))
         }))
     };
-    let weight = |event: &Value| event["weight"].as_u64().unwrap();
     let cases = [
         ("samples", "samples", theirs("jdk.ExecutionSample", |_| 1), "Shop.compute"),
-        ("alloc_space", "bytes", theirs("jdk.ObjectAllocationSample", weight), "Shop.allocate"),
+        (
+            "sampled_objects",
+            "objects",
+            theirs("jdk.ObjectAllocationSample", |_| 1),
+            "Shop.allocate",
+        ),
         ("contentions", "contentions", theirs("jdk.JavaMonitorEnter", |_| 1), "Shop.queue"),
     ];
     for (metric, unit, theirs, function) in cases {
@@ -160,6 +164,12 @@ fn a_flight_recording_agrees_with_jfr_print() {
         assert!(theirs.contains_key(function), "{theirs:?}");
         assert_eq!((ours(&report, "self"), &report["unit"]), (theirs, &unit.into()));
     }
+
+    // The JVM adds the gigabyte from before the recording to the first sample.
+    let theirs = theirs("jdk.ObjectAllocationSample", |event| event["weight"].as_u64().unwrap());
+    let allocated = number(&sandbox.report("shop.jfr --metric alloc_space")["weight"]);
+    let before = theirs.values().sum::<u64>() as f64 - allocated;
+    assert!((0.99e9..1.1e9).contains(&before) && allocated > 1e7, "{before}, and {allocated}");
 
     let waits =
         events("jdk.JavaMonitorEnter").filter(|it| it["eventThread"]["javaName"] == "customer é");
@@ -251,4 +261,29 @@ fn a_cpu_profile_agrees_with_node() {
     let theirs = sums(names.into_iter().map(|name| (name, 1)));
     assert!(theirs.contains_key("spin"), "{theirs:?}");
     assert_eq!(ours(&sandbox.report("out --metric samples"), "self"), theirs);
+}
+
+#[test]
+fn cprofile_agrees_with_pstats() {
+    let sandbox = Sandbox::new();
+    let program = "import argparse, json
+def fib(n: int) -> int: return n if n < 2 else fib(n - 1) + fib(n - 2)
+def größe() -> str: return json.dumps([fib(15)] * 1000)
+größe()";
+    sandbox.write("shop.py", program);
+    run(&sandbox, &["/usr/bin/python3", "-m", "cProfile", "-o", "out", "shop.py"]);
+    let rows = "import json, pstats, re
+rows = pstats.Stats('out').stats.items()
+print(json.dumps([[re.sub(' at 0x[0-9a-f]+', '', key[2]), it[1], round(it[2] * 1e9)] for key, it in rows]))";
+    let rows: Vec<(String, u64, u64)> =
+        serde_json::from_value(run(&sandbox, &["/usr/bin/python3", "-c", rows]).json()).unwrap();
+    let calls = ours(&sandbox.report("out --metric calls"), "self");
+    assert_eq!(calls, sums(rows.iter().map(|row| (row.0.clone(), row.1))));
+    assert_eq!((calls["fib"], calls["größe"]), (1973, 1));
+    let report = sandbox.report("out");
+    assert_eq!(ours(&report, "self"), sums(rows.iter().map(|row| (row.0.clone(), row.2))));
+    let functions = report["functions"].as_array().unwrap().iter();
+    let script = functions.filter(|it| it["file"] == "shop.py").map(|it| number(&it["total"]));
+    assert!(script.fold(0.0, f64::max) > 0.9 * number(&report["weight"]), "{report}");
+    assert_eq!((&report["unit"], &report["samples"]), (&"nanoseconds".into(), &0.into()));
 }

@@ -4,6 +4,7 @@ pub(crate) mod arguments;
 pub(crate) mod call_graph;
 pub(crate) mod code_source;
 pub(crate) mod cut_off;
+pub(crate) mod ebpf;
 pub(crate) mod file_host;
 pub(crate) mod languages;
 pub(crate) mod names;

@@ -60,16 +60,20 @@ impl Totals {
         Ok(())
     }
 
-    /// `reading` is how reading ended, and `nothing` says what a file with no weight lacks.
-    pub fn finish(mut self, reading: Result<()>, nothing: &'static str) -> Result<Profile> {
-        let has_data = !self.builder.profile()[self.thread].is_empty();
-        keep_if_cut_off(&mut self.builder, reading, has_data)?;
-        if has_data {
-            Ok(self.builder.finish())
-        } else {
-            Err(ImportError::NoData { what: nothing })
-        }
+    pub fn finish(self, reading: Result<()>, nothing: &'static str) -> Result<Profile> {
+        finish(self.builder, reading, nothing)
     }
+}
+
+/// `reading` is how reading ended, and `nothing` says what a file with no weight lacks.
+pub(crate) fn finish(
+    mut builder: Builder,
+    reading: Result<()>,
+    nothing: &'static str,
+) -> Result<Profile> {
+    let has_data = builder.profile().threads.iter().any(|thread| !thread.is_empty());
+    keep_if_cut_off(&mut builder, reading, has_data)?;
+    if has_data { Ok(builder.finish()) } else { Err(ImportError::NoData { what: nothing }) }
 }
 
 /// A box cannot have a negative width, so what was freed or saved is a metric of its own.

@@ -3,6 +3,7 @@
 
 use flamewatch_profile::{Builder, Frame, FrameId, FunctionKind, Library, Profile, StackId};
 
+use crate::build::ebpf::is_kernel_entry;
 use crate::build::names;
 use crate::build::totals::{COUNT, Totals};
 use crate::error::{ImportError, Result};
@@ -90,19 +91,8 @@ impl Entry {
     }
 }
 
-/// The output does not say, but the kernel is entered in only a few places.
 fn is_kernel_stack(lines: &[String]) -> bool {
-    const ENTRIES: [&str; 8] = [
-        "entry_SYSCALL",
-        "ret_from_fork",
-        "asm_exc_",
-        "asm_sysvec_",
-        "asm_common_interrupt",
-        "secondary_startup_64",
-        "common_startup_64",
-        "el0t_64_",
-    ];
-    lines.last().is_some_and(|root| ENTRIES.iter().any(|entry| root.contains(entry)))
+    lines.last().is_some_and(|root| is_kernel_entry(root))
 }
 
 /// From `name+12`, or in perf mode `7f3a10 name+12 (/lib/x.so)`.

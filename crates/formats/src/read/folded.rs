@@ -13,12 +13,24 @@ use crate::limits;
 
 pub(crate) fn recognise(head: &str) -> bool {
     let lines = || head.lines().filter(|line| !is_remark(line));
-    let counted = || lines().filter_map(split_count).filter(|(stack, _)| !stack.is_empty());
+    let counted = || lines().filter_map(split_count).filter(|(stack, _)| is_stack(stack));
     let (stacks, all) = (counted().count(), lines().count());
     // Tables of numbers and prose can end in numbers too, but have no stack of several frames.
-    let is_nested = counted().any(|(stack, _)| stack.contains(';'));
+    let is_nested = counted().any(|(stack, _)| {
+        stack.split(';').skip(1).any(|name| name.starts_with(|c: char| !c.is_whitespace()))
+    });
     let is_named = counted().any(|(stack, _)| stack.contains(char::is_alphabetic));
     is_named && if is_nested { stacks * 4 >= all } else { stacks == all }
+}
+
+/// Source code has lines that end in a number too, such as `#define SIZE 4` and `size = 4`.
+fn is_stack(text: &str) -> bool {
+    let mut words = text.split_whitespace();
+    let (first, last) = (words.next(), words.next_back());
+    let is_operator = |word: &str| word.chars().all(|c| "=<>+-*/%&|:,".contains(c));
+    first.is_some_and(|first| first != "#define")
+        && !last.is_some_and(is_operator)
+        && (text.contains(';') || !text.contains(" = "))
 }
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {

@@ -1,21 +1,26 @@
 //! A reader for each format. None knows the dispatcher or another reader.
 
 pub(crate) mod art;
+pub(crate) mod bcc;
 pub(crate) mod bpftrace;
 pub(crate) mod callgrind;
 pub(crate) mod chrome;
-pub(crate) mod collapsed;
+pub(crate) mod cprofile;
 pub(crate) mod cpuprofile;
 pub(crate) mod dhat;
+pub(crate) mod dtrace;
 pub(crate) mod firefox;
 pub(crate) mod flamewatch;
 pub(crate) mod folded;
+pub(crate) mod foreign;
 pub(crate) mod ftrace;
 pub(crate) mod ghc;
 pub(crate) mod gprofng;
 pub(crate) mod heapprofile;
+pub(crate) mod heaptrack;
 pub(crate) mod instruments;
 pub(crate) mod jfr;
+pub(crate) mod macos_sample;
 pub(crate) mod perf_data;
 pub(crate) mod perf_script;
 pub(crate) mod perfetto;
@@ -24,3 +29,4 @@ pub(crate) mod safari;
 pub(crate) mod simpleperf;
 pub(crate) mod speedscope;
 pub(crate) mod stackprof;
+pub(crate) mod xctrace;

@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 
-use crate::check::check;
+use crate::check::{check, check_cuts, outcome};
 
 pub const DEEP_COPY: &str = "
 Weight\tSelf Weight\t\tSymbol Name
@@ -17,20 +17,33 @@ Process:         app [7]
 ----
 
 Call graph:
-    9 Thread_1   DispatchQueue_1: com.apple.main-thread  (serial)
-    + 9 main  (in app) + 41  [0x10384b549]
-    +   6 größenänderungübersicht  (in app) + 3  [0x103a0db1e]
-    +   2 __ulock_wait  (in libsystem_kernel.dylib) + 10  [0x7fff739069de]
-    +   1 app::draw::h6909bd3a32e27a08  (in app) + 34  [0x1038445a2]
+    100 Thread_1   DispatchQueue_1: com.apple.main-thread  (serial)
+    + 100 main  (in app) + 41  [0x10384b549]  main.c:12
+    +   90 größe  (in app) + 3,7,...  [0x103a0db1e,0x103a0db22,...]
+    +   ! 4 copy  (in libc.dylib) + 4  [0x5000]
+    +   2 größe  (in app) + 90  [0x103a0db90]
+    +   : 2 copy  (in libc.dylib) + 4  [0x5000]
+    +   7 ???  (in Paint (Beta))  load address 0x1000 + 0x2a  [0x102a]
+    +     1 ???  [0x7000]
+    100 Thread_2: worker
+      100 __ulock_wait  (in libsystem_kernel.dylib) + 10  [0x7fff739069de]
 
 Total number in stack (recursive counted multiple, when >=5):
+        6       copy  (in libc.dylib) + 4  [0x5000]
 ";
 
 pub const XCTRACE: &str = r#"<?xml version="1.0"?>
 <trace-query-result>
-<node xpath='//trace-toc[1]'><row><backtrace id="1"><frame id="2" name="fill(Grid&amp;)"/><frame id="3" name="main"/></backtrace></row>
-<row><backtrace id="4"><frame id="5" name="é1234567890123456"/><frame ref="3"/></backtrace></row>
-<row><backtrace ref="1"/></row>
+<node xpath='//trace-toc[1]'><schema name="time-profile"><col><name>Sample Time</name></col></schema>
+<row><sample-time id="1">1000000</sample-time>
+<thread id="2" fmt="Main Thread 0x2a (shop, pid: 7)"><tid id="3">42</tid><process id="4" fmt="shop (7)"><pid id="5">7</pid></process></thread>
+<thread-state id="6">Running</thread-state><weight id="7">1000000</weight>
+<backtrace id="8"><frame id="9" name="fill::&lt;[u8; 2]&gt;"><binary id="10" name="shop" path="/opt/shop"/><source line="7"><path id="11">r&amp;d/é.rs</path></source></frame><frame id="12" name="main"><binary ref="10"/></frame></backtrace></row>
+<row><sample-time id="13">2000000</sample-time><thread ref="2"/><thread-state ref="6"/><weight ref="7"/><backtrace ref="8"/></row>
+<row><sample-time ref="13"/><thread id="14" fmt="io (0x2b) (shop, pid: 7)"><tid id="15">43</tid><process ref="4"/></thread>
+<thread-state id="16">Blocked</thread-state><weight ref="7"/>
+<tagged-backtrace id="17"><backtrace id="18"><frame id="19" name="0x18d3" addr="0x18d3"/><frame ref="12"/></backtrace></tagged-backtrace></row>
+<row><sample-time id="20">3000000</sample-time><thread ref="2"/><thread-state ref="6"/><weight ref="7"/><sentinel/></row>
 </node></trace-query-result>
 "#;
 
@@ -103,60 +116,68 @@ fn a_deep_copy_of_allocations_is_in_bytes_and_objects() {
 }
 
 #[test]
-fn sample_counts_what_inferno_leaves_out() {
+fn sample_keeps_self_weights_call_sites_and_waiting_threads() {
     check(
         SAMPLE,
         expect![[r#"
-            macos-sample: count (count)
-            by count, from None
-            thread -/- "All stacks" in ""
-              0 [1.0] Thread_1   DispatchQueue_1: com.apple.main-thread > main {app} > app::draw {app}
-              0 [6.0] Thread_1   DispatchQueue_1: com.apple.main-thread > main {app} > größenänderungübersicht {app}
-            warning skipped_samples 2
-        "#]],
-    );
-    check(
-        SAMPLE.split_once("    +   2").unwrap().0,
-        expect![[r#"
-            macos-sample: count (count)
-            by count, from None
-            thread -/- "All stacks" in ""
-              0 [6.0] Thread_1   DispatchQueue_1: com.apple.main-thread > main {app} > größenänderungübersicht {app}
-            warning skipped_samples 3
-            warning cut_off 1
-        "#]],
+        macos-sample: count (count)
+        by count, from None
+        thread 7/1 "com.apple.main-thread" in "app"
+          0 [4.0] main {app, main.c:0, line 12} > größe {app} > copy {libc.dylib}
+          0 [86.0] main {app, main.c:0, line 12} > größe {app}
+          0 [2.0] main {app, main.c:0, line 12} > größe {app} > copy {libc.dylib}
+          0 [1.0] main {app, main.c:0, line 12} > 0x2a {Paint (Beta), unnamed} > [unknown] {unnamed}
+          0 [6.0] main {app, main.c:0, line 12} > 0x2a {Paint (Beta), unnamed}
+          0 [1.0] main {app, main.c:0, line 12}
+        thread 7/2 "worker" in "app"
+          0 [100.0] __ulock_wait {libsystem_kernel.dylib}
+    "#]],
     );
 }
 
 #[test]
-fn xctrace_keeps_its_whole_rows() {
+fn a_cut_call_graph_keeps_its_totals_and_invents_no_self_weight() {
     check(
-        XCTRACE,
+        SAMPLE.split_once("    +   ! 4").unwrap().0,
         expect![[r#"
-        xctrace: count (count)
+        macos-sample: count (count)
         by count, from None
-        thread -/- "All stacks" in ""
-          0 [1.0] main > é1234567890123456
-          0 [2.0] main > fill(Grid&)
-    "#]],
-    );
-    check(
-        XCTRACE.split_once("ref=\"1\"").unwrap().0,
-        expect![[r#"
-        xctrace: count (count)
-        by count, from None
-        thread -/- "All stacks" in ""
-          0 [1.0] main > é1234567890123456
-          0 [1.0] main > fill(Grid&)
+        thread 7/1 "com.apple.main-thread" in "app"
+          0 [90.0] main {app, main.c:0, line 12} > größe {app} > [cut off] {Label}
+          0 [10.0] main {app, main.c:0, line 12} > [cut off] {Label}
         warning cut_off 1
     "#]],
     );
+    check_cuts(SAMPLE.as_bytes(), 40..SAMPLE.find("Total number").unwrap());
+}
+
+#[test]
+fn xctrace_has_times_threads_states_and_lines() {
     check(
-        &XCTRACE.replace("ref=\"3\"", "ref=\"8\""),
+        XCTRACE,
         expect![[r#"
-        the file is damaged near line 4: Invalid frame ref id: 8. Copy it or record it again
+        xctrace: samples (samples), cpu (nanoseconds), blocked (nanoseconds)
+        by cpu, from Some(1000000)
+        thread 7/42 "Main Thread" in "shop"
+          0 [1.0, 1000000.0] main {shop} > fill::<[u8; 2]> {shop, r&d/é.rs:0, line 7}
+          1000 [1.0, 1000000.0] main {shop} > fill::<[u8; 2]> {shop, r&d/é.rs:0, line 7}
+          2000 [1.0, 1000000.0]
+        thread 7/43 "io" in "shop"
+          1000 [1000000.0] main {shop} > 0x18d3 {unnamed}
     "#]],
     );
+}
+
+#[test]
+fn xctrace_says_what_is_wrong_with_a_table() {
+    check_cuts(XCTRACE.as_bytes(), 45..XCTRACE.len() - 1);
+    let broken = outcome(XCTRACE.replace("ref=\"12\"", "ref=\"99\"").as_bytes());
+    assert!(broken.contains("[unknown] {unnamed} > 0x18d3") && broken.contains("missing_nodes"));
+    let damaged = outcome(XCTRACE.replace("</tid>", "</pid>").as_bytes());
+    assert!(damaged.starts_with("the file is damaged in its XML"), "{damaged}");
+    let unnamed = "<trace-query-result><node><row><backtrace id=\"1\">
+        <text-addresses id=\"2\">4096 8192</text-addresses></backtrace></row></node></trace-query-result>";
+    assert!(outcome(unnamed.as_bytes()).contains("Xcode 14.3"));
 }
 
 #[test]

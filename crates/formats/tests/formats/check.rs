@@ -49,6 +49,15 @@ pub fn check_bytes(bytes: &[u8], expect: Expect) -> String {
     expected
 }
 
+/// A file that ends after any of these numbers of bytes says that it is cut off.
+pub fn check_cuts(bytes: &[u8], lengths: impl IntoIterator<Item = usize>) {
+    for length in lengths {
+        let said = outcome(&bytes[..length]);
+        let is_said = said.contains("warning cut_off") || said.starts_with("the file is cut off");
+        assert!(is_said, "after {length} bytes: {said}");
+    }
+}
+
 /// `e2e/fuzz/run` starts the fuzzer from the files of these tests.
 pub fn keep_as_seed(bytes: &[u8]) {
     if let Some(folder) = std::env::var_os("FUZZ_SEEDS") {

@@ -19,7 +19,7 @@ fn nothing_and_nonsense() {
         unknown.starts_with("unknown format: the file starts with \"Dear team,\"."),
         "{unknown}"
     );
-    assert!(ImportFormat::readable().all(|format| unknown.contains(format.label)));
+    assert!(unknown.contains("`flamewatch --help`") && unknown.len() < 160, "{unknown}");
     check(
         r#"{"threads": [{"name": "main", "samples": {"sch"#,
         expect![[r#"
@@ -62,8 +62,23 @@ fn other_formats_are_named_and_never_read_as_folded() {
         (br#"{"type": "attached_probes", "data": {"probes": 1}}"#, "-f json"),
         (b"go 1.23 trace\0\0\0", "go tool trace"),
         (b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", "pprof -proto PROGRAM"),
-        (b"goroutine profile: total 1\n", "pprof -proto FILE"),
-        (b"\xfb\xa9\x03\xfa\x01~", "cProfile"),
+        (b"goroutine profile: total 1\n", "pprof -proto"),
+        (b"threadcreate profile: total 7\n6 @\n", "pprof -proto"),
+        (b"--- contentionz 1 ---\ncycles/second = 3201000000\n", "pprof -proto"),
+        (b"--- heapz 1 ---\nformat = java\n", "pprof -proto"),
+        (b"--- threadz 1 ---\n\n--- Thread 7f (name: main/1) stack: ---\n", "pprof -proto"),
+        (b"heap_v2/524288\n  t*: 28: 7 [0: 0]\n", "jeprof"),
+        (
+            b"vtune: Using result\nFunction Stack,CPU Time:Self,Module\nTotal,0.0,\n",
+            "collapse-vtune",
+        ),
+        (b"Function\tCPU Time\tModule\nmain\t1.5\tapp\n", "collapse-vtune"),
+        (b"Level,Function Name,Number of Calls,Elapsed Inclusive Time %\n", "collapse-vsprof"),
+        (b"\"Function Name\";\"Total CPU [unit, %]\"\n", "collapse-vsprof"),
+        (br#"{"dictionary": {}, "resourceProfiles": []}"#, "OpenTelemetry"),
+        (b"\x0a\x0e\x0a\0\x12\x0a\x0a\0\x12\x06\x0a\x04\x08\x01\x10\x02", "OpenTelemetry"),
+        (b"   4 function calls in 0.1 seconds\n\n   ncalls  tottime  percall\n", "cProfile -o"),
+        (b"v 10400 3\nx 4 /app\nX app\nm 1 -\n", "heaptrack_interpret"),
         (b"\xdc\xdfJSLB\x01\0", "as JSON"),
         (b"<!doctype html>\n<title>a - flamewatch</title>\n", "in a browser"),
         (b"<svg width=\"1\">\n", "drawn from"),
@@ -75,6 +90,27 @@ fn other_formats_are_named_and_never_read_as_folded() {
         let error = import(&gzip(bytes)[..]).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn source_code_is_no_profile_alone_or_in_an_archive() {
+    let sources = [
+        "package shop\n\nfunc Fill() {\n\tsetup()\n\n\tb := NewCart(nil)\n\tb.Add(1)\n}\n",
+        "switch n {\ncase 1 + size:\n\tc = append(c, f (x))\n}\n",
+        "#ifndef CALLS_H\n#define READ 0\n#define WRITE 1\n#endif\n",
+        "# Settings\nkernel.panic = 10\nvm.swappiness = 60\n",
+        "a = 1; b = 2\nprint(a); limit = 7\n",
+        "const query =\n    sql`select 1` +\n    2\n",
+    ];
+    let mut archive = tar::Builder::new(Vec::new());
+    for (number, source) in sources.iter().enumerate() {
+        assert!(outcome(source.as_bytes()).starts_with("unknown format"), "{source}");
+        let mut header = tar::Header::new_ustar();
+        header.set_size(source.len() as u64);
+        archive.append_data(&mut header, number.to_string(), source.as_bytes()).unwrap();
+    }
+    let result = import(&archive.into_inner().unwrap()[..]);
+    assert!(matches!(result, Err(ImportError::NoProfiles { .. })), "{result:?}");
 }
 
 /// Gives at most `size` bytes a read, and at the end `error` if there is one.

@@ -33,10 +33,12 @@ public class Shop {
     }
 
     public static void main(String[] arguments) throws Exception {
+        for (int i = 0; i < 20_000; i++) kept = new byte[50_000];
         try (Recording recording = new Recording()) {
             recording.enable("jdk.ExecutionSample").with("period", "10 ms");
             recording.enable("jdk.ObjectAllocationSample").with("throttle", "1000/s").withStackTrace();
             recording.enable("jdk.JavaMonitorEnter").with("threshold", "0 ms").withStackTrace();
+            recording.enable("jdk.ThreadAllocationStatistics").with("period", "everyChunk");
             recording.enable("jdk.GCPhasePause");
             recording.enable("jdk.GarbageCollection");
             recording.enable("jdk.InitialEnvironmentVariable");

@@ -22,6 +22,16 @@ const THRESHOLDS: [f64; 8] = [0.0, 1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3];
 /// The most pairs of a path and a call that one function is worth.
 const MAX_PAIRS: usize = 1 << 20;
 
+/// Says in the profile that its tree is an estimate.
+pub(crate) fn announce(builder: &mut Builder, tool: &str) {
+    let method = format!(
+        "The call tree is estimated, since {tool} records calls and not stacks. Self costs are \
+         exact. Each function's cost is divided among its callers by what their calls cost."
+    );
+    builder.meta().estimate = Some(method.clone());
+    builder.warn("estimated_tree", 1, || method);
+}
+
 pub(crate) fn add_rows(graph: &mut Graph, totals: &mut Totals) -> Result<()> {
     let flows = Flows::new(graph, totals.builder.profile().metrics.len());
     let size: usize = graph.nodes.iter().map(|node| 1 + node.own.len() + node.calls.len()).sum();
@@ -130,7 +140,7 @@ impl Flows {
                 spent[id].iter().zip(&called[id]).map(|(all, called)| (all - called).max(0.0));
             let rest: Vec<f64> = rest.collect();
             let is_much = rest.first().is_some_and(|&rest| rest > 0.05 * spent[id][0]);
-            (!has_caller[id] || is_much).then_some(rest)
+            (!has_caller[id] || is_much && !graph.nodes[id].is_never_root).then_some(rest)
         };
         let mut uncalled: Vec<_> = (0..graph.nodes.len()).map(uncalled).collect();
         let mut roots: Vec<usize> =

@@ -35,6 +35,8 @@ pub(crate) struct Node {
     /// By line.
     pub own: Vec<(u32, Costs)>,
     pub calls: Vec<Call>,
+    /// The file says that every call to it has a caller, so no stack starts here.
+    pub is_never_root: bool,
 }
 
 pub(crate) struct Call {
@@ -47,7 +49,12 @@ pub(crate) struct Call {
 
 impl Graph {
     pub fn add_node(&mut self, function: FunctionId) -> usize {
-        self.nodes.push(Node { function, own: Vec::new(), calls: Vec::new() });
+        self.nodes.push(Node {
+            function,
+            own: Vec::new(),
+            calls: Vec::new(),
+            is_never_root: false,
+        });
         self.nodes.len() - 1
     }
 
@@ -67,6 +74,18 @@ impl Graph {
             calls.len() - 1
         });
         &mut calls[position]
+    }
+
+    /// For a function that starts the program and is called again further down, as Python's `exec`
+    /// is. If one call costs `least` or more, a root of its own makes it, so that the later calls to
+    /// the function close no cycle. Add no calls afterwards.
+    pub fn split_off_root(&mut self, node: usize, least: i64) {
+        let calls = &mut self.nodes[node].calls;
+        let is_main = |call: &Call| call.count == 1 && call.costs.get(0) >= least;
+        let Some(call) = calls.iter().position(is_main).map(|it| calls.remove(it)) else { return };
+        self.nodes[node].is_never_root = true;
+        let root = self.add_node(self.nodes[node].function);
+        self.nodes[root].calls.push(call);
     }
 
     pub fn has_calls(&self) -> bool {

@@ -50,10 +50,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     if graph.has_calls() && !events.is_empty() {
         totals.add_column("calls", "calls");
         graph.count_calls(events.len());
-        let method = "The call tree is estimated, since callgrind records calls and not stacks. Self \
-            costs are exact. Each function's cost is divided among its callers by what their calls cost.";
-        totals.builder.meta().estimate = Some(method.into());
-        totals.builder.warn("estimated_tree", 1, || method.into());
+        estimate::announce(&mut totals.builder, "callgrind");
     }
     estimate::add_rows(graph, &mut totals)?;
     totals.finish(ending, "the callgrind profile has no costs")

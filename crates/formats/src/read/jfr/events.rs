@@ -2,57 +2,38 @@
 //! environment and its processes, are never read.
 
 use flamewatch_profile::{
-    Builder, CategoryPair, CounterId, FunctionKind, Lane, Marker, Metric, MetricId, Point,
-    ProcessId, Profile, Span, ThreadId, Time,
+    Builder, CategoryPair, CounterId, FunctionKind, Lane, Marker, Metric, Point, ProcessId,
+    Profile, Span, ThreadId, Time,
 };
 use hashbrown::HashMap;
 
+use super::allocations::Allocations;
 use super::chunk::{Chunk, Header, Value};
+use super::native_memory::NativeMemory;
+use super::samples::*;
+use super::settings::Settings;
 use super::stacks::{Stacks, class_name};
+use super::threads::{Threads, thread_name};
+use super::throttled_io::ThrottledIo;
+use super::wall_clock::WallClock;
 use crate::build::arguments::Arguments;
 use crate::input::time;
-
-/// A metric's name and unit.
-type Measure = (&'static str, &'static str);
-
-const SAMPLES: Measure = (Metric::SAMPLES, Metric::SAMPLES);
-const NATIVE_SAMPLES: Measure = ("native_samples", Metric::SAMPLES);
-const CPU: Measure = ("cpu", Metric::NANOSECONDS);
-const ALLOCATED: Measure = ("alloc_space", Metric::BYTES);
-const SAMPLED_OBJECTS: Measure = ("sampled_objects", "objects");
-const TLAB_SPACE: Measure = ("tlab_space", Metric::BYTES);
-const TLAB_OBJECTS: Measure = ("tlab_objects", "objects");
-const LOCK_WAIT: Measure = ("lock_wait", Metric::NANOSECONDS);
-const CONTENTIONS: Measure = ("contentions", "contentions");
-const WAIT: Measure = ("wait", Metric::NANOSECONDS);
-const IO_WAIT: Measure = ("io_wait", Metric::NANOSECONDS);
-
-/// The default metric is the first of these that the recording has.
-const BY_INTEREST: [Measure; 8] =
-    [SAMPLES, CPU, ALLOCATED, TLAB_SPACE, LOCK_WAIT, NATIVE_SAMPLES, IO_WAIT, WAIT];
 
 pub(super) struct Recording {
     pub builder: Builder,
     process: ProcessId,
-    threads: HashMap<ThreadKey, ThreadId>,
+    threads: Threads,
     counters: HashMap<&'static str, CounterId>,
-    /// These two hold for one chunk.
+    settings: Settings,
+    /// Holds for one chunk.
     stacks: Stacks,
-    thread_constants: HashMap<usize, ThreadId>,
+    /// These four need the whole recording.
+    allocations: Allocations,
+    native_memory: NativeMemory,
+    throttled_io: ThrottledIo,
+    wall_clock: WallClock,
     has_events: bool,
 }
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum ThreadKey {
-    Java(i64),
-    Native(i64),
-    /// Stands for events of no one thread.
-    Track(&'static str),
-}
-
-/// There can be millions, so they share a track.
-const VIRTUAL_THREADS: ThreadKey = ThreadKey::Track("Virtual threads");
-const COLLECTOR: ThreadKey = ThreadKey::Track("Garbage collection");
 
 #[derive(Clone, Copy)]
 struct Event<'c, 'a> {
@@ -64,13 +45,18 @@ struct Event<'c, 'a> {
 impl Recording {
     pub fn new() -> Self {
         let mut builder = Builder::new("jfr", true);
+        let process = builder.add_process(None, "java");
         Self {
-            process: builder.add_process(None, "java"),
             builder,
-            threads: HashMap::new(),
+            process,
+            threads: Threads::new(process),
             counters: HashMap::new(),
+            settings: Settings::default(),
             stacks: Stacks::default(),
-            thread_constants: HashMap::new(),
+            allocations: Allocations::default(),
+            native_memory: NativeMemory::default(),
+            throttled_io: ThrottledIo::default(),
+            wall_clock: WallClock::default(),
             has_events: false,
         }
     }
@@ -80,59 +66,96 @@ impl Recording {
     }
 
     pub fn add(&mut self, header: &Header, chunk: &Chunk) {
-        (self.stacks, self.thread_constants) = Default::default();
-        let sample_type = chunk.metadata.types.iter().find(|it| it.name == "jdk.ExecutionSample");
-        let sample_type = sample_type.map(|declared| declared.id as i64);
+        self.stacks = Stacks::default();
+        self.threads.begin_chunk();
+        self.settings.update(chunk);
         for event in chunk.events() {
-            let added = event.and_then(|event| self.add_event(header, event, sample_type));
+            let added = event.and_then(|event| self.add_event(header, event));
             self.builder.warn("skipped_events", added.is_none().into(), || {
                 "Events that make no sense were left out.".into()
             });
         }
     }
 
-    pub fn finish(mut self) -> Profile {
-        let profile = self.builder.profile();
-        let default = BY_INTEREST.iter().find_map(|(name, _)| profile.metric_named(name));
-        // Without it, every row would be reported as an execution sample.
-        let count = self.builder.sample_count_metric();
-        self.builder.meta().default_metric = default.unwrap_or(count);
-        self.builder.finish()
+    pub fn finish(self) -> Profile {
+        let Self { mut builder, settings, .. } = self;
+        self.allocations.finish(&mut builder);
+        self.native_memory.finish(&mut builder);
+        self.throttled_io.finish(&mut builder, &settings);
+        self.wall_clock.finish(&mut builder);
+        let default = BY_INTEREST.iter().find_map(|(name, _)| builder.profile().metric_named(name));
+        let count = builder.sample_count_metric();
+        builder.meta().default_metric = default.unwrap_or(count);
+        let async_profilers = settings.cpu_interval.or(settings.wall_interval);
+        builder.meta().interval = async_profilers.or(settings.period("jdk.ExecutionSample"));
+        builder.finish()
     }
 
     /// `None` if it makes no sense.
-    fn add_event(&mut self, header: &Header, value: Value, sample_type: Option<i64>) -> Option<()> {
+    fn add_event(&mut self, header: &Header, value: Value) -> Option<()> {
         let event = || {
             let start = header.time(value.integer("startTime")?)?;
             let duration = header.duration(value.integer("duration").unwrap_or(0).max(0))?;
             time::add(start, duration).map(|_| Event { value, start, duration })
         };
         let size = |name| value.integer(name).filter(|&size| size >= 0);
-        match value.declared().name.as_str() {
-            "jdk.ExecutionSample" => self.sample(event()?, "", [(SAMPLES, 1)]),
-            "jdk.NativeMethodSample" => self.sample(event()?, "", [(NATIVE_SAMPLES, 1)]),
+        let name = value.declared().name.as_str();
+        match name {
+            "jdk.ExecutionSample" => self.execution_sample(event()?)?,
+            "profiler.WallClockSample" => self.wall_sample(event()?, size("samples")?)?,
+            "jdk.NativeMethodSample" => {
+                let sample = self.add_sample(event()?, "", [(NATIVE_SAMPLES, 1)]);
+                let id = value.field("sampledThread").and_then(|it| it.integer("javaThreadId"));
+                self.throttled_io.add_native_sample(sample, id.unwrap_or(0));
+            }
             "jdk.CPUTimeSample" => {
-                self.sample(event()?, "", [(CPU, header.duration(size("samplingPeriod")?)?)]);
+                self.add_sample(event()?, "", [(CPU, header.duration(size("samplingPeriod")?)?)]);
             }
             "jdk.ObjectAllocationSample" => {
-                let weights = [(ALLOCATED, size("weight")?), (SAMPLED_OBJECTS, 1)];
-                self.sample(event()?, "objectClass", weights);
+                let (weight, sample) = (size("weight")?, self.sample(event()?, "objectClass"));
+                self.allocations.add(&mut self.builder, sample, weight);
+            }
+            "jdk.ThreadStart" | "jdk.ThreadAllocationStatistics" => {
+                let Some(thread) = value.field("thread") else { return Some(()) };
+                let thread = self.threads.of_constant(&mut self.builder, thread);
+                self.allocations.note_total(thread, event()?.start, size("allocated").unwrap_or(0));
             }
             "jdk.ObjectAllocationInNewTLAB" | "jdk.ObjectAllocationOutsideTLAB" => {
                 // The object that starts a buffer stands for all that will fill it.
                 let object = size("allocationSize")?.max(1);
-                let bytes = size("tlabSize").unwrap_or(object);
+                let bytes = size("tlabSize").filter(|&size| size > 0).unwrap_or(object);
                 let weights = [(TLAB_SPACE, bytes), (TLAB_OBJECTS, (bytes / object).max(1))];
-                self.sample(event()?, "objectClass", weights);
+                self.add_sample(event()?, "objectClass", weights);
             }
+            "profiler.LiveObject" => {
+                let start = header.time(value.integer("allocationTime")?)?;
+                let weights = [(LIVE_SPACE, size("allocationSize")?), (LIVE_OBJECTS, 1)];
+                self.add_sample(Event { value, start, duration: 0 }, "objectClass", weights);
+            }
+            "profiler.Malloc" => {
+                let (address, size) = (value.integer("address")?, size("size")?);
+                let sample = self.sample(event()?, "");
+                self.native_memory.allocate(sample, address, size);
+            }
+            "profiler.Free" => self.native_memory.free(event()?.start, value.integer("address")?),
             "jdk.JavaMonitorEnter" => self.lock(event()?, "monitorClass"),
-            "jdk.ThreadPark" if value.field("parkedClass").is_some_and(is_lock) => {
+            "profiler.NativeLock" => self.lock(event()?, ""),
+            // async-profiler records no other parks than those on a lock or a semaphore.
+            "jdk.ThreadPark"
+                if self.settings.is_async_profiler
+                    || value.field("parkedClass").is_some_and(is_lock) =>
+            {
                 self.lock(event()?, "parkedClass");
             }
-            "jdk.ThreadPark" => self.wait(event()?, "parkedClass", WAIT),
-            "jdk.JavaMonitorWait" | "jdk.ThreadSleep" => self.wait(event()?, "monitorClass", WAIT),
+            "jdk.ThreadPark" => self.wait(event()?, "parkedClass"),
+            "jdk.JavaMonitorWait" | "jdk.ThreadSleep" => self.wait(event()?, "monitorClass"),
             "jdk.FileRead" | "jdk.FileWrite" | "jdk.FileForce" | "jdk.SocketRead"
-            | "jdk.SocketWrite" => self.wait(event()?, "", IO_WAIT),
+            | "jdk.SocketWrite" => {
+                let event = event()?;
+                let sample = self.add_sample(event, "", [(IO_WAIT, event.duration)]);
+                self.throttled_io.add_event(name, event.start, sample);
+            }
+            "jdk.MethodTrace" => self.traced_call(event()?)?,
             // A concurrent collection outlasts others, so only the pauses nest.
             "jdk.GarbageCollection" => self.collection(event()?, Lane::Async),
             "jdk.GCPhasePause" | "jdk.GCPhasePauseLevel1" => self.collection(event()?, Lane::User),
@@ -145,36 +168,83 @@ impl Recording {
                 self.point("CPU, of all cores", "percent", event()?, percent);
             }
             "jdk.JVMInformation" => self.describe(value),
-            "jdk.ActiveSetting" if value.integer("id") == sample_type => self.setting(value),
             "jdk.DataLoss" => self.builder.warn("lost_events", 1, || {
                 "The JVM lost events. Record with a larger -XX:FlightRecorderOptions:memorysize."
                     .into()
             }),
-            name if name.starts_with("jdk.") || name.starts_with("profiler.") => {}
+            "jdk.CPUTimeSamplesLost" => {
+                self.builder.warn("lost_samples", size("lostSamples")? as u64, || {
+                    "The JVM's CPU-time sampler lost samples, so the metric cpu is too low. Record \
+                     with a longer jdk.CPUTimeSample#throttle."
+                        .into()
+                });
+            }
+            // A message alone is nothing to show.
+            "profiler.Log" => {
+                let had_events = self.has_events;
+                self.custom(event()?);
+                self.has_events = had_events;
+            }
+            _ if name.starts_with("jdk.") || name == "profiler.ProcessSample" => {}
             _ => self.custom(event()?),
         }
         Some(())
     }
 
     /// `class` names the field that becomes the sample's tag.
-    fn sample<const N: usize>(&mut self, event: Event, class: &str, weights: [(Measure, i64); N]) {
-        let (thread, builder) = (self.thread_of(event.value), &mut self.builder);
-        let weights: [(MetricId, i64); N] =
-            weights.map(|((name, unit), weight)| (builder.metric(name, unit), weight));
-        let stack = self.stacks.of_event(builder, event.value);
+    fn sample(&mut self, event: Event, class: &str) -> Sample {
+        let builder = &mut self.builder;
         let class = Some(class).filter(|name| !name.is_empty());
-        let tags = self.stacks.tags(builder, class.and_then(|name| event.value.field(name)));
-        // A sample's time is the end of what it weighs.
-        builder.thread(thread).samples.push(event.start + event.duration, stack, &weights, tags);
         self.has_events = true;
+        Sample {
+            thread: self.threads.of_event(builder, event.value),
+            time: event.start + event.duration,
+            stack: self.stacks.of_event(builder, event.value),
+            tags: self.stacks.tags(builder, class.and_then(|name| event.value.field(name))),
+        }
     }
 
-    fn wait(&mut self, event: Event, class: &str, measure: Measure) {
-        self.sample(event, class, [(measure, event.duration)]);
+    fn add_sample<const N: usize>(
+        &mut self,
+        event: Event,
+        class: &str,
+        weights: [(Measure, i64); N],
+    ) -> Sample {
+        let sample = self.sample(event, class);
+        sample.push(&mut self.builder, weights);
+        sample
+    }
+
+    /// async-profiler also writes wall-clock samples as these. Beside them, the samples of its CPU
+    /// sampler are in the state `STATE_DEFAULT`.
+    fn execution_sample(&mut self, event: Event) -> Option<()> {
+        let settings = &self.settings;
+        let state = settings.is_async_profiler.then(|| event.value.text("state")).flatten();
+        let interval = settings.cpu_interval.filter(|_| settings.is_async_profiler);
+        match state.as_deref() {
+            Some("STATE_SLEEPING") => self.wall_sample(event, 1),
+            Some("STATE_RUNNABLE") if settings.wall_interval.is_some() => {
+                self.wall_sample(event, 1)
+            }
+            _ => {
+                self.add_sample(event, "", [(SAMPLES, 1), (CPU, interval.unwrap_or(0))]);
+                Some(())
+            }
+        }
+    }
+
+    fn wall_sample(&mut self, event: Event, count: i64) -> Option<()> {
+        let is_asleep = event.value.text("state")? == "STATE_SLEEPING";
+        let first = self.sample(event, "");
+        self.wall_clock.add(&mut self.builder, &self.settings, first, count, is_asleep)
+    }
+
+    fn wait(&mut self, event: Event, class: &str) {
+        self.add_sample(event, class, [(WAIT, event.duration)]);
     }
 
     fn lock(&mut self, event: Event, class: &str) {
-        self.sample(event, class, [(LOCK_WAIT, event.duration), (CONTENTIONS, 1)]);
+        let sample = self.add_sample(event, class, [(LOCK_WAIT, event.duration), (CONTENTIONS, 1)]);
         let mut arguments = Arguments::default();
         if let Some(class) = event.value.field(class) {
             arguments.add("class", &class_name(class));
@@ -182,10 +252,25 @@ impl Recording {
         if let Some(owner) = event.value.field("previousOwner").and_then(thread_name) {
             arguments.add("held by", &owner);
         }
-        let thread = self.thread_of(event.value);
-        let is_shared = self.threads.get(&VIRTUAL_THREADS) == Some(&thread);
         let span = self.span(event, "Waiting for a lock", Some(CategoryPair::Locks), arguments);
-        self.slice(thread, if is_shared { Lane::Async } else { Lane::User }, span);
+        self.nested_slice(sample.thread, span);
+    }
+
+    fn traced_call(&mut self, event: Event) -> Option<()> {
+        let method = event.value.field("method")?;
+        let name = format!("{}.{}", class_name(method.field("type")?), method.text("name")?);
+        let span = self.span(event, &name, None, Arguments::default());
+        let thread = self.threads.of_event(&mut self.builder, event.value);
+        self.nested_slice(thread, span);
+        Some(())
+    }
+
+    fn nested_slice(&mut self, thread: ThreadId, span: Span) {
+        self.slice(
+            thread,
+            if self.threads.is_shared(thread) { Lane::Async } else { Lane::User },
+            span,
+        );
     }
 
     fn collection(&mut self, event: Event, lane: Lane) {
@@ -194,11 +279,11 @@ impl Recording {
         event.value.integer("gcId").inspect(|id| arguments.add("collection", id));
         let name = event.value.text("name").unwrap_or("GC".into());
         let span = self.span(event, &name, Some(CategoryPair::GCCC), arguments);
-        let track = self.thread(COLLECTOR, None);
+        let track = self.threads.track(&mut self.builder, "Garbage collection");
         self.slice(track, lane, span);
     }
 
-    /// An event that the program itself defines.
+    /// An event that the program itself defines, or marks through async-profiler.
     fn custom(&mut self, event: Event) {
         const MAX_ARGUMENTS: usize = 32;
         let (value, mut arguments) = (event.value, Arguments::default());
@@ -208,8 +293,10 @@ impl Recording {
             value.float(name).inspect(|number| arguments.add(name, number));
             value.text(name).inspect(|text| arguments.add(name, text));
         }
-        let span = self.span(event, &value.declared().name, None, arguments);
-        let thread = self.thread_of(value);
+        let kind = value.declared().name.as_str();
+        let tag = value.text("tag").filter(|tag| kind == "profiler.Span" && !tag.is_empty());
+        let span = self.span(event, tag.as_deref().unwrap_or(kind), None, arguments);
+        let thread = self.threads.of_event(&mut self.builder, value);
         if event.duration > 0 {
             return self.slice(thread, Lane::Async, span);
         }
@@ -247,48 +334,6 @@ impl Recording {
         meta.product = event.text("javaArguments").unwrap_or_default().into();
         meta.facts = Vec::from_iter(event.text("jvmVersion").map(|jvm| ("JVM".into(), jvm.into())));
     }
-
-    fn setting(&mut self, event: Value) {
-        let period =
-            event.text("value").filter(|_| event.text("name").as_deref() == Some("period"));
-        let milliseconds = period.and_then(|text| text.strip_suffix("ms")?.trim().parse().ok());
-        let interval = milliseconds.and_then(time::from_milliseconds).filter(|&time| time > 0);
-        self.builder.meta().interval = interval.or(self.builder.meta().interval);
-    }
-
-    fn thread_of(&mut self, event: Value) -> ThreadId {
-        let is_sampled = event.declared().fields.iter().any(|field| field.name == "sampledThread");
-        let Some(thread) = event.field(if is_sampled { "sampledThread" } else { "eventThread" })
-        else {
-            return self.thread(ThreadKey::Track("Unknown thread"), None);
-        };
-        if let Some(&known) = self.thread_constants.get(&thread.identity()) {
-            return known;
-        }
-        let tid = thread.integer("osThreadId").filter(|&tid| tid > 0);
-        let id = match thread.integer("javaThreadId") {
-            _ if thread.integer("virtual") == Some(1) => self.thread(VIRTUAL_THREADS, None),
-            java_id => {
-                let native = ThreadKey::Native(tid.unwrap_or(0));
-                let id =
-                    self.thread(java_id.filter(|&id| id > 0).map_or(native, ThreadKey::Java), tid);
-                self.builder.thread(id).name = thread_name(thread).unwrap_or_default();
-                id
-            }
-        };
-        self.thread_constants.insert(thread.identity(), id);
-        id
-    }
-
-    fn thread(&mut self, key: ThreadKey, tid: Option<i64>) -> ThreadId {
-        let name = if let ThreadKey::Track(name) = key { name } else { "" };
-        *self.threads.entry(key).or_insert_with(|| self.builder.add_thread(self.process, tid, name))
-    }
-}
-
-fn thread_name(thread: Value) -> Option<String> {
-    let names = ["javaName", "osName"].into_iter().filter_map(|field| thread.text(field));
-    names.map(String::from).find(|name| !name.is_empty())
 }
 
 /// A thread also parks to wait for work, and that is no contention.

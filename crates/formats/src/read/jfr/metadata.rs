@@ -7,7 +7,6 @@ use hashbrown::HashMap;
 use super::cursor::{Cursor, Text};
 
 pub(super) struct Type {
-    pub id: u64,
     pub name: String,
     pub layout: Layout,
     pub fields: Vec<Field>,
@@ -69,7 +68,7 @@ impl Metadata {
                 let (id, name) = (get("id")?.parse().ok()?, name()?);
                 metadata.by_id.insert(id, metadata.types.len());
                 let layout = Layout::of(name);
-                metadata.types.push(Type { id, name: name.into(), layout, fields: Vec::new() });
+                metadata.types.push(Type { name: name.into(), layout, fields: Vec::new() });
             } else if element == "field" {
                 field_types.push(get("class")?.parse::<u64>().ok()?);
                 metadata.types.last_mut()?.fields.push(Field {

@@ -1,10 +1,17 @@
 //! Java Flight Recorder: a run of chunks, each whole in itself. One is in memory at a time.
 
+mod allocations;
 mod chunk;
 mod cursor;
 mod events;
 mod metadata;
+mod native_memory;
+mod samples;
+mod settings;
 mod stacks;
+mod threads;
+mod throttled_io;
+mod wall_clock;
 
 use std::io::Read;
 
@@ -28,7 +35,7 @@ pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
     let has_events = recording.has_events();
     keep_if_cut_off(&mut recording.builder, result, has_events)?;
     if !has_events {
-        let what = "the recording has no execution samples, allocations, locks or collections";
+        let what = "the recording has no samples, allocations, locks or collections";
         return Err(ImportError::NoData { what });
     }
     Ok(recording.finish())

@@ -22,7 +22,12 @@ use crate::input::Text;
 pub(crate) fn recognise(head: &str) -> bool {
     let lines = head.lines();
     let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).take(1000);
-    let is_frame = |line: &str| frames::split(line).is_some();
+    // In source code, `b := f(x)` is a hex number, a symbol and perhaps a binary too.
+    let is_frame = |line: &str| {
+        let address = header::first_word(line.trim_ascii_start()).0;
+        let is_address = address.len() >= 4 && address.contains(|c: char| c.is_ascii_digit());
+        frames::split(line).is_some_and(|(.., binary)| is_address || binary.starts_with(['/', '[']))
+    };
     let is_sample = |(line, next): (&str, &str)| match Header::parse(line) {
         Some(header) if header.time.is_some() => {
             header.tid.is_some() && (!header.event.is_empty() || header.rest.is_empty())
@@ -31,7 +36,10 @@ pub(crate) fn recognise(head: &str) -> bool {
         }
         Some(header) => is_frame(header.rest) || is_frame(next),
         // perf pads an address to 16 columns.
-        None => next.starts_with('\t') && next.len() >= 17 && is_frame(next),
+        None => {
+            let address = next.strip_prefix('\t').and_then(|frame| frame.get(..16));
+            address.is_some_and(|it| header::is_hex(it.trim_ascii_start())) && is_frame(next)
+        }
     };
     head.starts_with("# ========") && head.contains("# captured on")
         || lines.clone().zip(lines.skip(1).chain([""])).any(is_sample)

@@ -39,12 +39,6 @@ pub(crate) fn recognise(mut head: &[u8]) -> bool {
     }
 }
 
-/// As Go serves with `?debug=1`, and as gperftools writes heap profiles.
-pub(crate) fn is_text(head: &str) -> bool {
-    let starts = ["heap profile: ", "goroutine profile: ", "--- contention:", "--- mutex:"];
-    starts.iter().any(|start| head.starts_with(start))
-}
-
 pub(crate) fn read(input: &mut dyn Read) -> Result<Profile> {
     let bytes = limits::PART.read_all(input)?;
     let (mut totals, mut tables) = (Totals::new("pprof"), Tables::default());
