@@ -46,6 +46,18 @@ require_npm_packages() {
     (cd e2e && npm ci --no-audit --no-fund)
 }
 
+# Node.js 24 began to leave logs behind, and a test checks that they are removed.
+offer_new_node() {
+    local folder=$cache/test-node
+    ((EUID != 0)) || folder=/var/cache/flamewatch/test-node
+    [[ -z ${FLAMEWATCH_TEST_NEW_NODE:-} ]] && have micromamba || return 0
+    if [[ ! -x $folder/bin/node ]]; then
+        step "Installing Node.js 24 in $folder"
+        (umask 022 && micromamba create --yes --quiet --prefix "$folder" --channel conda-forge nodejs=24)
+    fi
+    export FLAMEWATCH_TEST_NEW_NODE=$folder/bin/node
+}
+
 # The recorder's tests profile Go and Python 3.12 programs. Without them, those tests say so and skip.
 offer_go_and_python() {
     local folder=$cache/test-runtimes

@@ -25,6 +25,12 @@ pub enum Trouble {
     BadAnnotations,
     AnnotationsTaken,
     AnnotationsCut,
+    PrivilegedProgram,
+    Not64Bit,
+    OtherTracer,
+    TracerKilled,
+    LeftRunning,
+    NodeCodeCache,
 }
 
 impl Trouble {
@@ -137,6 +143,37 @@ impl Trouble {
                 "annotations_cut",
                 "There were so many slices, markers and counter values that only the newest are \
                  kept. Samples, their labels and their tags are not affected.",
+            ),
+            Self::PrivilegedProgram => (
+                "privileged_program",
+                "A program ran without being recorded, since it gains privileges (set-user-id, \
+                 set-group-id or file capabilities) or may not be read. Run flamewatch with sudo \
+                 and --sampler ptrace.",
+            ),
+            Self::Not64Bit => (
+                "not_64_bit",
+                "A 32-bit program, and what it started, ran without being recorded. Build it for \
+                 64 bits.",
+            ),
+            Self::OtherTracer => (
+                "other_tracer",
+                "A process was recorded only until a debugger or a sanitizer's leak check needed \
+                 to trace it. With perf events both can watch: see `flamewatch doctor`.",
+            ),
+            Self::TracerKilled => (
+                "tracer_killed",
+                "The recording ended early, since its helper process record-tracer was killed.",
+            ),
+            Self::LeftRunning => (
+                "left_running",
+                "The program left processes running, and the recording ended once they were idle. \
+                 Record them with --pid.",
+            ),
+            Self::NodeCodeCache => (
+                "node_code_cache",
+                "JavaScript has no names, since the script uses V8's code caches, and the options \
+                 that name code would make V8 reject them. If it can do without its caches, start \
+                 node with --perf-basic-prof-only-functions --interpreted-frames-native-stack.",
             ),
             Self::StatesCut => (
                 "states_cut",

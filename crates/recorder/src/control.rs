@@ -121,7 +121,12 @@ impl Control {
 
     /// The first call decides.
     pub fn end(&self, ending: Ending) {
-        self.end.get_or_init(|| (now(), ending));
+        self.end_at(now(), ending);
+    }
+
+    /// For an end that is noticed a moment after it has come.
+    pub fn end_at(&self, time: Time, ending: Ending) {
+        self.end.get_or_init(|| (time, ending));
         self.ring();
     }
 

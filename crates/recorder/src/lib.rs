@@ -25,6 +25,6 @@ pub use error::Error;
 pub use flamewatch_assemble::{Buffer, LoadedLibrary};
 #[cfg(feature = "fuzzing")]
 pub use linux::replay_channel;
-pub use linux::{Child, ProcessInfo, capabilities, list_processes, now};
+pub use linux::{Child, ProcessInfo, capabilities, list_processes, now, was_ignored_at_start};
 pub use recording::{Ending, Notice, Recording, Started};
 pub use settings::{Feature, Launch, Sampler, Settings, Stdio, Target, User};

@@ -36,7 +36,7 @@ pub enum Notice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Stopped,
-    /// The launched program has exited, or every attached process has.
+    /// The launched program has exited with what it started, or every attached process has.
     TargetsGone,
     DurationOver,
     /// Every process that is left has ended its own data. They run on.
@@ -59,18 +59,18 @@ impl Recording {
             plan.has(Feature::Annotations).then(|| Annotations::listen(&plan)).transpose()?;
         let (mut gate, recorder) = (None, annotations.as_ref().map(Annotations::id));
         if let Target::Launch(launch) = &target {
-            plan.roots =
-                vec![gate.insert(Gate::fork(launch, plan.has(Feature::Jit), recorder)?).pid()];
+            plan.roots = vec![gate.insert(Gate::fork(launch, &plan, recorder)?).pid()];
         }
         let plan = Arc::new(plan);
         let control = Arc::new(Control::new(plan.starts_paused())?);
         let listeners = annotations.as_ref().map(Annotations::listeners).unwrap_or_default();
-        let sampling = linux::start_sampler(&plan, &control, listeners)?;
+        let family = gate.as_ref().map(|gate| gate.follow(&plan, &control)).transpose()?;
+        let sampling = linux::start_sampler(&plan, &control, listeners, family)?;
         let origin = sampling.origin;
         let child = gate.map(Gate::open).transpose()?;
 
         let start_threads = || {
-            Watcher::start(&plan, &control, origin, child.clone())?;
+            Watcher::start(&plan, &control, origin)?;
             pump::start(&plan, &control, sampling, annotations, notify)
         };
         if let Err(error) = start_threads() {

@@ -62,7 +62,7 @@ impl DashboardOptions {
             note("The dashboard is at the link above. Press Ctrl+C to quit.");
             dashboard.show()?;
             signals.iter().find(|&signal| signal != Signal::Save);
-            app.recorder.shut_down();
+            app.recorder.shut_down(false, || signals.try_iter().any(|it| it != Signal::Save));
             Ok(())
         })
     }

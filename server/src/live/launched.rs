@@ -5,12 +5,17 @@ use std::io::{ErrorKind, PipeReader, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use flamewatch_protocol::control;
 use flamewatch_recorder::Child;
 use nix::sys::signal::Signal;
 
 use super::Recorder;
+use crate::terminal::note;
+
+/// A program that takes longer than this to exit gets a line on the terminal.
+pub const QUIET_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Launched {
     pub child: Child,
@@ -70,5 +75,24 @@ impl Launched {
                 return;
             }
         }
+    }
+}
+
+pub fn wind_down(children: &[Child], is_hangup: bool, mut is_asked_again: impl FnMut() -> bool) {
+    let send = |signal: Signal| children.iter().for_each(|child| child.signal(signal as i32));
+    send(if is_hangup { Signal::SIGHUP } else { Signal::SIGTERM });
+    let (start, mut has_offered) = (Instant::now(), false);
+    while children.iter().any(|child| child.exit_status().is_none()) {
+        // `timeout` sends its signal twice, so only one that answers the offer counts.
+        if is_asked_again() && has_offered {
+            send(Signal::SIGKILL);
+        }
+        if !has_offered && start.elapsed() > QUIET_WAIT {
+            has_offered = true;
+            note(
+                "Waiting for the program to exit. Press Ctrl+C, or send SIGTERM again, to kill it.",
+            );
+        }
+        thread::sleep(Duration::from_millis(10));
     }
 }

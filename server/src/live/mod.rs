@@ -36,6 +36,7 @@ use crate::user::sudo;
 pub use kept_copy::FLUSH_INTERVAL;
 use kept_copy::KeptCopy;
 use launched::Launched;
+pub use launched::QUIET_WAIT;
 pub use machine::processes;
 pub use request::{Keeping, Request, duration_of, launch};
 pub use run::Run;
@@ -165,22 +166,19 @@ impl Recorder {
             .map_err(|error| destination.failure(&error))?
     }
 
-    /// Stops recording, ends every launched program, and takes no more starts.
-    pub fn shut_down(&self) {
-        let _turn = self.turn.lock();
-        if let Ok(run) = self.active() {
-            run.stop();
-        }
+    /// Stops recording, takes no more starts, and asks every launched program to exit. It waits for
+    /// them however long they take, unless `is_asked_again` says that the user has lost patience.
+    pub fn shut_down(&self, is_hangup: bool, is_asked_again: impl FnMut() -> bool) {
         let children = {
+            let _turn = self.turn.lock();
+            if let Ok(run) = self.active() {
+                run.stop();
+            }
             let mut state = self.state.lock();
             state.is_shut_down = true;
             std::mem::take(&mut state.children)
         };
-        thread::scope(|scope| {
-            for child in &children {
-                scope.spawn(|| child.terminate());
-            }
-        });
+        launched::wind_down(&children, is_hangup, is_asked_again);
     }
 
     fn check_idle(&self) -> Result<(), Failure> {

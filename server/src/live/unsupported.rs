@@ -50,7 +50,7 @@ impl Recorder {
         refuse()
     }
 
-    pub fn shut_down(&self) {}
+    pub fn shut_down(&self, _: bool, _: impl FnMut() -> bool) {}
 }
 
 pub fn processes() -> Vec<RunningProcess> {

@@ -10,6 +10,7 @@ mod dashboard;
 mod diff;
 mod faults;
 mod gprofng;
+mod harmless;
 mod heap_tools;
 mod limits;
 mod manual;

@@ -118,8 +118,11 @@ fn the_extension_picks_the_format() {
 #[test]
 fn an_interrupt_reaches_the_program_and_finishes_the_file() {
     let sandbox = Sandbox::new();
+    // Tests that a script runs in the background inherit an ignored SIGINT.
+    let mut command = sandbox.program(&["env", "--default-signal=INT"]);
+    command.arg(&sandbox.binary).args("record --no-ui -o out sh -c".split(' '));
     let mut recorder =
-        record(&sandbox, "-o out", &["sh", "-c", "trap 'exit 9' INT; while :; do :; done"]);
+        sandbox.spawn("record", command.arg("trap 'exit 9' INT; while :; do :; done"));
     let seen = samples_in(&sandbox, "out", 10.0);
     recorder.signal(Signal::SIGINT);
     assert_eq!(recorder.wait().code(), Some(9));
@@ -128,20 +131,42 @@ fn an_interrupt_reaches_the_program_and_finishes_the_file() {
 }
 
 #[test]
-fn ctrl_c_in_a_terminal_reaches_the_program_once() {
+fn ctrl_c_in_a_terminal_reaches_the_program_once_and_the_recording_lives_as_long_as_it() {
     let sandbox = Sandbox::new();
-    let program =
-        "trap 'echo interrupted >> log' INT; echo $$ > pid; while [ ! -e leave ]; do :; done";
+    let program = "trap 'echo interrupted >> log' INT; echo $$ > pid; while [ ! -e leave ]; do :; done; exit 6";
     sandbox.write("program", program);
-    let line = format!("exec {} record --no-ui -o out sh program", sandbox.binary.display());
-    let mut command = sandbox.program(&["script", "--quiet", "--command", &line, "/dev/null"]);
+    let binary = sandbox.binary.display();
+    let line = format!("exec env --default-signal=INT {binary} record --no-ui -o out sh program");
+    let mut command =
+        sandbox.program(&["script", "--quiet", "--return", "--command", &line, "/dev/null"]);
     let mut terminal = sandbox.spawn("terminal", command.stdin(Stdio::piped()));
     let pid = sandbox.line_of("pid");
     terminal.0.stdin.as_ref().unwrap().write_all(b"\x03").unwrap();
-    // It does not leave by itself, so flamewatch ends it after a grace.
-    terminal.wait();
+    wait_for_note(&sandbox, "terminal.out", "runs on, and so does flamewatch");
+    samples_in(&sandbox, "out", samples_in(&sandbox, "out", 0.0) + 100.0);
+    sandbox.write("leave", "");
+    assert_eq!(terminal.wait().code(), Some(6));
     assert_eq!(sandbox.read("log"), "interrupted\n");
     assert!(!exists(pid) && !is_cut_off(&sandbox.report("out")));
+}
+
+#[test]
+fn a_slow_shutdown_is_awaited_until_the_user_asks_again() {
+    let sandbox = Sandbox::new();
+    let program = "trap 'until [ -e leave ]; do sleep 0.1; done; exit 4' TERM; echo > ready; \
+                   while :; do sleep 0.1; done";
+    let shut_down = |end: &dyn Fn(&Process)| {
+        let mut recorder = record(&sandbox, "-o out", &["sh", "-c", program]);
+        sandbox.line_of("ready");
+        recorder.signal(Signal::SIGTERM);
+        wait_for_note(&sandbox, "record.err", "Waiting for the program");
+        assert!(!is_cut_off(&sandbox.report("out")));
+        end(&recorder);
+        std::fs::remove_file(sandbox.path("ready")).unwrap();
+        recorder.wait().code()
+    };
+    assert_eq!(shut_down(&|recorder| recorder.signal(Signal::SIGTERM)), Some(128 + 9));
+    assert_eq!(shut_down(&|_| sandbox.write("leave", "")), Some(4));
 }
 
 #[test]

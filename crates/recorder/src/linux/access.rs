@@ -236,7 +236,7 @@ pub(super) fn privilege_cure() -> &'static str {
 
 fn may_trace_anyone() -> bool {
     let status = proc::Status::of(std::process::id());
-    let capabilities = status.and_then(|it| u64::from_str_radix(it.field("CapEff")?, 16).ok());
+    let capabilities = status.and_then(|it| it.mask("CapEff"));
     capabilities.is_some_and(|bits| bits >> CAP_SYS_PTRACE & 1 == 1)
 }
 

@@ -3,10 +3,10 @@
 mod access;
 mod annotations;
 mod attach;
-mod child;
 mod host;
 mod launch;
 mod perf;
+mod privilege;
 pub(crate) mod proc;
 mod processes;
 mod ptrace;
@@ -26,9 +26,9 @@ pub use self::access::capabilities;
 #[cfg(feature = "fuzzing")]
 pub use self::annotations::replay::replay_channel;
 pub(crate) use self::annotations::{Annotations, Listeners, Preload};
-pub use self::child::Child;
 pub(crate) use self::host::LiveHost;
-pub(crate) use self::launch::{Gate, wants_own_perf_map};
+pub use self::launch::{Child, was_ignored_at_start};
+pub(crate) use self::launch::{Family, Gate, wants_own_perf_map};
 pub(crate) use self::perf::PerfEvent;
 pub use self::processes::{ProcessInfo, list_processes};
 pub(crate) use self::sampling::{Sampling, start_sampler};
@@ -37,6 +37,18 @@ use crate::Error;
 
 /// The soft and hard limit as they were, for launched programs to get back.
 static OPEN_FILE_LIMIT: OnceLock<Option<(u64, u64)>> = OnceLock::new();
+
+/// Runs before `main`, in flamewatch and in every test that records.
+#[allow(unsafe_code)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = {
+    extern "C" fn at_start() {
+        ptrace::serve_if_asked();
+        launch::remember_signals();
+    }
+    at_start
+};
 
 /// `CLOCK_MONOTONIC`, in nanoseconds.
 pub fn now() -> Time {

@@ -16,6 +16,7 @@ use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use super::{MILLISECOND, now, read_clock};
 
+const PF_EXITING: u64 = 0x4;
 const PF_KTHREAD: u64 = 0x0020_0000;
 /// `USER_HZ` is 100 on every architecture that we run on.
 const CLOCK_TICK: Time = 10 * MILLISECOND;
@@ -26,6 +27,9 @@ pub(crate) struct Stat {
     pub state: u8,
     pub parent: u32,
     pub is_kernel_thread: bool,
+    pub is_exiting: bool,
+    /// Page faults, minor and major.
+    pub faults: u64,
     pub cpu_time: Time,
     pub threads: u64,
     /// Since boot.
@@ -59,6 +63,8 @@ impl Stat {
             state: *fields.first()?.as_bytes().first()?,
             parent: number(4)? as u32,
             is_kernel_thread: number(9)? & PF_KTHREAD != 0,
+            is_exiting: number(9)? & PF_EXITING != 0,
+            faults: number(10)? + number(12)?,
             cpu_time: (number(14)? + number(15)?) as Time * CLOCK_TICK,
             threads: number(20)?,
             started: number(22)? as Time * CLOCK_TICK,
@@ -110,6 +116,22 @@ impl Status {
     pub fn last_number(&self, name: &str) -> Option<u32> {
         self.field(name)?.split_ascii_whitespace().next_back()?.parse().ok()
     }
+
+    /// A set of signals or capabilities.
+    pub fn mask(&self, name: &str) -> Option<u64> {
+        u64::from_str_radix(self.field(name)?, 16).ok()
+    }
+}
+
+/// A short extended attribute of a file.
+#[allow(unsafe_code)]
+pub(crate) fn attribute(path: &str, name: &std::ffi::CStr) -> Option<Vec<u8>> {
+    let (path, mut value) = (std::ffi::CString::new(path).ok()?, [0u8; 64]);
+    // SAFETY: both strings end in NUL, and the kernel writes at most the length that it is told.
+    let len = unsafe {
+        libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len())
+    };
+    value.get(..usize::try_from(len).ok()?).map(Vec::from)
 }
 
 pub(crate) fn pids() -> Vec<u32> {

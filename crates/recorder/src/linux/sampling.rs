@@ -9,7 +9,7 @@ use std::time::Duration;
 use flamewatch_assemble::{Event, Kind, Trouble};
 use flamewatch_profile::Time;
 
-use super::{Listeners, MILLISECOND, now, perf, ptrace, spawn};
+use super::{Family, Listeners, MILLISECOND, now, perf, ptrace, spawn};
 use crate::control::Control;
 use crate::plan::Plan;
 use crate::{Ending, Error, Sampler};
@@ -46,6 +46,7 @@ pub(super) struct Feed {
     queued_bytes: Arc<AtomicUsize>,
     control: Arc<Control>,
     listeners: Listeners,
+    family: Option<Family>,
     /// Of the events that were offered and not taken.
     held_count: usize,
     held_bytes: usize,
@@ -59,6 +60,7 @@ pub(crate) fn start_sampler(
     plan: &Arc<Plan>,
     control: &Arc<Control>,
     listeners: Listeners,
+    family: Option<Family>,
 ) -> Result<Sampling, Error> {
     let ((started, outcome), (sender, batches)) = (channel(), channel());
     let queued_bytes = Arc::new(AtomicUsize::new(0));
@@ -68,6 +70,7 @@ pub(crate) fn start_sampler(
         queued_bytes: queued_bytes.clone(),
         control: control.clone(),
         listeners,
+        family,
         held_count: 0,
         held_bytes: 0,
         sent: 0,
@@ -127,6 +130,7 @@ impl Feed {
     pub fn offer(&mut self, events: &mut Vec<Event>, horizon: Time) {
         let new = &events[self.held_count..];
         self.control.watch_blocked(new);
+        self.family.iter_mut().for_each(|family| family.notice(new, horizon));
         self.held_count = events.len();
         self.held_bytes += new.iter().map(Event::bytes).sum::<usize>();
         // A binary that was just mapped, above all, must be opened while it exists.
@@ -143,6 +147,9 @@ impl Feed {
     }
 
     pub fn send_last(&mut self, events: Vec<Event>, horizon: Time) {
+        if let Some(mut family) = self.family.take() {
+            family.notice(&events[self.held_count..], horizon);
+        }
         self.send(events, horizon);
         self.batches = None;
     }

@@ -15,4 +15,5 @@ mod sampling;
 mod stage;
 mod tasks;
 mod time;
+mod traced_time;
 mod users;

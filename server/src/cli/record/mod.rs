@@ -1,5 +1,6 @@
 //! `flamewatch record`: its options. [`session`] runs it, and [`file`] keeps its output.
 
+mod events;
 mod file;
 mod runs;
 mod session;

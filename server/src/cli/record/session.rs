@@ -3,17 +3,16 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use flamewatch_profile::{Metric, Profile};
 use flamewatch_protocol::control::Push;
-use flamewatch_recorder::{Child, Sampler};
-use nix::sys::signal::Signal::{SIGINT, SIGTERM};
-use nix::unistd;
+use flamewatch_recorder::Sampler;
 use tokio::runtime::Runtime;
 
+use super::events::{Event, Events};
 use super::file::RecordingFile;
 use crate::cli::dashboard::{Dashboard, DashboardOptions};
 use crate::cli::figures::counted;
@@ -23,16 +22,6 @@ use crate::failure::Failure;
 use crate::live::{FLUSH_INTERVAL, Request, Run};
 use crate::state::App;
 use crate::terminal::note;
-
-/// How long a launched program may take to wind down after Ctrl+C.
-const GRACE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy)]
-enum Event {
-    Signal(Signal),
-    RecordingEnded,
-    ChildExited,
-}
 
 pub fn run(
     runtime: &Runtime,
@@ -66,6 +55,8 @@ pub fn run(
     }
     if child.is_none() {
         note("Recording. Press Ctrl+C to stop.");
+    } else {
+        signals::leave_quit_to_program(runtime);
     }
     let (ending, exiting, on_exit) = (run.clone(), child.clone(), tell.clone());
     thread::spawn(move || {
@@ -74,23 +65,19 @@ pub fn run(
     });
     thread::spawn(move || exiting.map(|child| child.wait()).map(|_| on_exit(Event::ChildExited)));
 
-    let session = Session { app, events };
+    let mut session = Session { app, events: Events::new(events, child.clone()) };
     let (mut quit, is_saved) = session.record(&run, file);
     // Closing the profile in the dashboard must free it.
     drop(run);
-    let is_running = || child.as_ref().is_some_and(|child| child.exit_status().is_none());
+    let mut events = session.events;
     if quit.is_none() && dashboard.is_some() {
         note("The recording is over, and the dashboard stays up. Press Ctrl+C to quit.");
-        quit = session.wait(None, || true);
-    } else if quit.is_none() && is_running() {
+        quit = events.wait(|_| true);
+    } else if quit.is_none() && events.program_runs() {
         note("The recording is over, and the program runs on. Press Ctrl+C to end it.");
-        quit = session.wait(None, is_running);
+        quit = events.wait(Events::program_runs);
     }
-    if let (Some(signal), Some(child)) = (quit, &child) {
-        pass_on(signal, child);
-        session.wait(Some(GRACE), is_running);
-    }
-    app.recorder.shut_down();
+    app.recorder.shut_down(quit == Some(Signal::Hangup), || events.take_quit());
 
     let status = child.filter(|_| dashboard.is_none()).map(|child| child.wait());
     let code = status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n)));
@@ -99,23 +86,25 @@ pub fn run(
 
 struct Session<'a> {
     app: &'a App,
-    events: Receiver<Event>,
+    events: Events,
 }
 
 impl Session<'_> {
     /// Gives the signal that ended the recording, if one did, and false if its file failed.
-    fn record(&self, run: &Run, mut file: Option<RecordingFile>) -> (Option<Signal>, bool) {
+    fn record(&mut self, run: &Run, mut file: Option<RecordingFile>) -> (Option<Signal>, bool) {
         let mut next_flush = Instant::now();
         let quit = loop {
             let wait = next_flush.saturating_duration_since(Instant::now());
-            match (self.events.recv_timeout(wait), &mut file) {
-                (Err(RecvTimeoutError::Timeout), file) => {
+            match (self.events.next(wait), &mut file) {
+                (None, _) if Instant::now() < next_flush => {}
+                (None, file) => {
+                    self.events.explain_survivors();
                     next_flush = Instant::now() + FLUSH_INTERVAL;
                     if let Some(Err(failure)) = file.as_mut().map(|f| f.follow(&run.recording)) {
                         self.complain(format!("{failure} The recording goes on in memory."));
                     }
                 }
-                (Ok(Event::Signal(Signal::Save)), Some(file)) => {
+                (Some(Event::Signal(Signal::Save)), Some(file)) => {
                     match file.save_now(&run.recording) {
                         Ok(()) => note(format_args!(
                             "Saved the recording so far to {}",
@@ -124,14 +113,14 @@ impl Session<'_> {
                         Err(failure) => self.complain(failure.to_string()),
                     }
                 }
-                (Ok(Event::Signal(Signal::Save)), None) => {
+                (Some(Event::Signal(Signal::Save)), None) => {
                     note(
                         "SIGUSR1 saves to the file of -o, and there is none. Use `flamewatch ctl dump`.",
                     );
                 }
-                (Ok(Event::Signal(signal)), _) => break Some(signal),
-                (Ok(Event::ChildExited), _) => {}
-                (Ok(Event::RecordingEnded) | Err(RecvTimeoutError::Disconnected), _) => break None,
+                (Some(Event::Signal(signal)), _) => break Some(signal),
+                (Some(Event::ChildExited), _) => {}
+                (Some(Event::RecordingEnded), _) => break None,
             }
         };
         let profile = run.stop();
@@ -158,32 +147,10 @@ impl Session<'_> {
         note(format_args!("error: {error}"));
         self.app.broadcast.publish(Push::Error { error });
     }
-
-    /// Waits while `goes_on`, unless a signal to quit comes or the time runs out.
-    fn wait(&self, limit: Option<Duration>, goes_on: impl Fn() -> bool) -> Option<Signal> {
-        while goes_on() {
-            match self.events.recv_timeout(limit.unwrap_or(Duration::MAX)).ok()? {
-                Event::Signal(signal) if signal != Signal::Save => return Some(signal),
-                _ => {}
-            }
-        }
-        None
-    }
 }
 
 fn sample_count(profile: &Profile) -> String {
     let metric = profile.metric_named(Metric::SAMPLES).unwrap_or(profile.meta.default_metric);
     let weights = profile.stack_weights(metric, &profile.listed_threads(), None);
     counted(profile[metric].value(weights.iter().sum()), "sample")
-}
-
-fn pass_on(signal: Signal, child: &Child) {
-    // A terminal sends Ctrl+C to its whole foreground group, and a second one may mean "at once".
-    let terminal = std::fs::File::open("/dev/tty").ok();
-    let is_foreground = terminal.is_some_and(|tty| unistd::tcgetpgrp(tty) == Ok(unistd::getpgrp()));
-    match signal {
-        Signal::Interrupt if is_foreground => {}
-        Signal::Interrupt => child.signal(SIGINT as i32),
-        _ => child.signal(SIGTERM as i32),
-    }
 }

@@ -5,8 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::Path;
 
 use flamewatch_symbols::dynamic_names;
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -42,9 +41,10 @@ impl Preload {
     /// Sets the variables that load it, if the program wants it.
     pub fn prepare(
         launch: &Launch,
+        program: Option<&Path>,
         variables: &mut BTreeMap<OsString, OsString>,
     ) -> io::Result<Option<Self>> {
-        if !launch.preload && !imports_calls(launch, variables.get(OsStr::new("PATH"))) {
+        if !launch.preload && !program.is_some_and(imports_calls) {
             return Ok(None);
         }
         let mut file = File::from(memfd_create(Self::NAME, MFdFlags::MFD_CLOEXEC)?);
@@ -64,15 +64,8 @@ impl Preload {
     }
 }
 
-fn imports_calls(launch: &Launch, path: Option<&OsString>) -> bool {
-    let (program, cwd) = (&launch.command[0], launch.cwd.clone().unwrap_or_default());
-    let folders = match path.filter(|_| !program.as_bytes().contains(&b'/')) {
-        Some(path) => std::env::split_paths(path).collect(),
-        None => vec![PathBuf::new()],
-    };
-    let mut files = folders.into_iter().map(|folder| cwd.join(folder).join(program));
-    let names = files.find(|file| file.is_file()).and_then(|file| dynamic_names(&file));
-    let names = names.unwrap_or_default();
+fn imports_calls(program: &Path) -> bool {
+    let names = dynamic_names(program).unwrap_or_default();
     let has = |name: &str| names.split(|&byte| byte == 0).any(|it| it.ends_with(name.as_bytes()));
     CALLS.into_iter().any(has) && !has(Preload::NAME)
 }

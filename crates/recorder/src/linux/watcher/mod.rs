@@ -11,7 +11,7 @@ use flamewatch_profile::Time;
 
 use self::blocked::BlockedStacks;
 use self::usage::Usage;
-use super::{Child, MILLISECOND, jittered, now, proc, spawn};
+use super::{MILLISECOND, jittered, now, proc, spawn};
 use crate::control::Control;
 use crate::plan::{Plan, nanoseconds};
 use crate::{Ending, Error, Feature};
@@ -30,26 +30,13 @@ pub(crate) struct Watcher {
 }
 
 impl Watcher {
-    pub fn start(
-        plan: &Arc<Plan>,
-        control: &Arc<Control>,
-        origin: Time,
-        child: Option<Child>,
-    ) -> Result<(), Error> {
+    pub fn start(plan: &Arc<Plan>, control: &Arc<Control>, origin: Time) -> Result<(), Error> {
         let started = |&pid: &u32| Some((pid, proc::stat(pid)?.started));
         let watcher = Self {
             attached: plan.roots.iter().filter_map(started).collect(),
             plan: plan.clone(),
             control: control.clone(),
         };
-        if let Some(child) = child {
-            // The program may outlive the recording, whose profile must not live on with it.
-            let control = Arc::downgrade(control);
-            spawn("waiter", move || {
-                child.wait();
-                control.upgrade().inspect(|control| control.end(Ending::TargetsGone));
-            })?;
-        }
         spawn("watcher", move || watcher.run(origin)).map(drop)
     }
 

@@ -2,20 +2,31 @@
 
 #![allow(unsafe_code)]
 
+mod child;
+mod family;
+mod node;
+mod signals;
+
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString, c_char};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write, pipe};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use flamewatch_annotate::channel::VARIABLE;
+use flamewatch_assemble::{Kind, Trouble};
 
-use super::{Child, OPEN_FILE_LIMIT, Preload, spawn};
-use crate::{Error, Launch, Stdio, User};
-
-/// Plain `--perf-basic-prof` would leave a log in the user's folder.
-const NODE_OPTIONS: &str = "--perf-basic-prof-only-functions --interpreted-frames-native-stack";
+pub use self::child::Child;
+pub(crate) use self::family::Family;
+pub use self::signals::was_ignored_at_start;
+pub(super) use self::signals::{keep_exit_statuses, remember_signals};
+use super::{OPEN_FILE_LIMIT, Preload, privilege, spawn};
+use crate::control::Control;
+use crate::plan::Plan;
+use crate::{Error, Feature, Launch, Sampler, Stdio, User};
 
 unsafe extern "C" {
     static mut environ: *const *const c_char;
@@ -27,8 +38,13 @@ pub(crate) struct Gate {
     launch: Launch,
     /// `None` once opened.
     go: Option<PipeWriter>,
-    /// Gets the step and the errno of a failure, and is closed by a successful `exec`.
+    /// Gets a byte once the child waits, and then the step and the errno of a failure. It is closed
+    /// by a successful `exec`.
     failure: PipeReader,
+    /// The command's file, if it was found.
+    program: Option<PathBuf>,
+    /// Whether Node.js is left without the options that name its code.
+    spares_node: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -50,27 +66,42 @@ struct Recipe<'a> {
     streams: Option<[RawFd; 2]>,
     preload: Option<RawFd>,
     open_file_limit: Option<(u64, u64)>,
+    signals: &'static signals::Inherited,
+    /// The process whose children may trace it.
+    tracers_parent: Option<u32>,
     /// Both ends.
     go: [RawFd; 2],
     failure: RawFd,
 }
 
 impl Gate {
-    /// With `name_scripts`, Node.js and Python are asked to write perf maps.
     /// `recorder` is the id of whoever takes the program's annotations.
-    pub fn fork(launch: &Launch, name_scripts: bool, recorder: Option<u64>) -> Result<Self, Error> {
+    pub fn fork(launch: &Launch, plan: &Plan, recorder: Option<u64>) -> Result<Self, Error> {
         if launch.command.first().is_none_or(|program| program.is_empty()) {
             return Err(Error::Setting("The command is empty. Name a program to run.".into()));
         }
         let arguments: Vec<_> = launch.command.iter().map(c_string).collect::<Result<_, _>>()?;
         let failed = |cause| Error::system("start the program", cause);
         let (mut variables, mut preload) = (variables(launch), None);
+        let program = find_program(launch, variables.get(OsStr::new("PATH")));
         if let Some(id) = recorder {
             variables.insert(OsStr::from_bytes(VARIABLE.to_bytes()).into(), id.to_string().into());
-            preload = Preload::prepare(launch, &mut variables).map_err(failed)?;
+            preload =
+                Preload::prepare(launch, program.as_deref(), &mut variables).map_err(failed)?;
         }
-        let environment = environment(variables, name_scripts)?;
-        let ((wait, go), (failure, report)) = (pipe().map_err(failed)?, pipe().map_err(failed)?);
+        let spares_node =
+            plan.has(Feature::Jit) && node::uses_code_cache(launch, program.as_deref());
+        if plan.has(Feature::Jit) {
+            variables.entry("PYTHONPERFSUPPORT".into()).or_insert_with(|| "1".into());
+        }
+        if plan.has(Feature::Jit) && !spares_node {
+            let options = variables.entry("NODE_OPTIONS".into()).or_default();
+            options
+                .extend([if options.is_empty() { "" } else { " " }, node::OPTIONS].map(OsStr::new));
+        }
+        let environment = environment(variables)?;
+        let ((wait, go), (mut failure, report)) =
+            (pipe().map_err(failed)?, pipe().map_err(failed)?);
         let captured = match launch.stdio {
             Stdio::Inherit => None,
             Stdio::Capture => {
@@ -87,9 +118,12 @@ impl Gate {
                 .map(|(input, (_, output))| [input.as_raw_fd(), output.as_raw_fd()]),
             preload: preload.as_ref().map(Preload::fd),
             open_file_limit: OPEN_FILE_LIMIT.get().copied().flatten(),
+            signals: signals::inherited(),
+            tracers_parent: (plan.sampler == Sampler::Ptrace).then(std::process::id),
             go: [wait.as_raw_fd(), go.as_raw_fd()],
             failure: report.as_raw_fd(),
         };
+        keep_exit_statuses();
         // SAFETY: the child only runs `Recipe::run`, which is fit for a fork of a threaded process.
         let pid = match unsafe { libc::fork() } {
             // SAFETY: this is the new child, and the recipe's strings and files are still alive.
@@ -100,7 +134,27 @@ impl Gate {
         let child = Child::new(pid, captured.map(|(_, (output, _))| output));
         let reaped = child.clone();
         spawn("reaper", move || reaped.reap())?;
-        Ok(Self { child, launch: launch.clone(), go: Some(go), failure })
+        drop(report);
+        failure.read_exact(&mut [0]).ok();
+        Ok(Self { child, launch: launch.clone(), go: Some(go), failure, program, spares_node })
+    }
+
+    /// Says what will be missing from the recording, and starts to watch for its end.
+    pub fn follow(&self, plan: &Plan, control: &Arc<Control>) -> Result<Family, Error> {
+        let complain = |trouble| control.post(0, 0, Kind::Trouble(trouble, 1));
+        if self.spares_node {
+            complain(Trouble::NodeCodeCache);
+        }
+        // Its perf events would start at the `exec` that closes them, and so report nothing.
+        let is_privileged = |program: &PathBuf| {
+            privilege::is_withheld(self.pid(), self.launch.run_as.as_ref(), program)
+        };
+        if plan.sampler == Sampler::Perf && self.program.as_ref().is_some_and(is_privileged) {
+            complain(Trouble::PrivilegedProgram);
+        }
+        let has_logs = plan.has(Feature::Jit) && plan.removes_perf_maps && !self.spares_node;
+        let logs = has_logs.then(|| node::Logs::new(&self.launch));
+        Family::follow(plan, control, self.child.clone(), logs)
     }
 
     pub fn pid(&self) -> u32 {
@@ -148,17 +202,18 @@ impl Recipe<'_> {
         // the right type. With one thread left, nobody else reads `environ`.
         unsafe {
             libc::close(self.go[1]);
+            self.signals.restore();
+            // Yama lets a process trace only its descendants, and the tracer is our sibling.
+            if let Some(parent) = self.tracers_parent {
+                libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(parent));
+            }
             let mut go = 0u8;
+            libc::write(self.failure, (&raw const go).cast(), 1);
             while libc::read(self.go[0], (&raw mut go).cast(), 1) < 0
                 && *libc::__errno_location() == libc::EINTR
             {}
             (go == 1).then_some(())?;
 
-            // Rust ignores SIGPIPE, and `exec` would hand that on.
-            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-            let mut no_signals = std::mem::zeroed();
-            libc::sigemptyset(&mut no_signals);
-            libc::sigprocmask(libc::SIG_SETMASK, &no_signals, std::ptr::null_mut());
             if let Some(library) = self.preload {
                 libc::dup2(library, Preload::FD);
                 // The two may have been one, and then dup2 does nothing.
@@ -208,17 +263,20 @@ fn variables(launch: &Launch) -> BTreeMap<OsString, OsString> {
     std::env::vars_os().chain(launch.env.iter().cloned()).collect()
 }
 
-fn environment(
-    mut variables: BTreeMap<OsString, OsString>,
-    name_scripts: bool,
-) -> Result<Vec<CString>, Error> {
-    if name_scripts {
-        variables.entry("PYTHONPERFSUPPORT".into()).or_insert_with(|| "1".into());
-        let options = variables.entry("NODE_OPTIONS".into()).or_default();
-        options.extend([if options.is_empty() { "" } else { " " }, NODE_OPTIONS].map(OsStr::new));
-    }
+/// In the order of our own.
+fn environment(mut variables: BTreeMap<OsString, OsString>) -> Result<Vec<CString>, Error> {
+    let ours = std::env::vars_os().filter_map(|(name, _)| variables.remove_entry(&name));
     let entry = |(name, value)| c_string([name, value].join(OsStr::new("=")));
-    variables.into_iter().map(entry).collect()
+    ours.collect::<Vec<_>>().into_iter().chain(variables).map(entry).collect()
+}
+
+fn find_program(launch: &Launch, path: Option<&OsString>) -> Option<PathBuf> {
+    let (program, cwd) = (&launch.command[0], launch.cwd.clone().unwrap_or_default());
+    let folders = match path.filter(|_| !program.as_bytes().contains(&b'/')) {
+        Some(path) => std::env::split_paths(path).collect(),
+        None => vec![PathBuf::new()],
+    };
+    folders.into_iter().map(|folder| cwd.join(folder).join(program)).find(|file| file.is_file())
 }
 
 fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {

@@ -1,0 +1,249 @@
+//! The lives of traced threads and processes.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+
+use flamewatch_profile::Time;
+
+use super::super::wire::{Reason, Report};
+use super::Tracer;
+use super::calls::{self, Request};
+use super::machine::Machine;
+use super::mending::Retry;
+use super::programs::Program;
+use super::space::Space;
+use super::ticks::Hit;
+use super::weights::Account;
+use crate::linux::{now, proc};
+
+pub(super) struct Process {
+    /// `None` in a launched program before its `exec`, which is not sampled.
+    pub space: Option<Space>,
+    pub program: Program,
+    /// Each of its threads is let go at its next stop.
+    pub is_leaving: bool,
+    threads: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Thread {
+    pub pid: u32,
+    pub name: String,
+    /// `name` is not reported yet. `exec` sets the new program's name well before its stop, so a
+    /// name only counts once the thread has been seen outside that call.
+    pub is_renamed: bool,
+    schedstat: Option<File>,
+    pub account: Account,
+    /// At the last tick that looked at it, and when that last differed.
+    pub progress: Progress,
+    pub progressed: Time,
+    pub faults: u64,
+    /// The CPU that it was last seen running on.
+    pub cpu: Option<u16>,
+    /// Its turns when it was last known to have no CPU, and since when that is known.
+    pub rested: (u64, Time),
+    pub hit: Option<Hit>,
+    /// It owes us a stop, at which its system call may need mending.
+    pub is_interrupted: bool,
+    pub retry: Option<Retry>,
+    /// Its exit is reported. A main thread stays a zombie until the others have exited.
+    pub is_dead: bool,
+}
+
+/// The numbers of `/proc/PID/task/TID/schedstat`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Progress {
+    /// Exact once the thread has left its CPU, and else up to a kernel tick old.
+    pub cpu_time: Time,
+    /// How long it has waited for a CPU.
+    pub delay: Time,
+    /// How often it has been given one.
+    pub turns: u64,
+}
+
+impl Thread {
+    /// Whether the program would be harmed if we exited now.
+    pub fn needs_us(&self) -> bool {
+        !self.is_dead && (self.is_interrupted || self.retry.is_some())
+    }
+
+    pub fn interrupt(&mut self, tid: u32) {
+        self.is_interrupted = calls::request(tid, Request::Interrupt).is_ok();
+    }
+
+    pub fn take_rename(&mut self) -> Option<Report> {
+        std::mem::take(&mut self.is_renamed).then(|| Report::Rename(self.name.clone()))
+    }
+
+    /// A kernel without `schedstat` only gives CPU time in ticks of 10 ms.
+    pub fn read_progress(&self, tid: u32) -> Progress {
+        let mut bytes = [0; 80];
+        let len = match &self.schedstat {
+            Some(file) => file.read_at(&mut bytes, 0),
+            None => open_schedstat(self.pid, tid).and_then(|file| file.read_at(&mut bytes, 0)),
+        };
+        let text = std::str::from_utf8(&bytes[..len.unwrap_or(0)]).unwrap_or_default();
+        let mut numbers = text.split(' ').map(|number| number.trim_end().parse().unwrap_or(0));
+        let mut next = || numbers.next().unwrap_or(0);
+        match (next(), next(), next()) {
+            (_, _, 0) => {
+                let cpu_time = proc::thread_stat(self.pid, tid).map_or(0, |stat| stat.cpu_time);
+                Progress { cpu_time, ..Progress::default() }
+            }
+            (cpu_time, delay, turns) => Progress { cpu_time, delay, turns: turns as u64 },
+        }
+    }
+}
+
+fn open_schedstat(pid: u32, tid: u32) -> io::Result<File> {
+    File::open(format!("/proc/{pid}/task/{tid}/schedstat"))
+}
+
+impl Tracer {
+    pub(super) fn seize(&mut self, pid: u32, tid: u32) -> io::Result<()> {
+        let program = match self.processes.get(&pid) {
+            Some(process) => process.program,
+            None if self.settings.is_launch => Program::Ordinary,
+            None => self.programs.of(tid, false),
+        };
+        if program == Program::Not64Bit {
+            if tid == pid {
+                self.outbox.report(pid, tid, Report::LetGo(Reason::Not64Bit));
+            }
+            self.outbox.report(pid, tid, Report::Exit);
+            return Ok(());
+        }
+        let mut options =
+            libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACESYSGOOD;
+        if self.settings.follows_children {
+            options |= libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
+        }
+        calls::request(tid, Request::Seize(options))?;
+        let space = (!self.settings.is_launch).then(Space::default);
+        let thread = self.add(pid, tid, space, program);
+        thread.progress = thread.read_progress(tid);
+        thread.account = Account::opened_at(thread.progress.cpu_time);
+        // Its system calls can only be watched from a stop on.
+        if program == Program::Tracing {
+            thread.interrupt(tid);
+        }
+        Ok(())
+    }
+
+    /// Takes in a new thread or child, which the kernel has attached for us.
+    pub(super) fn adopt(&mut self, tid: u32) {
+        let is_ours = |it: &proc::Status| it.last_number("TracerPid") == Some(std::process::id());
+        let Some(status) = proc::Status::of(tid).filter(is_ours) else { return };
+        let pid = status.last_number("Tgid").unwrap_or(tid);
+        let parent_pid = if pid == tid { status.last_number("PPid").unwrap_or(0) } else { pid };
+        let program = match self.processes.get(&parent_pid) {
+            Some(parent) => parent.program,
+            None => self.programs.of(tid, false),
+        };
+        self.add(pid, tid, Some(Space::default()), program);
+        self.active.insert(tid);
+        self.outbox.report(pid, tid, Report::Fork { parent_pid });
+    }
+
+    /// `space` and `program` count only for a process's first thread.
+    fn add(&mut self, pid: u32, tid: u32, space: Option<Space>, program: Program) -> &mut Thread {
+        let new = Process { space, program, is_leaving: false, threads: 0 };
+        self.processes.entry(pid).or_insert(new).threads += 1;
+        let keeps_file = self.threads.len() < self.most_files;
+        let schedstat = keeps_file.then(|| open_schedstat(pid, tid).ok()).flatten();
+        let thread = Thread { pid, schedstat, progressed: now(), ..Thread::default() };
+        self.threads.entry(tid).insert(thread).into_mut()
+    }
+
+    /// The thread that called `exec` is the only one left, and has taken the pid for its tid.
+    pub(super) fn take_over(&mut self, pid: u32) {
+        let former = calls::other_tid(pid).filter(|&former| former != pid);
+        if let Some(mut thread) = former.and_then(|former| self.threads.remove(&former)) {
+            thread.schedstat = open_schedstat(pid, pid).ok();
+            if self.threads.insert(pid, thread).is_some() {
+                self.processes.entry(pid).and_modify(|process| process.threads -= 1);
+            }
+        }
+    }
+
+    pub(super) fn start_program(&mut self, pid: u32) {
+        let (Some(process), Some(thread)) =
+            (self.processes.get_mut(&pid), self.threads.get_mut(&pid))
+        else {
+            return;
+        };
+        if process.space.replace(Space::default()).is_none() {
+            thread.account = Account::opened_at(thread.read_progress(pid).cpu_time);
+        }
+        self.active.insert(pid);
+        thread.name = proc::thread_stat(pid, pid).map(|stat| stat.name).unwrap_or_default();
+        (thread.is_renamed, thread.retry) = (false, None);
+        self.outbox.report(pid, pid, Report::Exec(thread.name.clone()));
+        process.program = self.programs.of(pid, true);
+        match process.program {
+            Program::Ordinary | Program::Tracing => {}
+            Program::Not64Bit => self.let_go(pid, pid, Reason::Not64Bit),
+            Program::Privileged => {
+                let path = std::fs::read_link(format!("/proc/{pid}/exe")).ok();
+                if let Some((machine, path)) = Machine::of(pid).zip(path.filter(|it| it.exists())) {
+                    machine.exec_again(pid, path.as_os_str().as_bytes());
+                }
+                self.let_go(pid, pid, Reason::Privileged);
+            }
+        }
+    }
+
+    /// Has every thread of the process stop, to be detached. `stopped` has done so already.
+    pub(super) fn let_go(&mut self, pid: u32, stopped: u32, reason: Reason) {
+        let Some(process) = self.processes.get_mut(&pid).filter(|it| !it.is_leaving) else {
+            return;
+        };
+        process.is_leaving = true;
+        self.outbox.report(pid, pid, Report::LetGo(reason));
+        for (&tid, thread) in &mut self.threads {
+            if thread.pid == pid && tid != stopped {
+                thread.interrupt(tid);
+            }
+        }
+    }
+
+    /// Closes the thread's account, and reports its exit.
+    pub(super) fn bury(&mut self, tid: u32) {
+        let is_last = self.threads.len() == 1;
+        let Some(thread) = self.threads.get_mut(&tid).filter(|it| !it.is_dead) else { return };
+        (thread.is_dead, thread.cpu) = (true, None);
+        let pid = thread.pid;
+        if self.is_sampling && self.processes.get(&pid).is_some_and(|it| it.space.is_some()) {
+            let cpu_time = thread.read_progress(tid).cpu_time;
+            let own = self.weights.close(&mut thread.account, cpu_time);
+            let pooled = if is_last { self.weights.empty_pool() } else { 0 };
+            self.outbox.report(pid, tid, Report::Unsampled(own + pooled));
+        }
+        self.outbox.report(pid, tid, Report::Exit);
+    }
+
+    pub(super) fn forget(&mut self, tid: u32) {
+        self.bury(tid);
+        self.active.remove(&tid);
+        let Some(Thread { pid, .. }) = self.threads.remove(&tid) else { return };
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        process.threads -= 1;
+        if process.threads == 0 {
+            self.processes.remove(&pid);
+        }
+    }
+
+    /// A main thread that exits before the others never makes the stop that we wait for.
+    pub(super) fn forget_dead_leaders(&mut self) {
+        let is_dead = |&pid: &u32| {
+            self.threads.get(&pid).is_some_and(Thread::needs_us)
+                && proc::thread_stat(pid, pid).is_some_and(|it| it.is_zombie() && it.threads > 1)
+        };
+        for pid in self.processes.keys().copied().filter(is_dead).collect::<Vec<_>>() {
+            self.bury(pid);
+        }
+        self.release_held();
+    }
+}

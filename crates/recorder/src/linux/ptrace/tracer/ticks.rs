@@ -1,0 +1,202 @@
+//! Finds the threads that are on a CPU at a tick, and samples them once they have stopped.
+
+use flamewatch_profile::Time;
+
+use super::super::wire::{Report, Samples};
+use super::Tracer;
+use super::calls;
+use super::machine::{Call, Machine};
+use super::threads::Progress;
+use crate::linux::{MILLISECOND, now, proc};
+
+/// A thread that has not run for this long is only looked at in rounds.
+const TIME_TO_IDLE: Time = 200 * MILLISECOND;
+/// Rounds take at most one part in this many of each interval.
+const ROUND_SHARE: Time = 12;
+/// About what it takes to wake a thread and to stop it again.
+const SWITCH_TIME: Time = 40_000;
+
+/// A tick at which a thread was running or runnable.
+#[derive(Clone, Copy)]
+pub(super) struct Hit {
+    time: Time,
+    progress: Progress,
+    cpu: u16,
+    /// We may have taken its CPU away ourselves.
+    shares_our_cpu: bool,
+    /// It has had page faults since the tick before.
+    is_faulting: bool,
+}
+
+impl Tracer {
+    /// Time up to a pause is reported as unsampled, and time in a pause is not reported.
+    pub(super) fn set_sampling(&mut self, is_sampling: bool) {
+        if std::mem::replace(&mut self.is_sampling, is_sampling) == is_sampling {
+            return;
+        }
+        for (&tid, thread) in self.threads.iter_mut().filter(|(_, thread)| !thread.is_dead) {
+            let progress = thread.read_progress(tid);
+            self.active.extend((progress != thread.progress).then_some(tid));
+            let owed = thread.account.settle(progress.cpu_time);
+            thread.hit = None;
+            if !is_sampling {
+                let unsampled = Report::Unsampled(owed + self.weights.empty_pool());
+                self.outbox.report(thread.pid, tid, unsampled);
+            }
+        }
+    }
+
+    pub(super) fn tick(&mut self, time: Time) {
+        self.continue_round();
+        // All are read before any is interrupted, so that none stays stopped meanwhile.
+        let active: Vec<u32> = self.active.iter().copied().collect();
+        let moved: Vec<_> = active.into_iter().filter_map(|tid| self.look(tid, time)).collect();
+        let our_cpu = calls::our_cpu();
+        for (tid, has_run) in moved {
+            self.catch(tid, has_run, time, our_cpu);
+        }
+    }
+
+    /// Looks at some of the threads that have been idle, and goes on from there the next time.
+    fn continue_round(&mut self) {
+        if self.round.is_empty() {
+            self.round.extend(self.threads.keys().filter(|&tid| !self.active.contains(tid)));
+        }
+        let deadline = now() + self.settings.interval / ROUND_SHARE;
+        while let Some(tid) = self.round.pop() {
+            if self.threads.get(&tid).is_some_and(|it| it.read_progress(tid) != it.progress) {
+                self.active.insert(tid);
+            }
+            if now() > deadline {
+                return;
+            }
+        }
+    }
+
+    /// Gives the thread if it may be running, and whether it has run since the last tick.
+    fn look(&mut self, tid: u32, time: Time) -> Option<(u32, bool)> {
+        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| !thread.is_dead) else {
+            self.active.remove(&tid);
+            return None;
+        };
+        let progress = thread.read_progress(tid);
+        // Without `schedstat` there are no turns, and only the thread's state can tell.
+        let has_run = std::mem::replace(&mut thread.progress, progress) != progress;
+        if has_run {
+            thread.progressed = time;
+        } else if thread.cpu.is_none() && time - thread.progressed > TIME_TO_IDLE {
+            self.active.remove(&tid);
+        }
+        (has_run || thread.cpu.is_some() || progress.turns == 0).then_some((tid, has_run))
+    }
+
+    /// Reports the thread's state, and interrupts it if it is running.
+    fn catch(&mut self, tid: u32, has_run: bool, time: Time, our_cpu: Option<usize>) -> Option<()> {
+        let thread = self.threads.get_mut(&tid)?;
+        let (pid, progress) = (thread.pid, thread.progress);
+        let space = self.processes.get_mut(&pid)?.space.as_mut()?;
+        let stat = proc::thread_stat(pid, tid)?;
+        let is_running = stat.state == b'R';
+        let is_faulting = std::mem::replace(&mut thread.faults, stat.faults) != stat.faults;
+        let has_had_no_turn = progress.turns != 0 && progress.turns == thread.rested.0;
+        if thread.hit.is_none() {
+            let overdue = self.weights.overdue(&mut thread.account, progress.cpu_time);
+            self.outbox.report(pid, tid, Report::Unsampled(overdue));
+            if is_running && !has_had_no_turn && !self.outbox.is_behind() {
+                let shares_our_cpu = our_cpu == Some(stat.cpu.into());
+                thread.hit =
+                    Some(Hit { time, progress, cpu: stat.cpu, shares_our_cpu, is_faulting });
+                // A retry ends in a stop anyway.
+                if thread.retry.is_none() {
+                    thread.interrupt(tid);
+                }
+            }
+        }
+
+        let mut report = |report| self.outbox.report(pid, tid, report);
+        if stat.is_zombie() {
+            // The exit of a process's only thread comes as a stop.
+            if tid == pid && stat.threads > 1 {
+                thread.take_rename().map(&mut report);
+                self.bury(tid);
+            }
+            return None;
+        }
+        space.follow_size(tid, stat.virtual_bytes).map(&mut report);
+        if stat.name != thread.name {
+            (thread.name, thread.is_renamed) = (stat.name, true);
+        }
+        if thread.is_renamed && !is_running && !may_be_in_exec(pid, tid) {
+            thread.take_rename().map(&mut report);
+        }
+        // One that ran and blocked again since the last tick may now be blocked elsewhere.
+        if thread.cpu.is_none() && (has_run || is_running) {
+            report(Report::Running { cpu: stat.cpu });
+        }
+        thread.cpu = is_running.then_some(stat.cpu);
+        if !is_running {
+            thread.rested = (progress.turns, now());
+            report(Report::Blocked);
+        }
+        Some(())
+    }
+
+    /// For a thread that has stopped. `machine` is `None` where it has no caller left.
+    pub(super) fn sample(&mut self, tid: u32, machine: Option<&Machine>) -> Option<()> {
+        let thread = self.threads.get_mut(&tid)?;
+        let (hit, pid) = (thread.hit.take()?, thread.pid);
+        let (progress, call) = (thread.read_progress(tid), machine.and_then(Machine::call));
+        hit.was_on_cpu(progress, call).then_some(())?;
+        let (weight, count) = self.weights.sample(&mut thread.account, progress.cpu_time)?;
+
+        let (registers, mut stack) = (machine.map(Machine::registers), Vec::new());
+        if let Some(registers) = &registers {
+            stack = proc::read_stack(tid, registers.sp, self.settings.stack_size);
+            let space = self.processes.get_mut(&pid)?.space.as_mut()?;
+            if let Some(maps) = space.follow_sample(tid, registers.pc, &stack) {
+                self.outbox.report(pid, tid, maps);
+            }
+        }
+        let has_faulted = |machine: &Machine| hit.is_faulting && machine.may_have_faulted();
+        let in_kernel = call.is_some() || machine.is_none_or(has_faulted);
+        let samples = Samples { registers, in_kernel, cpu: hit.cpu, weight, count };
+        self.outbox.report_with(pid, tid, Report::Samples(samples), &stack);
+        Some(())
+    }
+}
+
+impl Hit {
+    /// A thread that only waited for a CPU stops where it was woken, which is not where it works.
+    fn was_on_cpu(&self, at_stop: Progress, call: Option<Call>) -> bool {
+        if at_stop.turns == self.progress.turns {
+            return true;
+        }
+        let waited_before = at_stop.delay - self.progress.delay > now() - self.time + SWITCH_TIME;
+        let has_worked = at_stop.cpu_time - self.progress.cpu_time > SWITCH_TIME;
+        !waited_before && !call.is_some_and(only_waits) && (self.shares_our_cpu || has_worked)
+    }
+}
+
+fn only_waits(call: Call) -> bool {
+    const FUTEX_WAITS: [i32; 2] = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET];
+    match call.number {
+        libc::SYS_futex => FUTEX_WAITS.contains(&(call.arguments[1] as i32 & libc::FUTEX_CMD_MASK)),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_epoll_wait | libc::SYS_poll | libc::SYS_select | libc::SYS_pause => true,
+        libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 | libc::SYS_ppoll | libc::SYS_pselect6 => {
+            true
+        }
+        libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_restart_syscall => true,
+        libc::SYS_rt_sigtimedwait | libc::SYS_rt_sigsuspend => true,
+        libc::SYS_wait4 | libc::SYS_waitid => true,
+        _ => false,
+    }
+}
+
+/// The kernel tells a thread's system call only while it is blocked.
+fn may_be_in_exec(pid: u32, tid: u32) -> bool {
+    let line = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/syscall"));
+    line.unwrap_or_default().split_ascii_whitespace().next().is_some_and(|call| {
+        call == "running" || matches!(call.parse(), Ok(libc::SYS_execve | libc::SYS_execveat))
+    })
+}
