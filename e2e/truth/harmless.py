@@ -13,14 +13,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-NOBODY = 65534
+from software import NOBODY, Row
+
 PYTHON = "/usr/bin/python3"
 PYTHON_MODULES = ["test_eintr", "test_epoll", "test_fileio", "test_posix.TestPosixSpawn"]
 PYTHON_SIGNAL_CASES = ["PosixTests", "PendingSignalsTests", "WakeupSignalTests", "RaiseSignalTest"]
 LIBUV_TESTS = r"(?:eintr|fs_partial|fs_sendfile|ipc_send|pipe_|signal_|spawn_|stdio_|we_get_signal)"
-# In the order of the program, the sampler, what is measured, its value alone, its value
-# recorded, and whether the two agree.
-Row = tuple[str, str, str, str, str, bool]
 
 
 @dataclass(frozen=True)

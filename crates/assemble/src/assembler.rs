@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 
 use flamewatch_profile::{
-    Builder, FunctionKind, Marker, Metric, Point, Profile, State, StringId, Time,
+    Builder, FunctionKind, Marker, Metric, Point, Profile, State, StringId, Tag, ThreadId, Time,
 };
 use hashbrown::HashMap;
 
 use crate::annotations::PauseState;
+use crate::cpu_clocks::Account;
 use crate::retention::Retention;
 use crate::rows::Rows;
 use crate::stacks::Stacks;
 use crate::tasks::{Process, Thread};
 use crate::{
     BlockedStack, Buffer, Event, Host, Kind, LoadedLibrary, MILLISECOND, Options, Sample, Settling,
-    Trouble,
+    Timing, Trouble,
 };
 
 /// The least time between two rows that only say that some thread is still blocked.
@@ -35,6 +36,18 @@ pub struct Assembler<H> {
     /// Changes to the list of libraries that are not published yet. `None` is a removal.
     pub(crate) library_news: HashMap<u32, Option<Vec<LoadedLibrary>>>,
     lost_task_records: bool,
+    /// By CPU, the tid that was last seen to start running there.
+    on_cpus: Vec<Option<u32>>,
+    /// When those threads are next checked for missed samples.
+    next_check: Time,
+    /// Of the target and all its descendants.
+    pub(crate) family: Account,
+    /// The target's main thread, which outlasts it.
+    pub(crate) target_row: Option<ThreadId>,
+    /// A pause or a filter has left some time out.
+    pub(crate) has_skipped_time: bool,
+    /// Processes other than the one target had used CPU time before they were found.
+    pub(crate) has_older_processes: bool,
     pub(crate) paused_by_owner: bool,
     /// It began paused, and nobody has paused or resumed since.
     pub(crate) awaits_program: bool,
@@ -53,6 +66,12 @@ impl<H: Host> Assembler<H> {
             filters: options.thread_filters.iter().map(|filter| filter.to_lowercase()).collect(),
             library_news: HashMap::new(),
             lost_task_records: false,
+            on_cpus: Vec::new(),
+            next_check: options.meta.origin,
+            family: if options.starts_in_exec { Account::from_birth() } else { Account::default() },
+            target_row: None,
+            has_skipped_time: options.starts_paused,
+            has_older_processes: false,
             paused_by_owner: options.starts_paused,
             awaits_program: options.awaits_program,
             started_by_program: false,
@@ -66,7 +85,7 @@ impl<H: Host> Assembler<H> {
     }
 
     pub fn apply(&mut self, Event { time, pid, tid, kind }: Event) {
-        self.rows.advance(time);
+        self.advance(time);
         // A file's rows are sorted at its end. A recording's are in order as they come.
         let (time, pid) = match self.options.is_live() {
             true => (self.rows.now(), pid),
@@ -90,8 +109,17 @@ impl<H: Host> Assembler<H> {
                 }
             }
             Kind::Blocked(stack) => self.blocked(tid, *stack),
-            Kind::Usage { cpu_percent, resident_bytes } => {
-                self.usage(pid, [cpu_percent, resident_bytes]);
+            Kind::Awake(read) => {
+                if let Some(thread) = self.threads.get_mut(&tid) {
+                    thread.ledger.note_awake_at(read);
+                }
+            }
+            Kind::FineSampling(period) => self.rows.fine_period = period,
+            Kind::LosingSamplesUntil(end) => self.rows.lost_until = self.rows.lost_until.max(end),
+            Kind::ProcessClock(clock) => self.read_process_clock(pid, clock),
+            Kind::FamilyClock(clock) => self.read_family_clock(clock),
+            Kind::Usage { since, cpu_percent, resident_bytes } => {
+                self.usage(pid, [(since, cpu_percent), (time, resident_bytes)]);
             }
             Kind::Pause => self.pause_by_owner(true),
             Kind::Resume => self.pause_by_owner(false),
@@ -109,7 +137,7 @@ impl<H: Host> Assembler<H> {
 
     /// Brings the rows up to `time`, and lets go of what the ring no longer holds.
     pub fn settle(&mut self, time: Time, settling: Settling) {
-        self.rows.advance(time);
+        self.advance(time);
         if std::mem::take(&mut self.lost_task_records) {
             self.read_tasks_again();
         }
@@ -120,6 +148,10 @@ impl<H: Host> Assembler<H> {
             process.generated.name_late(&mut self.rows);
         }
         self.stacks.modules.close_unused();
+        if settling == Settling::Due {
+            self.retention.trim_extra_rows(&mut self.rows, self.threads.len());
+        }
+        self.rows.warn_of_hidden_kernel();
         self.retention.trim(&mut self.rows);
         if self.retention.wants_compaction(self.rows.builder.profile()) {
             self.compact();
@@ -127,12 +159,13 @@ impl<H: Host> Assembler<H> {
     }
 
     pub fn finish(&mut self, time: Time) {
-        self.rows.advance(time);
+        self.advance(time);
         let mut pids: Vec<u32> = self.processes.keys().copied().collect();
         pids.sort_unstable();
         pids.into_iter().for_each(|pid| self.remove_process(pid));
         // These processes have not really exited.
         self.library_news.retain(|_, news| news.is_some());
+        self.rows.warn_of_hidden_kernel();
         self.retention.trim(&mut self.rows);
         self.stacks.frames.take_answers(&mut self.rows, &mut self.host, true);
     }
@@ -189,6 +222,30 @@ impl<H: Host> Assembler<H> {
         }
     }
 
+    /// Says whether reading blocked threads more often would help, as seen since the last call.
+    pub fn take_wish_for_more_reads(&mut self) -> bool {
+        std::mem::take(&mut self.rows.has_mixed_waits)
+    }
+
+    /// Steps through the time in between, so that missed samples get rows at their own times.
+    fn advance(&mut self, time: Time) {
+        let Timing { interval, states, exact, timed_samples, .. } = self.rows.timing;
+        while states && exact && timed_samples && self.next_check < time {
+            self.rows.advance(self.next_check);
+            let mut is_busy = false;
+            for (cpu, tid) in (0..).zip(&mut self.on_cpus) {
+                let thread = tid.and_then(|tid| self.threads.get_mut(&tid));
+                match thread.filter(|thread| thread.ledger.is_running_on(cpu)) {
+                    Some(thread) => thread.ledger.check_for_missed_sample(&mut self.rows),
+                    None => *tid = None,
+                }
+                is_busy |= tid.is_some();
+            }
+            self.next_check = if is_busy { self.next_check } else { time } + interval;
+        }
+        self.rows.advance(time);
+    }
+
     pub(crate) fn settle_threads(&mut self, settling: Settling) {
         let blocked = self.threads.values().filter(|thread| thread.ledger.is_blocked()).count();
         let idle_period = IDLE_ROW_GAP * blocked as Time;
@@ -197,7 +254,13 @@ impl<H: Host> Assembler<H> {
         }
     }
 
-    fn switch(&mut self, tid: u32, state: State) {
+    pub(crate) fn switch(&mut self, tid: u32, state: State) {
+        if let State::Running { cpu } = state
+            && cpu != State::UNKNOWN_CPU
+        {
+            self.on_cpus.resize(self.on_cpus.len().max(usize::from(cpu) + 1), None);
+            self.on_cpus[usize::from(cpu)] = Some(tid);
+        }
         let is_shown = self.rows.timing.states || !self.options.is_live();
         if let Some(thread) = self.threads.get_mut(&tid).filter(|_| is_shown) {
             thread.ledger.switch(&mut self.rows, Some(state));
@@ -208,15 +271,15 @@ impl<H: Host> Assembler<H> {
         if self.threads.get(&tid).is_none_or(|thread| !thread.ledger.is_recorded()) {
             self.adopt(pid, tid);
         }
+        if self.rows.timing.states {
+            self.switch(tid, State::Running { cpu: sample.cpu });
+        }
         let (Some(thread), Some(process)) =
             (self.threads.get_mut(&tid), self.processes.get_mut(&pid))
         else {
             return;
         };
-        if self.rows.timing.states {
-            thread.ledger.switch(&mut self.rows, Some(State::Running { cpu: sample.cpu }));
-        }
-        if thread.ledger.is_recorded() && !self.rows.is_paused() {
+        if thread.ledger.takes(&self.rows, &sample.weight) {
             let (rows, host) = (&mut self.rows, &mut self.host);
             process.generated.catch_up(host, tid, time);
             let stack = self.stacks.intern(rows, host, process, thread.context.root(), sample);
@@ -225,33 +288,34 @@ impl<H: Host> Assembler<H> {
         }
     }
 
-    fn blocked(&mut self, tid: u32, BlockedStack { user, read, previous_read }: BlockedStack) {
+    fn blocked(&mut self, tid: u32, BlockedStack { user, read }: BlockedStack) {
         if let Some(thread) = self.threads.get_mut(&tid)
             && let Some(process) = self.processes.get_mut(&thread.pid)
             && thread.ledger.needs_stack_read_at(read)
         {
-            if user.is_none() {
-                return thread.ledger.miss(read - previous_read);
-            }
             let (rows, host) = (&mut self.rows, &mut self.host);
             process.generated.catch_up(host, tid, rows.now());
-            let sample = Sample { user, ..Sample::default() };
+            let sample = Sample { user: Some(user), ..Sample::default() };
             let stack = self.stacks.intern(rows, host, process, thread.context.root(), &sample);
-            thread.ledger.catch(stack, previous_read);
+            thread.ledger.catch(stack);
         }
     }
 
-    fn usage(&mut self, pid: u32, values: [f64; 2]) {
+    /// Each value comes with the time from which it holds.
+    fn usage(&mut self, pid: u32, values: [(Time, f64); 2]) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         let is_recording =
             !self.rows.is_paused() && process.annotations.pause_state == PauseState::Running;
         let Some(row) = process.row.filter(|_| is_recording) else { return };
-        let (time, builder) = (self.rows.now(), &mut self.rows.builder);
+        let builder = &mut self.rows.builder;
+        let resumed = builder.paused().last().map_or(self.options.meta.origin, |span| span.end);
         let counters = process.counters.get_or_insert_with(|| {
             COUNTERS.map(|(name, unit)| builder.add_counter(row, name, unit))
         });
-        for (&counter, value) in counters.iter().zip(values) {
-            builder.counter(counter).points.push(Point { time, value });
+        for (&counter, (time, value)) in counters.iter().zip(values) {
+            let points = &mut builder.counter(counter).points;
+            let time = time.max(points.last().map_or(resumed, |last| last.time.max(resumed)));
+            points.push(Point { time, value });
         }
     }
 
@@ -270,21 +334,30 @@ impl<H: Host> Assembler<H> {
 
     /// Rebuilds the tables from the rows that are left, and renews every id that points into them.
     fn compact(&mut self) {
-        let in_use = self.threads.values().filter_map(|thread| thread.row).collect();
+        let in_use =
+            self.threads.values().filter_map(|thread| thread.row).chain(self.target_row).collect();
         let (old, moved) = self.retention.compact(&mut self.rows.builder, &in_use);
         let builder = &mut self.rows.builder;
         self.stacks.frames.relocate(builder);
         self.processes.values_mut().for_each(|process| process.generated.relocate(builder));
-        builder.absorb_stacks(
-            &old,
-            self.threads.values_mut().filter_map(|it| it.ledger.stack.as_mut()),
-        );
+        self.target_row = self.target_row.map(|row| moved[&row]);
+        let places = self.threads.values_mut().flat_map(|thread| thread.ledger.places_mut());
+        let (stacks, tag_sets): (Vec<_>, Vec<_>) =
+            places.map(|(stack, tags)| (stack, tags)).unzip();
+        builder.absorb_stacks(&old, stacks.into_iter());
+        for tags in tag_sets {
+            let mut text = |id: StringId| builder.string(&old[id]);
+            let set =
+                old[*tags].iter().map(|tag| Tag { key: text(tag.key), value: text(tag.value) });
+            let set = set.collect();
+            *tags = builder.tags(set);
+        }
         let mut process_rows = HashMap::new();
         for thread in self.threads.values_mut() {
             thread.row = thread.row.map(|row| moved[&row]);
             thread.ledger.relocate(thread.row);
             thread.context.relocate(builder, thread.row);
-            thread.ledger.tags = thread.context.tags(builder);
+            thread.ledger.set_labels(thread.context.place(builder));
             process_rows.extend(thread.row.map(|row| (thread.pid, builder.profile()[row].process)));
         }
         // A program may give its own counters the names of ours, but never a unit.

@@ -41,7 +41,19 @@ pub enum Kind {
         cpu: Time,
     },
     Blocked(Box<BlockedStack>),
+    /// A read that began at this time found no stack, since the thread was not asleep.
+    Awake(Time),
+    /// From now on, fine samples come with this period. `None` ends them.
+    FineSampling(Option<Time>),
+    /// Samples are lost from now up to this time.
+    LosingSamplesUntil(Time),
+    /// What the kernel has charged to the process, since its start.
+    ProcessClock(Time),
+    /// The same for the first target, with the children that it has waited for.
+    FamilyClock(Time),
     Usage {
+        /// The CPU figure is the mean since this time.
+        since: Time,
         cpu_percent: f64,
         resident_bytes: f64,
     },
@@ -94,6 +106,8 @@ pub struct Sample {
 pub enum Weight {
     /// How many of the sampled event it stands for.
     Period(i64),
+    /// From a faster timer, which gives tasks that live under one period their share.
+    Fine,
     CpuTime(Time),
     /// As a file gives them, in metrics and tags of [`crate::Assembler::builder`].
     Given(Vec<(MetricId, i64)>, TagsId),
@@ -114,12 +128,9 @@ pub struct UserStack {
 
 #[derive(Debug)]
 pub struct BlockedStack {
-    /// `None` if the thread was awake.
-    pub user: Option<UserStack>,
+    pub user: UserStack,
     /// When the read began.
     pub read: Time,
-    /// When blocked threads were last looked at. The stack stands for the time since.
-    pub previous_read: Time,
 }
 
 impl Map {
@@ -134,6 +145,7 @@ impl Event {
     pub fn bytes(&self) -> usize {
         let stack = match &self.kind {
             Kind::Sample(sample) => sample.user.as_ref().map_or(0, |user| user.bytes.len()),
+            Kind::Blocked(stack) => stack.user.bytes.len(),
             _ => 0,
         };
         size_of::<Self>() + stack

@@ -6,6 +6,7 @@
 mod address_space;
 mod annotations;
 mod assembler;
+mod cpu_clocks;
 mod event;
 mod frames;
 mod generated;

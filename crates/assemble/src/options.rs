@@ -28,6 +28,7 @@ pub struct Options {
 /// What the source of the events can tell about time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Timing {
+    /// The CPU time between two samples.
     pub interval: Time,
     /// The sampled event, if it is no clock.
     pub event: Option<&'static str>,

@@ -16,6 +16,8 @@ const SAMPLE_BYTES: usize = 60;
 /// Room for a stack that is new from root to leaf.
 const BYTES_PER_ENTRY: usize = 4096;
 const STATE_BYTES_PER_ENTRY: usize = 256;
+/// For each entry. Fine samples make the most of them.
+const EXTRA_ROWS: usize = 20;
 const CHUNK_ROWS: usize = 2048;
 const SMALLEST_BUDGET: usize = 16 << 20;
 /// Less than this is not worth a compaction.
@@ -43,6 +45,7 @@ pub(crate) struct Retention {
     /// Scheduler states can outnumber samples a hundredfold, and must not crowd them out.
     state_budget: usize,
     compacted_bytes: usize,
+    most_threads: usize,
     dropped_since_compaction: bool,
     has_dropped_rows: bool,
 }
@@ -67,22 +70,35 @@ impl Retention {
             budget,
             state_budget,
             compacted_bytes: 0,
+            most_threads: 0,
             dropped_since_compaction: false,
             has_dropped_rows: false,
         }
     }
 
     pub fn buffer(&self, rows: &Rows) -> Buffer {
-        let total = (rows.sample_times.dropped() + rows.sample_times.len()) as u64;
+        let total = (rows.entry_times.dropped() + rows.entry_times.len()) as u64;
         let size = self.entries.unwrap_or(self.budget / SAMPLE_BYTES).max(1) as u64;
         let has_dropped_rows = self.has_dropped_rows;
         Buffer { position: total % size, size, generation: total / size, has_dropped_rows }
     }
 
+    /// A program that only waits adds no entries, and must turn its ring all the same.
+    pub fn trim_extra_rows(&mut self, rows: &mut Rows, threads: usize) {
+        self.most_threads = self.most_threads.max(threads);
+        let room =
+            |kept: usize| kept.saturating_mul(EXTRA_ROWS).saturating_add(4 * self.most_threads);
+        let excess =
+            self.entries.map_or(0, |kept| rows.extra_times.len().saturating_sub(room(kept)));
+        if let Some(last) = excess.checked_sub(1).filter(|_| !rows.is_paused()) {
+            self.drop_until(rows, rows.extra_times[last]);
+        }
+    }
+
     pub fn trim(&mut self, rows: &mut Rows) {
-        let excess = self.entries.map_or(0, |kept| rows.sample_times.len().saturating_sub(kept));
+        let excess = self.entries.map_or(0, |kept| rows.entry_times.len().saturating_sub(kept));
         if let Some(last) = excess.checked_sub(1) {
-            self.drop_until(rows, rows.sample_times[last]);
+            self.drop_until(rows, rows.entry_times[last]);
         }
         let mut usage = Usage::of(rows.builder.profile());
         if usage.states > self.state_budget {
@@ -108,9 +124,9 @@ impl Retention {
         }
         if usage.rows + usage.tables > self.budget {
             let oldest = rows.builder.profile().bounds().map(|bounds| bounds.start);
-            let oldest = rows.sample_times.first().copied().or(oldest);
+            let oldest = rows.entry_times.first().copied().or(oldest);
             self.drop_until(rows, end_of_oldest_eighth(oldest, rows.now()));
-            self.entries.get_or_insert(rows.sample_times.len().max(1));
+            self.entries.get_or_insert(rows.entry_times.len().max(1));
             warn_once(&mut rows.builder, Trouble::MemoryLimit);
         }
     }
@@ -154,7 +170,8 @@ impl Retention {
     /// Drops every kind of row up to and including `cutoff`.
     fn drop_until(&mut self, rows: &mut Rows, cutoff: Time) {
         let is_old = |&time: &Time| time <= cutoff;
-        rows.sample_times.drop_front(rows.sample_times.partition_point(is_old));
+        rows.entry_times.drop_front(rows.entry_times.partition_point(is_old));
+        rows.extra_times.drop_front(rows.extra_times.partition_point(is_old));
         let is_paused = rows.is_paused();
         let builder = &mut rows.builder;
         drop_states(builder, cutoff);

@@ -1,20 +1,34 @@
 //! The profile under construction, and its clock.
 
 use flamewatch_profile::{
-    Builder, Column, Frame, FrameId, FunctionKind, Metric, MetricId, Profile, StackId, StateSlice,
-    TagsId, ThreadId, Time,
+    Builder, Column, Frame, FrameId, FunctionKind, Metric, MetricId, Profile, StateSlice, ThreadId,
+    Time,
 };
 
-use crate::{Options, Timing};
+use crate::ledger::Place;
+use crate::{Options, Timing, Trouble};
 
 /// Every snapshot copies them, and a program can pause itself without end.
 const MOST_PAUSES: usize = 10_000;
 
 pub(crate) struct Rows {
     pub builder: Builder,
-    /// The time of every sample that is kept, over all threads. No two are equal.
-    pub sample_times: Column<Time>,
+    /// The times of the rows that are kept, over all threads, by [`Ring`]. No two are equal.
+    pub entry_times: Column<Time>,
+    pub extra_times: Column<Time>,
+    last_row: Option<Time>,
     pub timing: Timing,
+    /// The period of fine samples, while they come.
+    pub fine_period: Option<Time>,
+    /// Samples were lost up to this time, so a missing one says nothing of the kernel.
+    pub lost_until: Time,
+    /// CPU time in rows that is not counted in whole samples yet.
+    uncounted: Time,
+    /// All samples so far, and those of them in a hidden kernel that are not in a warning yet.
+    samples: i64,
+    pub unreported_in_kernel: i64,
+    /// Waits of one length were caught in different places, so their shares rest on the reads.
+    pub has_mixed_waits: bool,
     /// Never goes back, so rows are in order even if an event comes late.
     clock: Time,
     paused: bool,
@@ -22,6 +36,17 @@ pub(crate) struct Rows {
     published_frames: usize,
     /// For the fields of [`Weights`], in order. `None` is a metric that this recording lacks.
     metrics: [Option<MetricId>; 5],
+}
+
+/// The name of a made-up frame.
+pub(crate) type Label = (&'static str, FunctionKind);
+
+/// Whether a row counts toward the size of a ring.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Ring {
+    Entry,
+    /// It only closes an account. Thousands can come at once, as when a pool of threads is paused.
+    Extra,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,8 +73,50 @@ impl Rows {
         .map(|(wanted, name, unit)| wanted.then(|| builder.metric(name, unit)));
         let paused = options.starts_paused;
         builder.paused().extend(paused.then_some(origin..origin));
-        let sample_times = Column::default();
-        Self { builder, sample_times, timing, clock: origin, paused, published_frames: 0, metrics }
+        if let Some(event) = metrics[4] {
+            builder.meta().default_metric = event;
+        }
+        Self {
+            builder,
+            entry_times: Column::default(),
+            extra_times: Column::default(),
+            last_row: None,
+            timing,
+            fine_period: None,
+            lost_until: Time::MIN,
+            uncounted: timing.interval / 2,
+            samples: 0,
+            unreported_in_kernel: 0,
+            has_mixed_waits: false,
+            clock: origin,
+            paused,
+            published_frames: 0,
+            metrics,
+        }
+    }
+
+    /// Whether time that got no sample was spent in the kernel.
+    pub fn hides_kernel(&self) -> bool {
+        self.timing.kernel_hidden && self.timing.timed_samples && self.clock > self.lost_until
+    }
+
+    /// The warning starts once the hidden kernel holds a fifth of the samples.
+    pub fn warn_of_hidden_kernel(&mut self) {
+        let (trouble, count) = (Trouble::HiddenKernelCallers, self.unreported_in_kernel);
+        if (count >= 100 && count * 5 >= self.samples) || trouble.is_reported(&self.builder) {
+            trouble
+                .report(&mut self.builder, std::mem::take(&mut self.unreported_in_kernel) as u64);
+        }
+    }
+
+    /// How many samples this CPU time is worth. Fractions carry over to the next call.
+    pub fn samples_in(&mut self, cpu: Time) -> i64 {
+        if !self.timing.timed_samples {
+            return 0;
+        }
+        let time = self.uncounted + cpu;
+        self.uncounted = time % self.timing.interval;
+        time / self.timing.interval
     }
 
     pub fn now(&self) -> Time {
@@ -98,14 +165,16 @@ impl Rows {
     pub fn push_sample(
         &mut self,
         thread: ThreadId,
-        stack: StackId,
-        tags: TagsId,
+        (stack, tags): Place,
         weights: Weights,
+        ring: Ring,
     ) {
-        if self.sample_times.last() == Some(&self.clock) {
+        if self.last_row == Some(self.clock) {
             self.clock += 1;
         }
+        self.last_row = Some(self.clock);
         let Weights { samples, cpu, blocked, wall, events } = weights;
+        self.samples += samples;
         let (mut given, mut count) = ([(MetricId::default(), 0); 5], 0);
         for (metric, weight) in self.metrics.into_iter().zip([samples, cpu, blocked, wall, events])
         {
@@ -115,14 +184,16 @@ impl Rows {
             }
         }
         self.builder.thread(thread).samples.push(self.clock, stack, &given[..count], tags);
-        self.sample_times.push(self.clock);
+        match ring {
+            Ring::Entry => self.entry_times.push(self.clock),
+            Ring::Extra => self.extra_times.push(self.clock),
+        }
     }
 
-    /// A sample whose stack is one made-up frame.
-    pub fn push_label(&mut self, thread: ThreadId, label: (&str, FunctionKind), weights: Weights) {
-        let frame = self.builder.named_frame(label.0, label.1, None);
-        let stack = self.builder.stack(StackId::ROOT, frame);
-        self.push_sample(thread, stack, TagsId::NONE, weights);
+    /// One made-up frame, below a thread's labels.
+    pub fn label(&mut self, (root, tags): Place, (name, kind): Label) -> Place {
+        let frame = self.builder.named_frame(name, kind, None);
+        (self.builder.stack(root, frame), tags)
     }
 
     pub fn push_state(&mut self, thread: ThreadId, slice: StateSlice) {

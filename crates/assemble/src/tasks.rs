@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use flamewatch_profile::{Builder, CounterId, ProcessId, State, TagsId, ThreadId, Time};
+use flamewatch_profile::{Builder, CounterId, ProcessId, State, ThreadId, Time};
 
 use crate::address_space::AddressSpace;
 use crate::annotations::{Annotations, Context};
+use crate::cpu_clocks::Account;
 use crate::generated::Generated;
 use crate::ledger::{Ledger, Settling};
 use crate::{Assembler, Found, Host, Kind, MILLISECOND, Map, UNKNOWN_ID};
@@ -35,6 +36,7 @@ pub(crate) struct Process {
     pub annotations: Annotations,
     pub libraries_changed: bool,
     pub samples: u64,
+    pub account: Account,
 }
 
 pub(crate) struct Thread {
@@ -67,6 +69,7 @@ impl Process {
             annotations: Annotations::default(),
             libraries_changed: true,
             samples: 0,
+            account: Account::from_birth(),
         }
     }
 
@@ -81,14 +84,21 @@ impl Process {
 impl<H: Host> Assembler<H> {
     pub(crate) fn found(&mut self, pid: u32, tid: u32, found: Found) {
         let Found { name, process_name, state, born, parent_pid, command } = found;
+        let is_launched = self.options.starts_in_exec && self.options.roots == [pid];
+        self.has_older_processes |=
+            !self.processes.contains_key(&pid) && self.options.roots != [pid];
         self.processes.entry(pid).or_insert_with(|| Process {
+            account: if is_launched { Account::from_birth() } else { Account::default() },
             parent_pid,
             command,
             has_parents_name: process_name.is_empty(),
-            is_in_first_exec: self.options.starts_in_exec && self.options.roots == [pid],
+            is_in_first_exec: is_launched,
             ..Process::new(process_name, Generated::new(pid, born))
         });
         self.add_thread(pid, tid, name, state);
+        if let Some(state @ State::Running { .. }) = state {
+            self.switch(tid, state);
+        }
         self.select(tid);
     }
 
@@ -127,12 +137,16 @@ impl<H: Host> Assembler<H> {
             self.processes.insert(pid, Process { parent_pid, ..child });
         }
         self.add_thread(pid, tid, name, Some(State::Runnable));
-        let inherited = self.threads.get(&parent_tid).map(|it| it.context.inherited());
+        let inherited = self.threads.get_mut(&parent_tid).map(|parent| {
+            parent.ledger.note_fork();
+            parent.context.inherited()
+        });
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         thread.may_be_forked_yet = false;
+        thread.ledger.note_fork();
         if let Some(context) = inherited.filter(|_| is_child) {
             thread.context = context;
-            thread.ledger.tags = thread.context.tags(&mut self.rows.builder);
+            thread.ledger.set_labels(thread.context.place(&mut self.rows.builder));
         }
         if self.filters.is_empty() {
             self.select(tid);
@@ -202,7 +216,8 @@ impl<H: Host> Assembler<H> {
         process.generated.start_program();
         process.annotations.start_program(self.rows.now());
         std::mem::take(&mut thread.context).stretch(&mut self.rows);
-        (thread.ledger.tags, thread.is_paused) = (TagsId::NONE, false);
+        thread.ledger.set_labels(Default::default());
+        thread.is_paused = false;
         if std::mem::take(&mut process.samples) >= SAMPLES_OF_A_PROGRAM {
             thread.ledger.record_on(&mut self.rows, None);
             (process.row, process.counters, thread.row) = (None, None, None);
@@ -249,6 +264,9 @@ impl<H: Host> Assembler<H> {
         {
             thread.ledger.settle(&mut self.rows, Settling::Final, 0);
             thread.context.stretch(&mut self.rows);
+            let cpu_time = thread.ledger.cpu_time(&self.rows);
+            process.account.settled += cpu_time;
+            self.family.settled += cpu_time;
         }
     }
 
@@ -351,7 +369,12 @@ impl<H: Host> Assembler<H> {
         let wanted = self.filters.is_empty() || self.filters.iter().any(|part| name.contains(part));
         let is_early = self.processes.get(&tid).is_some_and(|process| process.is_in_first_exec);
         let row = wanted.then(|| self.row_of(tid)).flatten();
-        let row = row.filter(|_| !is_early && !self.is_muted(tid));
+        let is_muted = self.is_muted(tid);
+        self.has_skipped_time |= is_muted || !wanted;
+        if self.options.roots == [tid] {
+            self.target_row = row;
+        }
+        let row = row.filter(|_| !is_early && !is_muted);
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.unfiltered_since = None;
             thread.ledger.record_on(&mut self.rows, row);

@@ -12,6 +12,7 @@ pub enum Trouble {
     UnnamedFrames,
     UnreadableBinaries,
     HiddenKernelSymbols,
+    HiddenKernelCallers,
     BlockedStacksRefused,
     MemoryLimit,
     StatesCut,
@@ -85,6 +86,11 @@ impl Trouble {
                 "missing_kernel_symbols",
                 "Kernel functions have no names, because /proc/kallsyms hides their addresses \
                  from this user. Run flamewatch with sudo.",
+            ),
+            Self::HiddenKernelCallers => (
+                "hidden_kernel_callers",
+                "Much of the CPU time is in the kernel, under [kernel, no stack], and this machine \
+                 hides its callers from perf events. To find them, record with --sampler ptrace.",
             ),
             Self::BlockedStacksRefused => (
                 "blocked_stacks_refused",

@@ -13,6 +13,8 @@ pub enum Command {
     Start(Start),
     /// Repeats the last start that launched a program.
     Again,
+    /// Records the last target again with the ptrace sampler, which sees who calls the kernel.
+    FindKernelCallers,
     Stop,
     Pause,
     Resume,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use flamewatch_assemble::{Event, Kind};
+use flamewatch_assemble::{Event, Kind, MILLISECOND};
 use flamewatch_profile::{Profile, State, Time};
 use hashbrown::HashMap;
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -14,9 +14,12 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use crate::plan::Plan;
 use crate::{Buffer, Ending, Error, LoadedLibrary, now};
 
-const LOOKS_PER_BLOCK: u8 = 3;
-/// A thread that keeps waking and blocking stays watched even if the next batch is very late.
-const MOST_LOOKS: u8 = 30;
+/// The watcher learns of a wait some 20 ms late, so it catches a short one only if it is still
+/// watching the thread since an earlier wait.
+const WATCH_TIME: Time = 600 * MILLISECOND;
+const FEWEST_LOOKS: u8 = 3;
+/// Past this many events, the pump is so far behind that readings are left out.
+const MOST_READINGS: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) struct Control {
@@ -40,10 +43,20 @@ pub(crate) struct Control {
 /// What the watcher is asked to look at.
 #[derive(Debug, Default)]
 pub(crate) struct Watched {
-    /// Threads that blocked lately: by tid, the pid and how many more times to look.
-    pub blocked: HashMap<u32, (u32, u8)>,
+    /// Threads that blocked lately, by tid.
+    pub blocked: HashMap<u32, Watch>,
+    /// Up to this time, they are worth reading more often.
+    pub hurry_until: Time,
     /// Each pid, with one of its live threads.
     pub processes: Vec<(u32, u32)>,
+}
+
+/// It lasts until both its time and its looks are used up.
+#[derive(Debug)]
+pub(crate) struct Watch {
+    pub pid: u32,
+    pub until: Time,
+    pub looks: u8,
 }
 
 #[derive(Debug, Default)]
@@ -78,6 +91,13 @@ impl Control {
         let mut inbox = lock(&self.inbox);
         if self.end.get().is_none() {
             inbox.push(Event { time: now(), pid, tid, kind });
+        }
+    }
+
+    /// For what the watcher reads again and again.
+    pub fn post_reading(&self, pid: u32, tid: u32, kind: Kind) {
+        if lock(&self.inbox).len() < MOST_READINGS {
+            self.post(pid, tid, kind);
         }
     }
 
@@ -172,10 +192,10 @@ impl Control {
     pub fn watch_blocked(&self, events: &[Event]) {
         let blocked = &mut self.watched().blocked;
         let was_empty = blocked.is_empty();
+        let until = now() + WATCH_TIME;
         for Event { pid, tid, kind, .. } in events {
             if matches!(kind, Kind::Switch(State::Blocked) | Kind::Found(_) | Kind::Rename(_)) {
-                let (_, looks) = blocked.entry(*tid).or_insert((*pid, 0));
-                *looks = (*looks + LOOKS_PER_BLOCK).min(MOST_LOOKS);
+                blocked.insert(*tid, Watch { pid: *pid, until, looks: FEWEST_LOOKS });
             } else if matches!(kind, Kind::Exit) {
                 blocked.remove(tid);
             }

@@ -6,8 +6,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use flamewatch_assemble::{Options, Timing};
 use flamewatch_profile::{Meta, Time};
 
-use crate::linux::{Access, PerfEvent, machine, now, proc, wants_own_perf_map};
+use crate::linux::{Access, PerfEvent, descriptor_limit, machine, now, proc, wants_own_perf_map};
 use crate::{Error, Feature, Limit, Sampler, Settings, Target};
+
+const FINE_SAMPLES_PER_SAMPLE: Time = 10;
+const SHORTEST_FINE_PERIOD: Time = 50_000;
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -30,10 +33,18 @@ impl Plan {
     pub fn new(target: &Target, mut settings: Settings) -> Result<Self, Error> {
         let event = PerfEvent::named(settings.event.as_deref())?;
         let access = Access::probe();
-        let sampler = settings.sampler.or(access.best_sampler()).unwrap_or(Sampler::Perf);
+        let is_open = settings.sampler.is_none() && event.is_clock();
+        let crowd = match target {
+            Target::Attach(pids) if is_open && access.check_sampler(Sampler::Ptrace).is_ok() => {
+                descriptor_limit(pids)
+            }
+            _ => None,
+        };
+        let best = if crowd.is_some() { Some(Sampler::Ptrace) } else { access.best_sampler() };
+        let sampler = settings.sampler.or(best).unwrap_or(Sampler::Perf);
         access.check_sampler(sampler)?;
         access.check_event(event, sampler)?;
-        let fallback = access.perf_limit().filter(|_| settings.sampler.is_none());
+        let fallback = access.perf_limit().or(crowd).filter(|_| settings.sampler.is_none());
         settings.features = Some(choose_features(&settings, &access, sampler)?);
         settings.sampler = Some(sampler);
         let usual = Duration::from_millis(if sampler == Sampler::Perf { 1 } else { 5 });
@@ -85,6 +96,22 @@ impl Plan {
         self.settings.paused && self.has(Feature::Annotations)
     }
 
+    /// The interval, put off by an uneven 0.9%, so that it cannot fall in step with a program that
+    /// works by the clock.
+    pub fn period(&self) -> Time {
+        self.interval + self.interval / 109
+    }
+
+    /// Of the timer for short-lived tasks. `None` if there is none.
+    pub fn fine_period(&self) -> Option<Time> {
+        let period = (self.period() / FINE_SAMPLES_PER_SAMPLE).max(SHORTEST_FINE_PERIOD);
+        // The kernel throttles an event that comes too often within one of its ticks.
+        let most = proc::sysctl("kernel/perf_event_max_sample_rate").unwrap_or(0) / 2;
+        let period = period.max(1_000_000_000 / most.max(1));
+        let is_useful = self.event.is_clock() && self.has(Feature::OffCpu);
+        (is_useful && period * 2 < self.period()).then_some(period)
+    }
+
     /// How many bytes of stack a sample copies.
     pub fn stack_size(&self) -> u32 {
         if self.has(Feature::Stackwalk) { self.settings.stack_size & !7 } else { 0 }
@@ -92,7 +119,7 @@ impl Plan {
 
     pub fn options(&self, origin: Time) -> Options {
         let timing = Timing {
-            interval: self.interval,
+            interval: if self.sampler == Sampler::Perf { self.period() } else { self.interval },
             event: (!self.event.is_clock()).then_some(self.event.name),
             states: self.has(Feature::OffCpu),
             exact: self.sampler == Sampler::Perf,

@@ -6,16 +6,19 @@ use flamewatch_assemble::{Assembler, Event, Kind, Settling};
 use flamewatch_profile::Time;
 
 use crate::control::Control;
-use crate::linux::{Annotations, LiveHost, MILLISECOND, Sampling, spawn};
+use crate::linux::{Annotations, LiveHost, MILLISECOND, Sampling, now, spawn};
 use crate::plan::Plan;
-use crate::{Ending, Error, Notice};
+use crate::{Child, Ending, Error, Notice, Sampler};
 
 const FLUSH_WAITS_FOR_NAMES: Time = 2000 * MILLISECOND;
+const HURRY_TIME: Time = 1000 * MILLISECOND;
 
 struct Pump<'a> {
     control: &'a Control,
     assembler: Assembler<LiveHost>,
     annotations: Option<Annotations>,
+    /// The launched program, if the sampler does not read its CPU clock itself.
+    child: Option<Child>,
     origin: Time,
     /// Events that an earlier one may still overtake.
     waiting: Vec<Event>,
@@ -33,6 +36,7 @@ pub(crate) fn start(
     control: &Arc<Control>,
     sampling: Sampling,
     annotations: Option<Annotations>,
+    child: Option<Child>,
     notify: impl Fn(Notice) + Send + 'static,
 ) -> Result<(), Error> {
     let (plan, control) = (plan.clone(), control.clone());
@@ -47,6 +51,7 @@ pub(crate) fn start(
             control: &control,
             assembler,
             annotations,
+            child: child.filter(|_| plan.sampler == Sampler::Perf),
             origin,
             waiting: Vec::new(),
             flushed: 0,
@@ -88,6 +93,16 @@ impl Pump<'_> {
         }
         let end = self.control.ended().map_or(published, |(end, _)| end);
         self.apply_until(end);
+        if let Some((exited, clock)) = self.child.as_ref().and_then(Child::exit_time_and_work)
+            && exited <= end
+        {
+            self.assembler.apply(Event {
+                time: end,
+                pid: 0,
+                tid: 0,
+                kind: Kind::FamilyClock(clock),
+            });
+        }
         self.annotations = None;
         self.assembler.finish(end);
         self.publish();
@@ -122,6 +137,9 @@ impl Pump<'_> {
         // A frame that is named before its first snapshot costs readers nothing.
         self.assembler.host.wait_briefly_for_names();
         self.assembler.take_names();
+        if self.assembler.take_wish_for_more_reads() {
+            self.control.watched().hurry_until = now() + HURRY_TIME;
+        }
         self.control.watched().processes = self.assembler.live_processes();
         let mut profile = Arc::new(self.assembler.snapshot());
         self.control.publish(|published| {

@@ -71,7 +71,7 @@ impl Recording {
 
         let start_threads = || {
             Watcher::start(&plan, &control, origin)?;
-            pump::start(&plan, &control, sampling, annotations, notify)
+            pump::start(&plan, &control, sampling, annotations, child.clone(), notify)
         };
         if let Err(error) = start_threads() {
             child.inspect(|child| child.signal(libc::SIGKILL));

@@ -1,14 +1,19 @@
 //! Details of the selected node, slice or marker. Tooltips show the same.
 
+use flamewatch_protocol::control::Command;
 use flamewatch_protocol::{CategoryShare, Changes, EventRow, FlowArrow, NodeDetails, NodeLabel};
 use leptos::prelude::*;
 
 use super::compare::ChangeFigures;
+use super::link::Link;
 use super::profile_info::ProfileInfo;
 use super::state::Explorer;
 use super::widgets::{Facts, Icon};
 use crate::view::Panel;
 use crate::{arguments, axis, format, names};
+
+/// The box that holds a recording's time in a kernel that it may not sample.
+const HIDDEN_KERNEL: &str = "[kernel, no stack]";
 
 #[component]
 pub fn Sidebar() -> impl IntoView {
@@ -20,8 +25,10 @@ pub fn Sidebar() -> impl IntoView {
         let Some(label) = details.label.clone() else {
             return Some(view! { <p class="muted">"The selected function is not in this part of the profile."</p> }.into_any());
         };
+        let is_hidden_kernel = label.name == HIDDEN_KERNEL;
         let card = view! {
             <NodeCard label inlined=details.inlined total=details.total own=details.own all=details.all changes=details.changes />
+            {is_hidden_kernel.then(|| view! { <FindKernelCallers /> })}
             <CategoryBars details=&details with_subcategories=true />
         };
         Some(card.into_any())
@@ -62,13 +69,31 @@ pub fn NodeCard(
     let places = [label.library, names::source(&label.source).into()]
         .into_iter()
         .filter(|place| !place.is_empty());
+    let explanation = (label.name == HIDDEN_KERNEL).then(|| {
+        view! { <p class="muted">"Time in system calls and page faults. This machine hides their callers from perf events."</p> }
+    });
     view! {
         <h2>{label.name}{inlined.then(|| view! { <span class="badge">"inlined"</span> })}</h2>
         {places.map(|place| view! { <p class="place">{place}</p> }).collect_view()}
+        {explanation}
         {match changes {
             Some(changes) => view! { <ChangeFigures changes /> }.into_any(),
             None => view! { <div class="weights">{figure("Total", total)}{figure("Self", own)}</div> }.into_any(),
         }}
+    }
+}
+
+/// Only for the profile that this dashboard recorded last.
+#[component]
+fn FindKernelCallers() -> impl IntoView {
+    let (explorer, link) = (expect_context::<Explorer>(), expect_context::<Link>());
+    let is_last = move || link.status.read().profile == Some(explorer.profile);
+    view! {
+        <Show when=is_last>
+            <button class="look-inside" title="Record the same program with the ptrace sampler, which sees the callers"
+                on:click=move |_| link.send(&Command::FindKernelCallers)
+            ><Icon name="record" />"Record again to find the callers"</button>
+        </Show>
     }
 }
 

@@ -29,6 +29,7 @@ pub fn routes() -> Router<App> {
             post(|app, JsonBody(start): JsonBody<_>| execute(app, Command::Start(start))),
         )
         .route("/api/recorder/again", plain(Command::Again))
+        .route("/api/recorder/find-kernel-callers", plain(Command::FindKernelCallers))
         .route("/api/recorder/stop", plain(Command::Stop))
         .route("/api/recorder/pause", plain(Command::Pause))
         .route("/api/recorder/resume", plain(Command::Resume))

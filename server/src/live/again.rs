@@ -1,9 +1,9 @@
-//! "Record again": the last launch once more, with the same settings.
+//! "Record again": the last launch once more, or the last target with another sampler.
 
 use std::sync::Arc;
 
 use flamewatch_protocol::control::{ProfileId, Status};
-use flamewatch_recorder::Target;
+use flamewatch_recorder::{Sampler, Settings, Target};
 
 use super::{Keeping, Recorder, Request};
 use crate::failure::Failure;
@@ -20,15 +20,13 @@ pub struct Repeatable {
 }
 
 impl Repeatable {
-    /// `None` unless `request` launches a program.
-    pub fn of(request: Request, profile: ProfileId, repeated: Option<Self>) -> Option<Self> {
-        let is_launch = matches!(request.target, Target::Launch(_));
-        is_launch.then(|| match repeated {
+    pub fn of(request: Request, profile: ProfileId, repeated: Option<Self>) -> Self {
+        match repeated {
             Some(last) => {
                 Self { count: last.count + 1, profile, previous: Some(last.profile), ..last }
             }
             None => Self { request, count: 1, profile, previous: None },
-        })
+        }
     }
 }
 
@@ -40,8 +38,9 @@ impl Recorder {
             (state.repeatable.clone(), state.launched.clone())
         };
         let refuse = |cause: &str| Failure::Conflict(cause.into());
-        let last =
-            last.ok_or_else(|| refuse("There is no launch to repeat. Launch a command first."))?;
+        let last = last
+            .filter(|last| matches!(last.request.target, Target::Launch(_)))
+            .ok_or_else(|| refuse("There is no launch to repeat. Launch a command first."))?;
         // Two copies would compete for cores, ports and files, and spoil the comparison.
         if launched.is_some_and(|launched| launched.child.exit_status().is_none()) {
             return Err(refuse("The program is still running. End it, and then record again."));
@@ -49,5 +48,30 @@ impl Recorder {
         let name = format!("{} ({})", last.request.name, last.count + 1);
         self.begin(Request { name, keeping: Keeping::Always, ..last.request.clone() }, Some(last))?;
         Ok(self.status())
+    }
+
+    /// A launched program that still runs is attached to, and one that has ended is launched again.
+    pub(super) fn find_kernel_callers(self: &Arc<Self>) -> Result<Status, Failure> {
+        let (last, launched) = {
+            let state = self.state.lock();
+            (state.repeatable.clone(), state.launched.clone())
+        };
+        let nothing =
+            || Failure::Conflict("Nothing has been recorded yet. Record it first.".into());
+        let Request { name, target, settings, .. } = last.ok_or_else(nothing)?.request;
+        if let Ok(run) = self.active() {
+            run.stop();
+        }
+        self.check_idle()?;
+        let running = launched.filter(|launched| launched.child.exit_status().is_none());
+        let target = running.as_ref().map_or(target, |it| Target::Attach(vec![it.child.pid()]));
+        let sampler = Some(Sampler::Ptrace);
+        let settings = Settings { sampler, event: None, interval: None, ..settings };
+        let name = format!("{name} (ptrace)");
+        self.begin(Request { name, target, settings, keeping: Keeping::Always }, None)?;
+        if running.is_some() {
+            self.state.lock().launched = running;
+        }
+        Ok(self.announce())
     }
 }

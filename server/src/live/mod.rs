@@ -59,7 +59,7 @@ struct State {
     active: Option<Arc<Run>>,
     last: Option<Summary>,
     launched: Option<Arc<Launched>>,
-    /// The last start, if it launched a program.
+    /// The last start.
     repeatable: Option<again::Repeatable>,
     /// Launched earlier, and perhaps still running.
     children: Vec<Child>,
@@ -91,6 +91,7 @@ impl Recorder {
                 return Ok(self.status());
             }
             Command::Again => return self.again(),
+            Command::FindKernelCallers => return self.find_kernel_callers(),
             Command::Stop => {
                 self.active()?.stop();
                 return Ok(self.status());
@@ -214,7 +215,7 @@ impl Recorder {
             let mut state = self.state.lock();
             self.broadcast.transcript.send_modify(|transcript| transcript.clear());
             state.active = Some(run.clone());
-            state.repeatable = again::Repeatable::of(asked, profile, repeated);
+            state.repeatable = Some(again::Repeatable::of(asked, profile, repeated));
             state.launched = run.child.clone().map(|child| Launched::follow(self, child, &command));
             state.children.retain(|child| child.exit_status().is_none());
             state.children.extend(run.child.clone());

@@ -10,6 +10,7 @@ use flamewatch_profile::{
     Builder, FunctionKind, Lane, Slice, StackId, StringId, Tag, TagsId, ThreadId,
 };
 
+use crate::ledger::Place;
 use crate::rows::Rows;
 use crate::trouble::Trouble;
 use crate::{Annotation, Label};
@@ -36,7 +37,11 @@ impl Context {
         self.labels.last().map_or(StackId::ROOT, |&(_, stack)| stack)
     }
 
-    pub fn tags(&mut self, builder: &mut Builder) -> TagsId {
+    pub fn place(&mut self, builder: &mut Builder) -> Place {
+        (self.root(), self.tags(builder))
+    }
+
+    fn tags(&mut self, builder: &mut Builder) -> TagsId {
         *self.tags_id.get_or_insert_with(|| {
             let tags = self.tags.iter();
             let tags = tags.map(|(k, v)| Tag { key: builder.string(k), value: builder.string(v) });

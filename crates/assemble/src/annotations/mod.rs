@@ -91,7 +91,7 @@ impl<H: Host> Assembler<H> {
             other => {
                 let Some(thread) = self.threads.get_mut(&tid) else { return };
                 thread.context.apply(&mut self.rows, other);
-                thread.ledger.tags = thread.context.tags(&mut self.rows.builder);
+                thread.ledger.set_labels(thread.context.place(&mut self.rows.builder));
             }
         }
     }

@@ -56,6 +56,7 @@ impl<H: Host> Assembler<H> {
         }
         if paused {
             self.rows.pause();
+            self.has_skipped_time = true;
         }
     }
 

@@ -5,3 +5,4 @@ mod names;
 mod ring;
 mod script;
 mod tasks;
+mod time;

@@ -29,7 +29,7 @@ pub(super) fn attach(
 ) -> Result<Attached, Error> {
     let (mut seen, mut followed, mut overlaps) = (HashSet::new(), Vec::new(), false);
     for scan in 0..MOST_SCANS {
-        let mut threads = threads_of(plan);
+        let mut threads = threads_under(&plan.roots, plan.has(Feature::Children) && !plan.launched);
         threads.retain(|&(_, tid)| seen.insert(tid));
         if threads.is_empty() {
             break;
@@ -78,15 +78,16 @@ pub(super) fn attach(
     Ok(Attached { events, overlaps })
 }
 
-fn threads_of(plan: &Plan) -> Vec<(u32, u32)> {
+/// Each pid and tid.
+pub(super) fn threads_under(roots: &[u32], with_descendants: bool) -> Vec<(u32, u32)> {
     let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    if plan.has(Feature::Children) && !plan.launched {
+    if with_descendants {
         // We may be a target's descendant ourselves.
         for pid in proc::pids().into_iter().filter(|&pid| pid != std::process::id()) {
             proc::stat(pid).inspect(|stat| children.entry(stat.parent).or_default().push(pid));
         }
     }
-    let (mut pids, mut next) = (plan.roots.clone(), 0);
+    let (mut pids, mut next) = (roots.to_vec(), 0);
     while let Some(pid) = pids.get(next) {
         pids.extend(children.remove(pid).unwrap_or_default());
         next += 1;

@@ -29,7 +29,7 @@ pub(crate) use self::annotations::{Annotations, Listeners, Preload};
 pub(crate) use self::host::LiveHost;
 pub use self::launch::{Child, was_ignored_at_start};
 pub(crate) use self::launch::{Family, Gate, wants_own_perf_map};
-pub(crate) use self::perf::PerfEvent;
+pub(crate) use self::perf::{PerfEvent, descriptor_limit};
 pub use self::processes::{ProcessInfo, list_processes};
 pub(crate) use self::sampling::{Sampling, start_sampler};
 pub(crate) use self::watcher::Watcher;
@@ -65,7 +65,7 @@ fn jittered(period: Time) -> Time {
     period * 3 / 4 + period * random as Time / 2048
 }
 
-/// Attaching takes three files for each thread on each CPU.
+/// Attaching takes several files for each thread on each CPU.
 pub(crate) fn raise_open_file_limit() {
     OPEN_FILE_LIMIT.get_or_init(|| {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
@@ -84,5 +84,5 @@ pub(crate) fn spawn<T: Send + 'static>(
 pub(crate) fn machine() -> String {
     let Ok(system) = nix::sys::utsname::uname() else { return String::new() };
     let (release, kind) = (system.release().display(), system.machine().display());
-    format!("Linux {release} on {kind}, {} CPUs", proc::online_cpus().len())
+    format!("Linux {release} on {kind}, {} CPUs", proc::cpus().len())
 }

@@ -31,6 +31,8 @@ pub(crate) struct Stat {
     /// Page faults, minor and major.
     pub faults: u64,
     pub cpu_time: Time,
+    /// Of the children that it has waited for, and theirs.
+    pub childrens_cpu_time: Time,
     pub threads: u64,
     /// Since boot.
     pub started: Time,
@@ -66,6 +68,7 @@ impl Stat {
             is_exiting: number(9)? & PF_EXITING != 0,
             faults: number(10)? + number(12)?,
             cpu_time: (number(14)? + number(15)?) as Time * CLOCK_TICK,
+            childrens_cpu_time: (number(16)? + number(17)?) as Time * CLOCK_TICK,
             threads: number(20)?,
             started: number(22)? as Time * CLOCK_TICK,
             virtual_bytes: number(23)?,
@@ -208,8 +211,17 @@ pub(crate) fn sysctl(name: &str) -> Option<i64> {
     text(format!("/proc/sys/{name}"))?.trim().parse().ok()
 }
 
-pub(crate) fn online_cpus() -> Vec<u16> {
-    let list = text("/sys/devices/system/cpu/online").unwrap_or_default();
+/// How far the clock of our time namespace is ahead of the kernel's.
+pub(crate) fn monotonic_offset() -> Time {
+    let offsets = text("/proc/self/timens_offsets").unwrap_or_default();
+    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
+    let parts = line.split_ascii_whitespace().filter_map(|part| part.parse::<Time>().ok());
+    parts.zip([1000 * MILLISECOND, 1]).map(|(part, unit)| part * unit).sum()
+}
+
+/// All that a thread may come to run on. A container's `online` list can lack some of them.
+pub(crate) fn cpus() -> Vec<u16> {
+    let list = text("/sys/devices/system/cpu/present").unwrap_or_default();
     let run = |run: &str| {
         let (first, last) = run.split_once('-').unwrap_or((run, run));
         Some(first.parse::<u16>().ok()?..=last.parse().ok()?)

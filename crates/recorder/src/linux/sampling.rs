@@ -156,15 +156,21 @@ impl Feed {
 
     /// If the pump has fallen far behind, what can be spared is dropped and counted.
     fn send(&mut self, mut events: Vec<Event>, horizon: Time) {
-        if self.queued_bytes.load(Relaxed) > QUEUE_BYTES {
+        let queued = self.queued_bytes.load(Relaxed);
+        if queued > QUEUE_BYTES {
             let samples = events.extract_if(.., |it| matches!(it.kind, Kind::Sample(_))).count();
             let switches = events.extract_if(.., |it| matches!(it.kind, Kind::Switch(_))).count();
-            for (trouble, count) in
-                [(Trouble::LostSamples, samples), (Trouble::LostSwitches, switches)]
-            {
-                let kind = Kind::Trouble(trouble, count as u64);
-                events.push(Event { time: horizon, pid: 0, tid: 0, kind });
-            }
+            let is_task = |it: &mut Event| it.pid != 0 && queued > 2 * QUEUE_BYTES;
+            let tasks = events.extract_if(.., is_task).count();
+            let losses = [
+                (Trouble::LostSamples, samples),
+                (Trouble::LostSwitches, switches),
+                (Trouble::LostTaskRecords, tasks),
+            ];
+            let losses = losses.into_iter().filter(|&(_, count)| count > 0);
+            let kinds = losses.map(|(trouble, count)| Kind::Trouble(trouble, count as u64));
+            let kinds = kinds.chain([Kind::LosingSamplesUntil(horizon)]);
+            events.extend(kinds.map(|kind| Event { time: self.sent, pid: 0, tid: 0, kind }));
             events.shrink_to_fit();
         }
         let bytes = events.iter().map(Event::bytes).sum();

@@ -5,7 +5,8 @@ use flamewatch_recorder::Settings;
 
 use crate::collector::with_each_sampler;
 use crate::reading::{
-    Stacks, category_percent, check_order, marker_names, slice_names, warning_count, weights,
+    Stacks, category_percent, check_order, is_taken, marker_names, slice_names, warning_count,
+    weights,
 };
 use crate::stage::{Stage, stop, wait_until};
 use crate::users::as_ordinary_user;
@@ -25,6 +26,7 @@ fn samples_tagged(profile: &Profile, key: &str, value: &str) -> i64 {
         let mut tags = profile[thread.samples.tags().get(*row)].iter();
         tags.any(|tag| &profile[tag.key] == key && &profile[tag.value] == value)
     })
+    .filter(|(thread, row)| is_taken(profile, thread.samples.stacks()[*row]))
     .map(|(thread, row)| thread.samples.weights(metric).get(row))
     .sum()
 }

@@ -8,6 +8,7 @@ mod control;
 mod fallback;
 mod labels;
 mod languages;
+mod numbers;
 mod reading;
 mod refusals;
 mod ring;

@@ -62,8 +62,30 @@ impl Stacks {
     }
 }
 
-/// Those that are not zero.
+/// By `samples`, with the time that gave no sample.
+pub fn all_samples(profile: &Profile) -> Vec<(StackId, i64)> {
+    profile.threads.iter().flat_map(|thread| all_weights(profile, thread, "samples")).collect()
+}
+
+/// Those that are not zero. By `samples`, only the samples that were really taken: a busy machine
+/// adds time in interrupts, which says nothing of the stacks and names under test.
 pub fn weights<'a>(
+    profile: &'a Profile,
+    thread: &'a Thread,
+    metric: &str,
+) -> impl Iterator<Item = (StackId, i64)> + use<'a> {
+    let is_time = metric != "samples";
+    all_weights(profile, thread, metric)
+        .filter(move |&(stack, _)| is_time || is_taken(profile, stack))
+}
+
+pub fn is_taken(profile: &Profile, stack: StackId) -> bool {
+    const NO_STACK: [&str; 3] =
+        ["[kernel, no stack]", "[kernel, switches and exits]", "[running, no stack]"];
+    !NO_STACK.contains(&profile.frame_name(profile[stack].frame))
+}
+
+fn all_weights<'a>(
     profile: &Profile,
     thread: &'a Thread,
     metric: &str,

@@ -10,6 +10,12 @@ fn row_count(profile: &Profile) -> usize {
     profile.threads.iter().map(|thread| thread.samples.len()).sum()
 }
 
+/// A few rows that close the threads' accounts come on top.
+#[track_caller]
+fn assert_entries(profile: &Profile, entries: usize) {
+    assert!((entries..entries + 40).contains(&row_count(profile)), "{}", row_count(profile));
+}
+
 #[test]
 fn a_ring_keeps_the_newest_samples_and_the_rows_of_their_span() {
     let stage = Stage::with("split");
@@ -21,7 +27,7 @@ fn a_ring_keeps_the_newest_samples_and_the_rows_of_their_span() {
     recording.add_marker("new");
     let profile = stop(recording);
 
-    assert_eq!(row_count(&profile), 300);
+    assert_entries(&profile, 300);
     assert!(recording.buffer().size == 300 && recording.buffer().position < 300);
     let markers = profile.threads.iter().flat_map(|thread| thread.markers.iter());
     assert_eq!(markers.map(|it| profile.frame_name(it.frame)).collect::<Vec<_>>(), ["new"]);
@@ -45,7 +51,8 @@ fn tables_stay_bounded_when_stacks_keep_changing() {
     assert!(largest < 200_000, "{largest}");
     let profile = stop(&session.recording);
     assert_eq!(thread_names(&profile), ["tricks", "idle"]);
-    assert_eq!((row_count(&profile), profile.threads.len()), (100, 2));
+    assert_entries(&profile, 100);
+    assert_eq!(profile.threads.len(), 2);
     assert!(profile.counters.len() <= 2);
     Stacks::of(&profile, "samples").assert_mostly("main;go_left", 95.0);
     Stacks::of_threads(&profile, "blocked", "idle").assert_mostly("stays_blocked", 100.0);

@@ -20,7 +20,12 @@ fn every_nanosecond_of_a_state_is_in_exactly_one_sample() {
         for thread in &profile.threads {
             let sum =
                 |metric| weights(&profile, thread, metric).map(|(_, weight)| weight).sum::<i64>();
-            assert_eq!(sum("cpu"), time_in(thread, |state| matches!(state, State::Running { .. })));
+            // The timeline cannot show the time of a switch itself, which only the CPU clock gives.
+            let in_switches = weights(&profile, thread, "cpu").filter(|&(stack, _)| {
+                profile.frame_name(profile[stack].frame) == "[kernel, switches and exits]"
+            });
+            let running = sum("cpu") - in_switches.map(|(_, weight)| weight).sum::<i64>();
+            assert_eq!(running, time_in(thread, |state| matches!(state, State::Running { .. })));
             assert_eq!(sum("blocked"), time_in(thread, |state| state == State::Blocked));
             assert_eq!(sum("wall"), time_in(thread, |_| true));
         }

@@ -97,7 +97,7 @@ impl Child {
         self.wait()
     }
 
-    pub(super) fn exit_time_and_work(&self) -> Option<(Time, Time)> {
+    pub(crate) fn exit_time_and_work(&self) -> Option<(Time, Time)> {
         lock(&self.0.exit).map(|exit| (exit.time, exit.work))
     }
 

@@ -18,6 +18,9 @@ pub(super) const REGISTERS: [Option<u64>; 4] = [Some(29), Some(30), Some(31), So
 #[cfg(target_arch = "x86_64")]
 pub(super) const REGISTERS: [Option<u64>; 4] = [Some(6), None, Some(7), Some(8)];
 
+/// A task's stack is shallow while it is young.
+const FINE_STACK_BYTES: u32 = 16 << 10;
+
 #[derive(Debug)]
 pub(crate) struct PerfEvent {
     pub name: &'static str,
@@ -29,6 +32,9 @@ pub(crate) struct PerfEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stream {
     Samples,
+    /// From a faster timer, which runs only while many tasks are short-lived. It shares the ring of
+    /// the samples.
+    Fine,
     /// Forks, exits, names and mappings. It stays on through a pause.
     Tasks,
     Switches,
@@ -116,6 +122,12 @@ impl Stream {
     pub fn attributes(self, plan: &Plan) -> perf_event_attr {
         let mut attributes = match self {
             Self::Samples => sample_attributes(plan),
+            Self::Fine => {
+                let mut attributes = sample_attributes(plan);
+                attributes.sample_period = plan.fine_period().unwrap_or_default() as u64;
+                attributes.sample_stack_user = attributes.sample_stack_user.min(FINE_STACK_BYTES);
+                attributes
+            }
             Self::Tasks | Self::Switches => DUMMY.attributes(),
         };
         if self == Self::Tasks {
@@ -133,13 +145,14 @@ impl Stream {
         attributes.set_inherit(1);
         let waits_for_resume =
             self == Self::Samples && plan.starts_paused() && !plan.awaits_program();
-        attributes.set_enable_on_exec((plan.launched && !waits_for_resume).into());
+        attributes
+            .set_enable_on_exec((plan.launched && !waits_for_resume && self != Self::Fine).into());
         attributes
     }
 
     pub fn loss(self) -> Trouble {
         match self {
-            Self::Samples => Trouble::LostSamples,
+            Self::Samples | Self::Fine => Trouble::LostSamples,
             Self::Tasks => Trouble::LostTaskRecords,
             Self::Switches => Trouble::LostSwitches,
         }
@@ -150,16 +163,16 @@ fn sample_attributes(plan: &Plan) -> perf_event_attr {
     let mut attributes = plan.event.attributes();
     attributes.sample_type |=
         u64::from(sys::PERF_SAMPLE_ID | sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+    attributes.sample_type |= u64::from(sys::PERF_SAMPLE_PERIOD);
     attributes.sample_regs_user = REGISTERS.iter().flatten().map(|number| 1 << number).sum();
     attributes.sample_stack_user = plan.stack_size();
     if plan.event.is_clock() {
-        attributes.sample_period = plan.interval as u64;
+        attributes.sample_period = plan.period() as u64;
     } else {
         // The kernel tunes the period until samples come at this rate.
         let most = crate::linux::proc::sysctl("kernel/perf_event_max_sample_rate");
         attributes.sample_freq =
-            (1_000_000_000 / plan.interval).min(most.unwrap_or(1000)).max(1) as u64;
-        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_PERIOD);
+            (1_000_000_000 / plan.period()).min(most.unwrap_or(1000)).max(1) as u64;
         attributes.set_freq(1);
     }
     if plan.has(Feature::Kernel) {
@@ -178,6 +191,12 @@ pub(super) fn open_ring_owner(cpu: u16, wake_at_bytes: u32) -> io::Result<OwnedF
     attributes.set_watermark(1);
     attributes.wakeup_watermark = wake_at_bytes;
     open(&mut attributes, 0, Some(cpu))
+}
+
+/// An event that is not inherited. When a thread and its exact copy take turns on a CPU, the kernel
+/// swaps their events to save time. While this is open, the thread's new children are no such copies.
+pub(super) fn keep_timers_of(tid: u32) -> io::Result<OwnedFd> {
+    open(&mut DUMMY.attributes(), tid, None)
 }
 
 /// `tid` 0 is the calling thread.

@@ -21,11 +21,11 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    /// `size` is a power of two.
-    pub fn new(cpu: u16, size: usize) -> io::Result<Self> {
+    /// `size` is a power of two. The ring polls as readable after each `wake_at` bytes.
+    pub fn new(cpu: u16, size: usize, wake_at: usize) -> io::Result<Self> {
         let page = proc::page_size();
         let size = size.max(page);
-        let owner = open_ring_owner(cpu, (size / 3) as u32)?;
+        let owner = open_ring_owner(cpu, wake_at as u32)?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel picks the address, so no memory of ours is replaced.
         let start = unsafe {
@@ -48,8 +48,9 @@ impl Ring {
         self.size
     }
 
-    /// Hands each record's type, flags and body to `take`, and frees its room.
-    pub fn drain(&mut self, mut take: impl FnMut(u32, u16, RawData<'_>)) {
+    /// Hands each record's type, flags and body to `take`, and frees its room. Gives the room that
+    /// was left before.
+    pub fn drain(&mut self, mut take: impl FnMut(u32, u16, RawData<'_>)) -> usize {
         // SAFETY: the header is mapped while `self` lives, and the kernel treats both as atomics.
         let (head, tail) = unsafe {
             let header = self.header;
@@ -59,6 +60,7 @@ impl Ring {
             )
         };
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let room = self.size.saturating_sub((end - position) as usize);
         while position < end {
             // Records are padded to eight bytes, so a record's header never wraps.
             let header = self.bytes(position, 8).0;
@@ -72,6 +74,7 @@ impl Ring {
             position += len as u64;
             tail.store(position, Ordering::Release);
         }
+        room
     }
 
     /// The part before the ring's end, and the part that wraps around to its start.

@@ -16,26 +16,25 @@ const MOST_OPEN_FILES: usize = 64;
 
 pub(super) struct BlockedStacks {
     stack_size: u32,
-    pub previous_read: Time,
     /// By tid, the `syscall` files of the last round. Opening one costs more than reading it.
     call_files: HashMap<u32, File>,
     was_refused: bool,
 }
 
 impl BlockedStacks {
-    pub fn new(stack_size: u32, origin: Time) -> Self {
-        Self { stack_size, previous_read: origin, call_files: HashMap::new(), was_refused: false }
+    pub fn new(stack_size: u32) -> Self {
+        Self { stack_size, call_files: HashMap::new(), was_refused: false }
     }
 
     /// Gives the number of threads looked at.
     pub fn read(&mut self, control: &Control) -> Time {
         let mut threads = Vec::new();
-        control.watched().blocked.retain(|&tid, (pid, looks_left)| {
-            threads.push((*pid, tid));
-            *looks_left -= 1;
-            *looks_left > 0
+        let time = now();
+        control.watched().blocked.retain(|&tid, watch| {
+            threads.push((watch.pid, tid));
+            watch.looks = watch.looks.saturating_sub(1);
+            watch.looks > 0 || time < watch.until
         });
-        let previous_read = std::mem::replace(&mut self.previous_read, now());
         let mut earlier_files = std::mem::take(&mut self.call_files);
         for &(pid, tid) in &threads {
             let (read, open) = (now(), || File::open(format!("/proc/{pid}/task/{tid}/syscall")));
@@ -45,15 +44,19 @@ impl BlockedStacks {
                 Ok(user)
             });
             match found {
-                Ok(user) => {
-                    let stack = BlockedStack { user, read, previous_read };
-                    control.post(pid, tid, Kind::Blocked(stack.into()));
+                Ok(Some(user)) => {
+                    control.post_reading(
+                        pid,
+                        tid,
+                        Kind::Blocked(BlockedStack { user, read }.into()),
+                    );
                 }
                 // The files of a thread that is exiting pass to root.
                 Err(error) if error.raw_os_error() == Some(libc::EPERM) && !self.was_refused => {
                     self.was_refused = true;
                     control.post(pid, tid, Kind::Trouble(Trouble::BlockedStacksRefused, 1));
                 }
+                Ok(None) => control.post_reading(pid, tid, Kind::Awake(read)),
                 Err(_) => {}
             }
         }

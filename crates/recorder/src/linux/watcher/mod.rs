@@ -17,6 +17,8 @@ use crate::plan::{Plan, nanoseconds};
 use crate::{Ending, Error, Feature};
 
 const TICK: Time = 20 * MILLISECOND;
+/// For waits of one length in several places, which only reads can tell apart.
+const HURRIED_TICK: Time = 3 * MILLISECOND;
 const COUNTERS_EVERY: Time = 100 * MILLISECOND;
 /// Each read puts the next round off by this much, which holds the cost to about 1% of a CPU.
 const REST_PER_READ: Time = 3 * MILLISECOND;
@@ -46,8 +48,8 @@ impl Watcher {
         let mut delay_end = delay.map(|delay| origin + nanoseconds(delay));
         let end = settings.duration.map(|length| delay_end.unwrap_or(origin) + nanoseconds(length));
         let (mut stacks_due, mut check_due) = (origin, origin);
-        let mut counters_due = if self.plan.has(Feature::Counters) { origin } else { Time::MAX };
-        let mut stacks = BlockedStacks::new(self.plan.stack_size(), origin);
+        let mut counters_due = origin;
+        let mut stacks = BlockedStacks::new(self.plan.stack_size());
         let mut usage = Usage::default();
         while self.control.ended().is_none() {
             let time = now();
@@ -64,10 +66,11 @@ impl Watcher {
                 }
             }
             if self.plan.has(Feature::OffCpu) && !self.control.is_paused() && time >= stacks_due {
-                stacks_due = time + (REST_PER_READ * stacks.read(&self.control)).min(LONGEST_REST);
+                let rest = (REST_PER_READ * stacks.read(&self.control)).min(LONGEST_REST);
+                stacks_due = time + jittered(rest);
             }
             if time >= counters_due {
-                let reads = usage.read(&self.control);
+                let reads = usage.read(&self.plan, &self.control);
                 counters_due =
                     time + (REST_PER_READ * reads).max(COUNTERS_EVERY.min(reads * COUNTERS_EVERY));
             }
@@ -76,14 +79,14 @@ impl Watcher {
                 Duration::from_nanos((wake - now()).max(0) as u64)
             };
             if !self.control.watched().blocked.is_empty() {
-                std::thread::sleep(rest_until(time + jittered(TICK)));
+                let is_hurried = time < self.control.watched().hurry_until;
+                let tick = jittered(if is_hurried { HURRIED_TICK } else { TICK });
+                std::thread::sleep(rest_until((time + tick).max(stacks_due.min(time + TICK))));
                 continue;
             }
             self.control.wait_for_blocked(rest_until(
                 counters_due.clamp(time + TICK, time + COUNTERS_EVERY),
             ));
-            // Rounds in between would have found nothing to read.
-            stacks.previous_read = stacks.previous_read.max(now() - TICK);
         }
     }
 

@@ -8,6 +8,8 @@ use nix::unistd::Pid;
 
 use crate::control::Control;
 use crate::linux::{now, proc, read_clock};
+use crate::plan::Plan;
+use crate::{Feature, Sampler};
 
 #[derive(Default)]
 pub(super) struct Usage {
@@ -17,7 +19,7 @@ pub(super) struct Usage {
 
 impl Usage {
     /// Gives the number of processes read.
-    pub fn read(&mut self, control: &Control) -> Time {
+    pub fn read(&mut self, plan: &Plan, control: &Control) -> Time {
         let processes = control.watched().processes.clone();
         let earlier = std::mem::take(&mut self.cpu_times);
         for &(pid, tid) in &processes {
@@ -28,11 +30,24 @@ impl Usage {
             };
             let time = now();
             self.cpu_times.insert(pid, (time, cpu));
-            if let Some((since, cpu_before)) = earlier.get(&pid).filter(|_| stat.virtual_bytes > 0)
+            // The ptrace sampler weighs its samples by these clocks in the first place.
+            if plan.sampler == Sampler::Perf {
+                control.post_reading(pid, tid, Kind::ProcessClock(cpu));
+                if plan.roots == [pid] {
+                    control.post_reading(
+                        pid,
+                        tid,
+                        Kind::FamilyClock(cpu + stat.childrens_cpu_time),
+                    );
+                }
+            }
+            if let Some(&(since, cpu_before)) = earlier.get(&pid)
+                && stat.virtual_bytes > 0
+                && plan.has(Feature::Counters)
             {
                 let cpu_percent = 100.0 * (cpu - cpu_before).max(0) as f64 / (time - since) as f64;
                 let resident_bytes = stat.resident_pages as f64 * proc::page_size() as f64;
-                control.post(pid, tid, Kind::Usage { cpu_percent, resident_bytes });
+                control.post_reading(pid, tid, Kind::Usage { since, cpu_percent, resident_bytes });
             }
         }
         processes.len() as Time

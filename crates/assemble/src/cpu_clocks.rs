@@ -1,0 +1,100 @@
+//! Holds the time that threads were seen running against the kernel's own accounts.
+//!
+//! Switch records miss the switch itself, and they stop before an exiting process has freed its
+//! memory. A program that switches or exits all the time spends a third of its CPU time there.
+
+use flamewatch_profile::{FunctionKind, ThreadId, Time};
+
+use crate::ledger::{KERNEL, RUNNING};
+use crate::rows::{Label, Ring, Weights};
+use crate::{Assembler, Host, MILLISECOND, Trouble};
+
+const BETWEEN: Label = ("[kernel, switches and exits]", FunctionKind::Kernel);
+/// A smaller difference is not worth a row, and waits until it has grown.
+const TOLERANCE: Time = 2 * MILLISECOND;
+/// The clock of a running thread moves only at the kernel's ticks.
+const LONGEST_TICK: Time = 10 * MILLISECOND;
+
+/// Of one process, or of the target with all its descendants.
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    /// Time that is known and is in no live thread's ledger.
+    pub settled: Time,
+    /// What the clock showed before we looked. `None` until the first reading.
+    pub baseline: Option<Time>,
+}
+
+impl Account {
+    pub fn from_birth() -> Self {
+        Self { settled: 0, baseline: Some(0) }
+    }
+
+    /// The part of `clock` that is not known yet. A reading is never ahead of the truth.
+    fn missing(&mut self, clock: Time, in_threads: Time) -> Option<Time> {
+        let known = self.settled + in_threads;
+        let missing = clock - known - *self.baseline.get_or_insert(clock + LONGEST_TICK - known);
+        (missing > TOLERANCE).then(|| {
+            self.settled += missing;
+            missing
+        })
+    }
+}
+
+impl<H: Host> Assembler<H> {
+    /// Threads take the missing time by how often they switched.
+    pub(crate) fn read_process_clock(&mut self, pid: u32, clock: Time) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let (mut in_threads, mut shares) = (0, Vec::new());
+        for tid in &process.tids {
+            let Some(thread) = self.threads.get_mut(tid) else { continue };
+            in_threads += thread.ledger.cpu_time(&self.rows);
+            let switches = std::mem::take(&mut thread.ledger.switches);
+            let row = thread.row.filter(|_| thread.ledger.is_recorded());
+            shares.extend((switches > 0 || shares.is_empty()).then_some((row, switches.max(1))));
+        }
+        // Without states, the samples of a paused or filtered thread would count as missing.
+        let is_blind = self.has_skipped_time && !self.rows.timing.states;
+        let Some(mut missing) = process.account.missing(clock, in_threads).filter(|_| !is_blind)
+        else {
+            return;
+        };
+        self.family.settled += missing;
+        let mut switches: i64 = shares.iter().map(|(_, switches)| switches).sum();
+        for (row, own) in shares {
+            let share = (i128::from(missing) * i128::from(own) / i128::from(switches)) as Time;
+            (missing, switches) = (missing - share, switches - own);
+            row.inspect(|&row| self.write_missing(row, share));
+        }
+    }
+
+    /// `clock` holds the target's own time and that of all the children that it has waited for.
+    pub(crate) fn read_family_clock(&mut self, clock: Time) {
+        let ledgers = self.threads.values_mut().map(|thread| &mut thread.ledger);
+        let in_threads = ledgers.map(|ledger| ledger.cpu_time(&self.rows)).sum();
+        let missing = self.family.missing(clock, in_threads);
+        if let Some((row, missing)) = self.target_row.zip(missing)
+            && self.options.follows_children
+            && !self.has_skipped_time
+            && !self.has_older_processes
+        {
+            self.write_missing(row, missing);
+        }
+    }
+
+    fn write_missing(&mut self, row: ThreadId, cpu: Time) {
+        let rows = &mut self.rows;
+        if rows.is_paused() || cpu == 0 {
+            return;
+        }
+        let unseen = [Trouble::LostSwitches, Trouble::LostTaskRecords, Trouble::PrivilegedProgram];
+        let label = match rows.timing.states {
+            _ if unseen.iter().any(|trouble| trouble.is_reported(&rows.builder)) => RUNNING,
+            true => BETWEEN,
+            false if rows.hides_kernel() => KERNEL,
+            false => RUNNING,
+        };
+        // The timeline shows this time as runnable or blocked, so `wall` has it already.
+        let (place, samples) = (rows.label(Default::default(), label), rows.samples_in(cpu));
+        rows.push_sample(row, place, Weights { samples, cpu, ..Weights::default() }, Ring::Extra);
+    }
+}
