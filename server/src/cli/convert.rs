@@ -10,7 +10,7 @@ use flamewatch_protocol::Comparison;
 
 use super::report::note_warnings;
 use super::side::{self, Run};
-use crate::code::{Code, Folders, Trust};
+use crate::code::{CodeFinder, Folders, Trust};
 use crate::failure::Failure;
 use crate::files::{self, Destination};
 use crate::save::{Export, HTML, Input, Save, describe_losses};
@@ -86,7 +86,7 @@ impl Convert {
             }
         };
         let whole = inputs[0].whole.clone();
-        let mut export = Export::new(save, inputs, &Code::new(self.folders.clone()))?;
+        let mut export = Export::new(save, inputs, &CodeFinder::new(self.folders.clone()))?;
         (export.options.by_thread, export.options.gzip) =
             (self.by_thread, destination.options.gzip);
         destination.write(|out| export.write(out))?;

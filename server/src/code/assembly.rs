@@ -4,10 +4,10 @@ use flamewatch_protocol::control::SymbolStatus;
 use flamewatch_protocol::{Assembly, Instruction};
 use flamewatch_symbols::{Decoded, Names};
 
-use super::{Code, Subject, as_user};
+use super::{CodeFinder, Subject, as_user};
 use crate::failure::Failure;
 
-impl Code {
+impl CodeFinder {
     /// An inlined function has a copy in each host. `address` chooses among them.
     pub fn assembly(&self, subject: &Subject, address: Option<u64>) -> Result<Assembly, Failure> {
         let listed = as_user(|| self.list(subject, address))?;

@@ -7,7 +7,7 @@ use flamewatch_profile::{Library, LibraryId, Profile};
 use flamewatch_protocol::control::{LibraryStatus, SymbolStatus};
 use flamewatch_symbols::{FileId, Located, Miss, Names, Wanted, locate};
 
-use super::{Code, Folders, Trust, as_user};
+use super::{CodeFinder, Folders, Trust, as_user};
 use crate::failure::Failure;
 
 pub struct Loaded {
@@ -67,7 +67,7 @@ impl Folders {
     }
 }
 
-impl Code {
+impl CodeFinder {
     pub(super) fn with_names<T>(&self, found: &Located, work: impl FnOnce(&Names) -> T) -> T {
         let (mut last, file) = (self.last_names.lock(), (found.path.clone(), found.modified));
         last.take_if(|loaded| loaded.file != file);

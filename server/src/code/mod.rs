@@ -45,13 +45,13 @@ impl Trust {
 }
 
 /// Finds code for the dashboard.
-pub struct Code {
+pub struct CodeFinder {
     pub folders: Folders,
     /// Source and assembly are asked for together, and debug info is slow to load.
     last_names: Mutex<Option<binaries::Loaded>>,
 }
 
-impl Code {
+impl CodeFinder {
     pub fn new(folders: Folders) -> Self {
         Self { folders, last_names: Mutex::default() }
     }

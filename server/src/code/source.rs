@@ -10,7 +10,7 @@ use flamewatch_protocol::control::SymbolStatus;
 use flamewatch_symbols::{Link, open_regular};
 
 use super::source_paths::Candidate;
-use super::{Code, Subject, as_user};
+use super::{CodeFinder, Subject, as_user};
 use crate::failure::Failure;
 
 const LARGEST_FILE: u64 = 16 << 20;
@@ -52,7 +52,7 @@ impl Subject<'_> {
     }
 }
 
-impl Code {
+impl CodeFinder {
     pub fn source(&self, subject: &Subject) -> Result<Source, Failure> {
         if subject.file().is_empty() {
             let mut reason = String::from("The profile names no source file for this function.");

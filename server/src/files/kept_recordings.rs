@@ -168,9 +168,8 @@ impl KeptRecordings {
         let valued = Vec::from_iter(finished.iter().filter(|file| !holds_little(file)).cloned());
         let (oldest, _) = valued.last().filter(|_| is_nearly_full(total_bytes(&valued)))?;
         Some(format!(
-            "The {} MiB for kept recordings are nearly used up, so new recordings will delete the \
-             oldest, starting with {}. Open and save those that you need, or raise {LIMIT_VARIABLE}.",
-            self.limit >> 20,
+            "Kept recordings nearly fill their space, so the oldest will be deleted, starting with \
+             {}. Save those that you need, or raise {LIMIT_VARIABLE}.",
             oldest.name
         ))
     }

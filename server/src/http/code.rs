@@ -9,7 +9,7 @@ use flamewatch_protocol::{Assembly, Consent, Source};
 use serde::Deserialize;
 
 use super::exchange::{Id, JsonBody, Parameters, blocking};
-use crate::code::{Code, Subject};
+use crate::code::{CodeFinder, Subject};
 use crate::failure::Failure;
 use crate::state::App;
 
@@ -32,7 +32,7 @@ async fn libraries(
 }
 
 async fn source(State(app): State<App>, ids: Ids) -> Result<Json<Source>, Failure> {
-    about(app, ids, Code::source).await
+    about(app, ids, CodeFinder::source).await
 }
 
 async fn consent(
@@ -63,7 +63,7 @@ async fn assembly(
 async fn about<T: Send + 'static>(
     app: App,
     ids: Ids,
-    work: impl FnOnce(&Code, &Subject) -> Result<T, Failure> + Send + 'static,
+    work: impl FnOnce(&CodeFinder, &Subject) -> Result<T, Failure> + Send + 'static,
 ) -> Result<Json<T>, Failure> {
     let not_numbers = |_| Failure::Missing("The ids of profiles and functions are numbers.".into());
     let Path((profile, function)) = ids.map_err(not_numbers)?;

@@ -21,7 +21,7 @@ pub use page::HTML;
 use renamed::Renamed;
 pub use view::View;
 
-use crate::code::{Code, Trust};
+use crate::code::{CodeFinder, Trust};
 use crate::failure::Failure;
 use crate::files;
 
@@ -53,7 +53,7 @@ pub struct Export {
 
 impl Export {
     /// `inputs` are the profile to save, and then those that the view compares it with.
-    pub fn new(mut save: Save, mut inputs: Vec<Input>, code: &Code) -> Result<Self, Failure> {
+    pub fn new(mut save: Save, mut inputs: Vec<Input>, code: &CodeFinder) -> Result<Self, Failure> {
         let format = files::format_named(&save.to)?;
         let is_page = format.name == HTML.name;
         if save.source && !is_page {

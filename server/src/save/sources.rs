@@ -8,7 +8,7 @@ use flamewatch_profile::{FunctionId, Profile, StringId};
 use flamewatch_protocol::Source;
 use flamewatch_protocol::save::Sources;
 
-use crate::code::{Code, Subject, Trust};
+use crate::code::{CodeFinder, Subject, Trust};
 use crate::failure::Failure;
 
 /// A function is hot if it and its callees have at least one part in this many of the weight.
@@ -20,7 +20,7 @@ const MOST_BYTES: usize = 4 << 20;
 pub fn of_hot_functions(
     profile: &Profile,
     trust: &Trust,
-    code: &Code,
+    code: &CodeFinder,
 ) -> Result<(Sources, Vec<String>), Failure> {
     let (mut sources, mut withheld) = (Sources::default(), BTreeSet::new());
     let (mut places, mut room) = (HashMap::<StringId, Option<usize>>::new(), MOST_BYTES);

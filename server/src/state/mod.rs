@@ -5,7 +5,7 @@ pub mod open_profiles;
 
 use std::sync::Arc;
 
-use crate::code::{Code, Folders};
+use crate::code::{CodeFinder, Folders};
 use crate::failure::Failure;
 use crate::files::kept_recordings::KeptRecordings;
 use crate::live::Recorder;
@@ -14,7 +14,7 @@ use open_profiles::OpenProfiles;
 
 #[derive(Clone)]
 pub struct App {
-    pub code: Arc<Code>,
+    pub code: Arc<CodeFinder>,
     pub broadcast: Arc<Broadcast>,
     pub profiles: Arc<OpenProfiles>,
     pub kept: Arc<KeptRecordings>,
@@ -29,7 +29,7 @@ impl App {
         let kept = Arc::new(KeptRecordings::from_environment(broadcast.clone())?);
         let recorder =
             Recorder::new(broadcast.clone(), profiles.clone(), kept.clone(), symbol_dirs);
-        let (code, recorder) = (Code::new(folders).into(), recorder.into());
+        let (code, recorder) = (CodeFinder::new(folders).into(), recorder.into());
         Ok(Self { code, broadcast, profiles, kept, recorder })
     }
 }

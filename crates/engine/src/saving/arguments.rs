@@ -141,7 +141,10 @@ impl Commands {
         let is_option = |word: &str| {
             word.starts_with('-') && word.trim_start_matches('-').starts_with(char::is_alphabetic)
         };
-        let has_path_or_value = !rest.starts_with('(') && name.contains(['/', '\\', '=', '.']);
+        // Browsers have the processes `file:// Content` and `Service: network.mojom.Network`.
+        let is_label = program.ends_with([':', '/']) && !rest.contains(['/', '=', ' ']);
+        let has_path_or_value =
+            !is_label && !rest.starts_with('(') && name.contains(['/', '\\', '=', '.']);
         rest.split(' ').any(is_option)
             || program.starts_with(['/', '.'])
             || is_process && has_path_or_value

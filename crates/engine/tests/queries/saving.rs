@@ -185,6 +185,9 @@ fn arguments_go_and_names_that_differed_still_differ() {
         ("python b.py", "worker 1", "python (3)", "worker 1"),
         ("python", "Pool 1/4", "python", "Pool 1/4"),
         ("login al hunter2", "curl -u al", "login", "curl"),
+        ("Service: net.mojom.Dns", "io", "Service: net.mojom.Dns", "io"),
+        ("file:// Content", "io", "file:// Content", "io"),
+        ("sshd: al@pts/0", "io", "sshd:", "io"),
         ("KEY=1 ./app", "main", "./app", "main"),
     ];
     let mut builder = Builder::default();
