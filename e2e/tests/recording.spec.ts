@@ -141,3 +141,17 @@ test("where perf events are refused, the start page says so and recording still 
   await expect.poll(() => sampleCount(page)).toBeGreaterThan(20);
   await expect(figures(page)).toContainText("by ptrace");
 });
+
+test("time in a hidden kernel says so, and one click finds its callers", async ({ page }) => {
+  await page.getByRole("textbox", { name: "Command" }).fill("dd if=/dev/urandom of=/dev/null bs=1M count=300");
+  await button(page, "Start").click();
+  await expect(page.getByText("Exited with status 0")).toBeVisible();
+  await showPanel(page, "Call tree");
+  await page.getByRole("row", { name: "[kernel, no stack]" }).click();
+  await expect(details(page)).toContainText("hides their callers");
+  await button(page, "Record again to find the callers").click();
+  await expect(figures(page)).toContainText("by ptrace");
+  await page.getByLabel("Invert").check();
+  await showPanel(page, "Call tree");
+  await expect.poll(async () => (await rows(page))[0]).toContain("[kernel]");
+});
