@@ -11,6 +11,8 @@ const OFF_CPU: &str = "off-cpu";
 
 /// The kernel's `perf_event_max_stack`, unless someone has changed it.
 pub(crate) const DEFAULT_MAX_FRAMES: usize = 127;
+/// What `perf record --off-cpu` keeps of a stack, whatever the kernel's limit is.
+pub(crate) const OFF_CPU_FRAMES: usize = 32;
 
 pub(crate) const EVENTS: &str = "events";
 

@@ -148,3 +148,12 @@ fn icons_in_the_viewer_do_not_make_a_page_an_image() {
     let page = format!("<html>\n<svg width=\"1\"></svg>\n{PAGE}");
     assert_eq!(flamewatch_formats::import(page.as_bytes()).unwrap().meta.format, "ftrace");
 }
+
+#[test]
+fn atraces_clock_sync_gives_the_date() {
+    let lines = " app-5 [000] 1.000000: tracing_mark_write: B|5|draw
+ app-5 [000] 3.000000: tracing_mark_write: trace_event_clock_sync: realtime_ts=1700000002000
+";
+    let profile = flamewatch_formats::import(lines.as_bytes()).unwrap();
+    assert_eq!(profile.meta.wall_clock_start(), Some(1_700_000_000_000_000_000));
+}

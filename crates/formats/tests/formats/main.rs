@@ -8,6 +8,7 @@ mod check;
 mod chrome;
 mod cprofile;
 mod cpuprofile;
+mod cuts;
 mod damage;
 mod detection;
 mod export;

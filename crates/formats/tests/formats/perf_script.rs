@@ -269,6 +269,8 @@ fn a_chain_at_the_limit_is_truncated() {
     };
     assert_eq!(truncated("", &[126, 127, 127]), 2);
     assert_eq!(truncated("", &[300, 127]), 0);
+    let asleep = format!("app 5 1.0: 1 offcpu-time:\n{}\n", "\t 10 down (/app)\n".repeat(32));
+    assert_eq!(truncated(&asleep, &[]), 1);
     assert_eq!(truncated("# event : name = cycles, sample_max_stack = 20\n", &[19, 20]), 1);
 }
 

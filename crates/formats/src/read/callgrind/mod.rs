@@ -20,9 +20,10 @@ pub(crate) fn recognise(head: &str) -> bool {
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let (mut totals, mut reader) = (Totals::new("callgrind"), Reader::default());
     let builder = &mut totals.builder;
-    let mut is_understood = true;
+    let mut ends_in_number = true;
     while let Some(line) = text.line()? {
-        is_understood = reader.read(builder, line.trim_ascii_start()).is_some();
+        ends_in_number = line.ends_with(|c: char| c.is_ascii_digit()) && !line.contains('=');
+        let is_understood = reader.read(builder, line.trim_ascii_start()).is_some();
         limits::METRICS.check(reader.events.len())?;
         builder.warn("skipped_lines", (!is_understood).into(), || {
             let line = text.line_number();
@@ -41,7 +42,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         () if lacks_end => {
             Err(ImportError::CutOff { place: format!("at line {}", text.line_number()) })
         }
-        () if is_understood => Ok(()),
+        () if ends_in_number => Ok(()),
         () => text.line_ending(),
     };
     for event in events {

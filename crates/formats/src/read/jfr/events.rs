@@ -45,6 +45,8 @@ struct Event<'c, 'a> {
 impl Recording {
     pub fn new() -> Self {
         let mut builder = Builder::new("jfr", true);
+        // Each chunk's header gives its start as a date.
+        builder.meta().wall_clock_offset = Some(0);
         let process = builder.add_process(None, "java");
         Self {
             builder,

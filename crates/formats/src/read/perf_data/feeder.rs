@@ -10,10 +10,7 @@ use super::event::{Event, Kind, Sample};
 use super::header::Header;
 use crate::build::code_source::CodeSource;
 use crate::build::file_host::FileHost;
-use crate::build::perf_events::{self, DEFAULT_MAX_FRAMES, EventMetrics};
-
-/// What `perf record --off-cpu` keeps of a stack.
-const OFF_CPU_FRAMES: usize = 32;
+use crate::build::perf_events::{self, DEFAULT_MAX_FRAMES, EventMetrics, OFF_CPU_FRAMES};
 
 pub(super) struct Feeder<'a> {
     assembler: Assembler<FileHost<'a>>,

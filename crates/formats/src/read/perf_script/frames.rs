@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::header::{first_word, is_hex};
 use crate::build::names::{self, ANONYMOUS, UNKNOWN};
-use crate::build::perf_events::DEFAULT_MAX_FRAMES;
+use crate::build::perf_events::{DEFAULT_MAX_FRAMES, OFF_CPU_FRAMES};
 use crate::input::text_map::TextMap;
 
 /// One sample's frames, leaf first, and every frame line seen so far.
@@ -20,6 +20,8 @@ pub(super) struct CallChain {
     build_ids: HashMap<String, String>,
     /// Where the kernel stopped following a chain, if the file says or shows that it is not the default.
     pub max_frames: Option<usize>,
+    /// The open sample is of a sleeping thread.
+    pub is_off_cpu: bool,
     at_limit: HashSet<StackId>,
 }
 
@@ -120,7 +122,10 @@ impl CallChain {
 
     /// Kernel and user frames count together, unless the user's were followed apart from them.
     fn is_at_limit(&mut self) -> bool {
-        let limit = self.max_frames.unwrap_or(DEFAULT_MAX_FRAMES);
+        let limit = match self.is_off_cpu {
+            true => OFF_CPU_FRAMES,
+            false => self.max_frames.unwrap_or(DEFAULT_MAX_FRAMES),
+        };
         if self.entries.len() < limit {
             return false;
         }
@@ -128,7 +133,7 @@ impl CallChain {
         let pairs = self.entries.iter().zip(callers);
         let real = pairs.filter(|(it, caller)| !it.inlined || *caller != Some(it.address));
         let (all, user) = (real.clone().count(), real.filter(|(it, _)| !it.in_kernel).count());
-        if user > limit {
+        if user > limit && !self.is_off_cpu {
             self.max_frames = Some(usize::MAX);
         }
         all == limit || user == limit

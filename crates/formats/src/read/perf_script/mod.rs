@@ -153,6 +153,7 @@ impl Reader {
         }
         self.builder.meta().timed |= header.time.is_some();
         self.latest = self.latest.max(header.time.unwrap_or(0));
+        self.chain.is_off_cpu = header.event == OFF_CPU_EVENT;
         header.leaf().clone_into(&mut self.leaf);
         self.sample = Some(Sample {
             thread: self.thread(header),
