@@ -62,7 +62,9 @@ def record(binary: Path, sampler: str, script: str, folder: Path) -> None:
     program = ["bash", "-ec", f"{script}\ntimes > {folder}/times"]
     environment = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LC_ALL": "C"}
     command = [*perf, *AS_NOBODY, *flamewatch, *program]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+    )
     if done.returncode != 0:
         raise SystemExit(f"{script}\n{done.stderr}")
 
