@@ -76,3 +76,15 @@ offer_go_and_python() {
     export FLAMEWATCH_TEST_GO=${FLAMEWATCH_TEST_GO:-$folder/bin/go}
     export FLAMEWATCH_TEST_PYTHON=${FLAMEWATCH_TEST_PYTHON:-$folder/bin/python3}
 }
+
+# Go changed its table of functions in 1.18, and one test strips a program with the older table.
+offer_old_go() {
+    local folder=$cache/test-go-1.17
+    [[ -n ${FLAMEWATCH_TEST_GO_1_17:-} ]] && return
+    if [[ ! -x $folder/bin/go ]]; then
+        have micromamba || return 0
+        step "Installing Go 1.17 in $folder"
+        micromamba create --yes --quiet --prefix "$folder" --channel conda-forge go-nocgo=1.17
+    fi
+    export FLAMEWATCH_TEST_GO_1_17=$folder/bin/go
+}

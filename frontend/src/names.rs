@@ -37,33 +37,79 @@ pub fn source(path: &str) -> &str {
         .map_or(path, |(_, rest)| rest)
 }
 
+/// What a table shows beside a name. A script has no library, and its position tells its
+/// anonymous functions apart.
+pub fn place<'a>(library: &'a str, source: &'a str) -> &'a str {
+    if library.is_empty() { source.rsplit('/').next().unwrap_or(source) } else { library }
+}
+
+/// The file and the line of a label's `FILE:LINE:COLUMN`, `FILE:LINE` or `FILE`.
+pub fn file_and_line(source: &str) -> (&str, Option<u32>) {
+    let (mut file, mut line) = (source, None);
+    for _ in 0..2 {
+        if let Some((rest, Ok(number))) = file.rsplit_once(':').map(|(a, b)| (a, b.parse())) {
+            (file, line) = (rest, Some(number));
+        }
+    }
+    (file, line)
+}
+
+/// The operators whose own brackets open and close nothing, longest first.
+const OPERATORS: [&str; 12] =
+    ["<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "<", ">"];
+
+/// Also drops the return type.
 fn without_arguments(name: &str) -> String {
-    let mut bare = String::new();
-    let mut depth = 0usize;
     // In `<Type<T> as Trait>::method` the outer brackets hold the type, which is worth keeping.
-    let qualified = name.strip_prefix('<');
-    let mut in_qualifier = qualified.is_some();
-    let mut previous = ' ';
-    for c in qualified.unwrap_or(name).chars() {
-        let opens_arguments =
-            depth > 0 || previous.is_alphanumeric() || matches!(previous, '_' | '>');
-        match c {
-            '<' | '(' if opens_arguments && !bare.ends_with("operator") => depth += 1,
-            '<' if depth == 0 && bare.ends_with("::") => {
-                bare.truncate(bare.len() - 2);
-                depth += 1;
+    let mut in_qualifier = name.starts_with('<') && name.contains(">::");
+    let mut rest = &name[usize::from(in_qualifier)..];
+    let (mut bare, mut open, mut has_parameters) = (String::new(), Vec::new(), false);
+    while let Some(c) = rest.chars().next() {
+        let before = &name[..name.len() - rest.len()];
+        let operator = OPERATORS.iter().find(|it| rest.starts_with(**it));
+        let operator = operator.filter(|it| ends_with_operator(before) || **it == "->");
+        let token = &rest[..operator.map_or(c.len_utf8(), |it| it.len())];
+        rest = &rest[token.len()..];
+        // After a space or a dot, a bracket is part of prose or of a name such as `Map.<init>`.
+        let is_attached = !before.is_empty() && !before.ends_with([' ', '.', ':', '(', '<'])
+            || before.ends_with("< ");
+        match (c, open.last()) {
+            _ if operator.is_some() && open.is_empty() => bare.push_str(token),
+            _ if operator.is_some() => {}
+            ('(', Some(_)) | ('<', Some('<')) => open.push(c),
+            (')', Some('(')) | ('>', Some('<')) | (']', Some('[')) => drop(open.pop()),
+            (_, Some(_)) => {}
+            ('(' | '<', None) if is_attached => {
+                bare.truncate(bare.trim_end().len());
+                open.push(c);
+                has_parameters |= c == '(';
             }
-            '>' | ')' if depth > 0 && previous != '-' => depth -= 1,
-            '>' if in_qualifier && previous != '-' => {
+            ('<', None) if bare.ends_with("::") => {
+                bare.truncate(bare.len() - 2);
+                open.push(c);
+            }
+            ('[', None) if rest.starts_with("abi:") => open.push(c),
+            ('>', None) if in_qualifier => {
                 in_qualifier = false;
                 bare.truncate(bare.find(" as ").unwrap_or(bare.len()));
             }
-            _ if depth == 0 => bare.push(c),
-            _ => {}
+            _ => bare.push(c),
         }
-        previous = c;
     }
-    bare.trim_end_matches(" const").into()
+    let bare = bare.replace(" const::", "::");
+    let bare = bare.trim_end_matches(" &&").trim_end_matches(" &").trim_end_matches(" const");
+    // The spaces of `operator new` and `(anonymous namespace)` do not end a return type.
+    let head = &bare[..bare.find("operator ").unwrap_or(bare.len())];
+    let mut spaces = head.rmatch_indices(' ').map(|(at, _)| at + 1);
+    let start = spaces.find(|&at| !head[at..].starts_with("namespace)"));
+    let is_signature =
+        has_parameters && name.trim_end_matches(" const").ends_with(')') && !name.contains(") (");
+    bare[start.filter(|_| is_signature).unwrap_or(0)..].into()
+}
+
+fn ends_with_operator(text: &str) -> bool {
+    let rest = text.strip_suffix("operator");
+    rest.is_some_and(|rest| !rest.ends_with(|c: char| c.is_alphanumeric() || c == '_'))
 }
 
 fn without_first_namespace(name: &str) -> Option<&str> {
@@ -107,5 +153,50 @@ mod tests {
         assert_eq!(shorten("parse_header.isra.0", 10), "parse_hea…");
         assert_eq!(shorten("(anonymous namespace)::step(int)", 28), "(anonymous namespace)::step");
         assert_eq!(shorten("fib (job.py:9)", 8), "fib (jo…");
+    }
+
+    #[test]
+    fn operators_lambdas_and_nested_templates_keep_their_own_name() {
+        for (name, bare) in [
+            (
+                "std::operator+<char, std::char_traits<char>, std::allocator<char> >",
+                "std::operator+",
+            ),
+            ("std::operator<< <std::char_traits<char> >", "std::operator<<"),
+            ("std::operator< <char, std::allocator<char> >", "std::operator<"),
+            ("std::operator<=><int, std::pair<int, int> >", "std::operator<=>"),
+            (
+                "std::unique_ptr<A, std::default_delete<A> >::operator->",
+                "std::unique_ptr::operator->",
+            ),
+            ("std::map<int, std::vector<int> >::operator[]", "std::map::operator[]"),
+            (
+                "std::ranges::__sort_fn::operator()<std::vector<int>&, main::{lambda(auto:1&)#1}>",
+                "std::ranges::__sort_fn::operator()",
+            ),
+            ("call<&A::operator>, std::function<int (int)> >", "call"),
+            ("check<((3)>(2)), 1>", "check"),
+            ("A::f(int) const::{lambda(int)#2}::operator()", "A::f::{lambda#2}::operator()"),
+            ("A<int>::operator unsigned int() const", "A::operator unsigned int"),
+            ("std::to_string[abi:cxx11]", "std::to_string"),
+            ("void (anonymous namespace)::run<int>(int)", "(anonymous namespace)::run"),
+            ("java.lang.String shop.Cart.label(int, java.lang.String)", "shop.Cart.label"),
+            ("void shop.Cart.<init>(int)", "shop.Cart.<init>"),
+            ("<F as core::ops::Fn<fn() -> u8>>::call", "F::call"),
+            ("outer.<locals>.inner", "outer.<locals>.inner"),
+            ("<module>", "<module>"),
+            ("main.(*Cart).total", "main.(*Cart).total"),
+            ("get size (a.js:3)", "get size (a.js:3)"),
+        ] {
+            assert_eq!(super::without_arguments(name), bare);
+        }
+        assert_eq!(shorten("long shop.Cart.total(int)", 12), "Cart.total");
+        assert_eq!(shorten("std::operator+<char, std::allocator<char> >", 10), "operator+");
+    }
+
+    #[test]
+    fn a_source_may_have_a_line_and_a_column() {
+        let parts = ["a.js", "a.js:3", "http://host:80/a.js:3:14"].map(super::file_and_line);
+        assert_eq!(parts, [("a.js", None), ("a.js", Some(3)), ("http://host:80/a.js", Some(3))]);
     }
 }

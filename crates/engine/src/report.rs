@@ -90,6 +90,9 @@ pub struct FunctionReport {
     pub name: String,
     pub library: Option<String>,
     pub file: Option<String>,
+    /// Where it is declared, counted from 1.
+    pub line: Option<u32>,
+    pub column: Option<u32>,
     pub category: String,
     #[serde(rename = "self")]
     pub self_weight: Amount,
@@ -210,13 +213,17 @@ fn functions(scope: &Scope, tree: &CallTree, top: usize) -> Vec<FunctionReport> 
         let least = *all.select_nth_unstable(top - 1).1;
         used.retain(|(_, sums)| weights(sums) <= least);
     }
-    used.sort_by_cached_key(|(function, sums)| (weights(sums), &profile[function.name]));
+    used.sort_by_cached_key(|(function, sums)| {
+        (weights(sums), &profile[function.name], function.line, function.column)
+    });
     used.truncate(if top == 0 { usize::MAX } else { top });
     used.into_iter()
         .map(|(function, sums)| FunctionReport {
             name: profile[function.name].into(),
             library: function.library.map(|library| profile[library].name.clone()),
             file: Some(profile[function.file].to_owned()).filter(|file| !file.is_empty()),
+            line: Some(function.line).filter(|&line| line > 0),
+            column: Some(function.column).filter(|&column| column > 0),
             category: profile
                 .categories
                 .label(scope.category(tree.category[sums.heaviest_node]))

@@ -1,5 +1,6 @@
 //! `flamewatch report`.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -96,9 +97,21 @@ fn tables(figures: &Figures, top: usize, out: &mut dyn Write) -> io::Result<()> 
         let total = if figures.is_estimated { "Total (estimated)" } else { "Total" };
         writeln!(out, "\n{:>19} {total:>19}  Function", "Self")?;
     }
+    let mut namesakes: HashMap<&String, usize> = HashMap::new();
+    figures.functions.iter().for_each(|it| *namesakes.entry(&it.name).or_default() += 1);
     for function in &figures.functions {
-        let library = function.library.as_ref().map(|library| format!("  ({library})"));
-        let name = printable(&format!("{}{}", function.name, library.unwrap_or_default()));
+        let mut place = Vec::from_iter(function.library.clone());
+        if let Some(file) = function.file.as_ref().filter(|_| namesakes[&function.name] > 1) {
+            let numbers = function.line.iter().chain(&function.column).map(|it| format!(":{it}"));
+            place.push(format!(
+                "{}{}",
+                file.rsplit(['/', '\\']).next().unwrap_or(file),
+                numbers.collect::<String>()
+            ));
+        }
+        let place =
+            if place.is_empty() { String::new() } else { format!("  ({})", place.join(", ")) };
+        let name = printable(&format!("{}{place}", function.name));
         writeln!(
             out,
             "{} {}  {name}",

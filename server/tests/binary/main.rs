@@ -14,6 +14,7 @@ mod harmless;
 mod heap_tools;
 mod limits;
 mod manual;
+mod names;
 mod numbers;
 mod output_files;
 mod perf_data;

@@ -146,6 +146,9 @@ fn a_flight_recording_agrees_with_jfr_print() {
         sums(events(kind).filter_map(|event| {
             let method = &event["stackTrace"]["frames"][0]["method"];
             let class = method["type"]["name"].as_str()?.replace('/', ".");
+            // A generated class goes by its name without the number and address of this run.
+            let lambda = class.find("$$Lambda").map(|at| at + "$$Lambda".len());
+            let class = &class[..lambda.or(class.find("+0x")).unwrap_or(class.len())];
             Some((format!("{class}.{}", method["name"].as_str()?), weigh(event)))
         }))
     };
@@ -223,6 +226,9 @@ fn callgrind_agrees_with_callgrind_annotate_in_every_event() {
             let place = words[events.len()..].join(" ");
             let name = place.split_once(':').unwrap().1.split(" [").next().unwrap();
             let cost = words[column].replace(',', "").replace('.', "0").parse().unwrap();
+            // A compiler's copy of a function counts as that function.
+            let copy = [".constprop.", ".isra.", ".part."].map(|mark| name.find(mark));
+            let name = &name[..copy.into_iter().flatten().min().unwrap_or(name.len())];
             (name.trim_end_matches("'2").into(), cost)
         }))
     };

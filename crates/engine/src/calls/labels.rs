@@ -43,12 +43,13 @@ pub fn function(profile: &Profile, key: NodeKey) -> Option<&Function> {
 }
 
 pub fn label(profile: &Profile, key: NodeKey) -> NodeLabel {
-    let source =
-        match function(profile, key).map(|function| (&profile[function.file], function.line)) {
-            None | Some(("", _)) => String::new(),
-            Some((file, 0)) => file.into(),
-            Some((file, line)) => format!("{file}:{line}"),
-        };
+    let source = function(profile, key).map_or(String::new(), |function| {
+        match (&profile[function.file], function.line, function.column) {
+            (file @ "", ..) | (file, 0, _) => file.into(),
+            (file, line, 0) => format!("{file}:{line}"),
+            (file, line, column) => format!("{file}:{line}:{column}"),
+        }
+    });
     let library = library(profile, key);
     NodeLabel {
         key,

@@ -9,6 +9,7 @@ use flamewatch_profile::*;
 use hashbrown::HashMap;
 
 use super::matching::{Identity, Side, identities};
+use super::names::stable_name;
 
 /// Functions that the shown profile lacks start at a multiple of this, so that their ids hold
 /// while a recording finds more functions.
@@ -107,6 +108,10 @@ impl<'a> Joiner<'a> {
             })
         });
         let (name, unnamed) = match identity {
+            // A lambda that is matched on its own keeps the number that tells it apart.
+            Identity::Named { rank: Some(_), .. } => {
+                (strings.push(&stable_name(&from[function.name])), false)
+            }
             Identity::Named { name, .. } => (strings.push(name), false),
             Identity::Unnamed { library: "" } => (strings.push("[unnamed]"), true),
             Identity::Unnamed { library } => {

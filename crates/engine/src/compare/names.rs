@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// Recordings have none of the first four, but folded stacks and older saved profiles do.
 const UNSTABLE: [&str; 8] = [
     // Rust's hashes: of a symbol, and of a crate.
     r"::h[0-9a-f]{16}\b",
@@ -16,7 +17,7 @@ const UNSTABLE: [&str; 8] = [
     // How folded stacks mark kernel, compiled, inlined and interpreted frames.
     r"_\[[kji01]\]$",
     // The JVM numbers its lambdas, and gives their address.
-    r"(?<keep>\$\$Lambda)(?:\$[0-9]+)?(?:[./](?:0x[0-9a-f]+|[0-9]+))?",
+    r"(?<keep>\$\$Lambda|LambdaForm\$[A-Z]+)(?:\$[0-9]+)?(?:[./+](?:0x[0-9a-f]+|[0-9]+))*",
     // A position in a script, as in `run (app.py:12)`.
     r"(?<script>\.(?:py|rb|php|lua|[cm]?js|ts))(?::[0-9]+){1,2}(?<end>\)?)$",
 ];
@@ -35,6 +36,19 @@ pub fn stable_name(name: &str) -> Cow<'_, str> {
         }
     }
     stable
+}
+
+/// Without what tells the C++ lambdas of one function apart: a number or a position, which an edit
+/// moves, and the parameters, which are unknown where the lambda is only ever inlined.
+pub fn without_lambda_marks(name: &str) -> Cow<'_, str> {
+    static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+        let parameters = r"(?:\((?:[^()]|\([^()]*\))*\))";
+        let gcc = r"\{lambda(?:\([^{}]*\)#[0-9]+|@[0-9]+:[0-9]+)\}";
+        let clang = r"\$_[0-9]+|'lambda[0-9]*'";
+        let pattern = format!("(?:{parameters}(?: const)?)?::(?:{gcc}|{clang})");
+        Regex::new(&pattern).expect("the pattern is valid")
+    });
+    MARKS.replace_all(name, "::{lambda}")
 }
 
 pub fn is_address(name: &str) -> bool {
@@ -57,6 +71,7 @@ mod tests {
             ("parse.part.3.cold", "parse"),
             ("Lexer::next() [clone .isra.0] [clone .cold]", "Lexer::next()"),
             ("App$$Lambda$14/0x0000000800c03000.run", "App$$Lambda.run"),
+            ("App$$Lambda$88+0x0000000800c0a208.1234567.run", "App$$Lambda.run"),
             ("run (app.py:12)", "run (app.py)"),
         ] {
             assert_eq!(stable_name(name), stable);

@@ -251,3 +251,75 @@ fn namesakes_stay_apart_only_by_what_both_builds_agree_on() {
         ]
     );
 }
+
+/// Each function is its name, its column on the first line of one file, and its weight.
+fn matched(before: &[(&str, u32, i64)], after: &[(&str, u32, i64)]) -> Vec<(String, f64, f64)> {
+    let build = |functions: &[(&str, u32, i64)]| {
+        let mut builder = with_threads(1);
+        for &(name, column, count) in functions {
+            let [name, file] = [name, "app"].map(|text| builder.string(text));
+            let function = Function { name, file, line: 1, column, ..Function::default() };
+            let frame = Frame::of(builder.function(function));
+            let frame = builder.frame(frame);
+            let (stack, weights) = (builder.stack_of([frame]), [(MetricId(0), count)]);
+            builder.thread(ThreadId(0)).samples.push(0, stack, &weights, TagsId::NONE);
+        }
+        [builder.finish()]
+    };
+    let found = diff(&build(before), &build(after), &DiffOptions::default()).unwrap().functions;
+    let mut found: Vec<_> =
+        found.into_iter().map(|it| (it.name, it.own.before, it.own.after)).collect();
+    found.sort_by(|a, b| a.1.total_cmp(&b.1));
+    found
+}
+
+#[test]
+fn functions_on_one_line_match_by_column_or_by_order() {
+    let before = [("f", 10, 100), ("f", 50, 200)];
+    let row = |before, after| ("f".to_owned(), before, after);
+    assert_eq!(
+        matched(&before, &[("f", 10, 101), ("f", 30, 7), ("f", 50, 202)]),
+        [row(0.0, 7.0), row(100.0, 101.0), row(200.0, 202.0)]
+    );
+    assert_eq!(
+        matched(&before, &[("f", 14, 101), ("f", 57, 202)]),
+        [row(100.0, 101.0), row(200.0, 202.0)]
+    );
+    assert_eq!(
+        matched(&before, &[("f", 14, 101), ("f", 30, 7), ("f", 57, 202)]),
+        [row(300.0, 310.0)]
+    );
+}
+
+#[test]
+fn lambdas_match_when_their_marks_move() {
+    let weights = |before: &[(&str, i64)], after: &[(&str, i64)]| {
+        let names = [before, after]
+            .map(|side| Vec::from_iter(side.iter().map(|(it, _)| format!("{it}::operator()"))));
+        let [before, after] = [(&names[0], before), (&names[1], after)].map(|(names, side)| {
+            Vec::from_iter(names.iter().zip(side).map(|(name, &(_, weight))| (&**name, 0, weight)))
+        });
+        Vec::from_iter(matched(&before, &after).into_iter().map(|it| (it.1, it.2)))
+    };
+    assert_eq!(
+        weights(
+            &[("run::{lambda@8:3}", 100), ("run::{lambda@9:3}", 200)],
+            &[("run::{lambda@10:3}", 202), ("run::{lambda@7:5}", 101)]
+        ),
+        [(100.0, 101.0), (200.0, 202.0)]
+    );
+    for moved in ["run(int)::{lambda(char)#2}", "run::{lambda@8:3}", "run(int)::$_4"] {
+        assert_eq!(
+            weights(&[("run(int)::{lambda(char)#1}", 100)], &[(moved, 101)]),
+            [(100.0, 101.0)]
+        );
+    }
+    // The new lambda has taken the old one's number.
+    assert_eq!(
+        weights(
+            &[("main::{lambda()#1}", 100)],
+            &[("main::{lambda()#1}", 7), ("main::{lambda()#2}", 101)]
+        ),
+        [(100.0, 108.0)]
+    );
+}

@@ -1,13 +1,21 @@
 //! What a symbol's or a library's name says about a function.
 
-use std::borrow::Cow;
-use std::fmt::{self, Write};
-
 use flamewatch_profile::{
     Builder, Frame, FrameId, Function, FunctionId, FunctionKind, LibraryId, Stack, StackId,
 };
+pub(crate) use flamewatch_symbols::split_position;
+use flamewatch_symbols::{demangle, function_name};
 
-/// A function of compiled code, demangled.
+/// The function that a linker's symbol belongs to, named as in a recording.
+pub(crate) fn symbol_function(
+    builder: &mut Builder,
+    symbol: &str,
+    library: Option<LibraryId>,
+) -> Function {
+    native_function(builder, &function_name(symbol), library)
+}
+
+/// A function that the file has named, in any language. A mangled name is demangled.
 pub(crate) fn native_function(
     builder: &mut Builder,
     symbol: &str,
@@ -21,6 +29,19 @@ pub(crate) fn native_function(
         unnamed: symbol == UNKNOWN || hex_address(symbol).is_some(),
         ..Function::default()
     }
+}
+
+/// `java.util.HashMap.get`, from a class with slashes or dots.
+///
+/// The JVM gives a class that it generates an address, and a lambda's class a serial number too,
+/// as in `App$$Lambda$88+0x7f3a/5213`. Both differ in each run, so they are left out. The lambda's
+/// own code is a method with a name that holds, such as `App.lambda$main$0`.
+pub(crate) fn java_name(class: &str, method: &str) -> String {
+    const LAMBDA: &str = "$$Lambda";
+    let lambda = class.find(LAMBDA).map(|at| at + LAMBDA.len());
+    let lambda = lambda.filter(|&end| !class[end..].starts_with(char::is_alphabetic));
+    let end = lambda.or_else(|| ["+0x", "/0x", ".0x"].iter().find_map(|start| class.find(start)));
+    format!("{}.{method}", class[..end.unwrap_or(class.len())].replace('/', "."))
 }
 
 /// Stands in for a frame that the file refers to and lacks.
@@ -63,40 +84,6 @@ fn is_kernel(library: &str) -> bool {
         || library.contains(".ko.")
 }
 
-/// Splits `url:line:column`, `url:line` or `url` into the URL and the line, which is 0 if absent.
-pub(crate) fn split_position(position: &str) -> (&str, u32) {
-    fn split(text: &str) -> Option<(&str, u32)> {
-        let (rest, number) = text.rsplit_once(':')?;
-        Some((rest, number.parse().ok()?))
-    }
-    split(position).map_or((position, 0), |last| split(last.0).unwrap_or(last))
-}
-
-fn demangle(symbol: &str) -> Cow<'_, str> {
-    if !["_Z", "__Z", "_R", "__R"].iter().any(|prefix| symbol.starts_with(prefix)) {
-        return symbol.into();
-    }
-    let mut name = Bounded(String::new());
-    let done = match rustc_demangle::try_demangle(symbol) {
-        Ok(rust) => write!(name, "{rust:#}").is_ok(),
-        Err(_) => cpp_demangle::Symbol::new(symbol.as_bytes()).is_ok_and(|cpp| {
-            let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-            cpp.structured_demangle(&mut name, &options).is_ok()
-        }),
-    };
-    if done { name.0.into() } else { symbol.into() }
-}
-
-/// Back references let a short symbol stand for a name of any length.
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > 64 << 10 { Err(fmt::Error) } else { Ok(()) }
-    }
-}
-
 /// `stack` as the caller of `callee`: if it ends in a bare address, that is a return address.
 pub(crate) fn as_caller(builder: &mut Builder, stack: StackId, callee: FrameId) -> StackId {
     let profile = builder.profile();
@@ -109,4 +96,26 @@ pub(crate) fn as_caller(builder: &mut Builder, stack: StackId, callee: FrameId) 
     };
     let frame = builder.frame(Frame { address: Some(address.returned_to()), ..caller });
     builder.stack(parent, frame)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::java_name;
+
+    #[test]
+    fn a_generated_class_has_the_same_name_in_every_run() {
+        for (class, name) in [
+            ("shop/Cart$Line", "shop.Cart$Line.run"),
+            ("shop/App$$Lambda$88+0x0000000800c0a208/1705736037", "shop.App$$Lambda.run"),
+            ("shop.App$$Lambda$1.791452441", "shop.App$$Lambda.run"),
+            ("App$$Lambda/0x00007f3a", "App$$Lambda.run"),
+            (
+                "java/lang/invoke/LambdaForm$MH+0x0800c0c400/12",
+                "java.lang.invoke.LambdaForm$MH.run",
+            ),
+            ("App$$LambdaHelper", "App$$LambdaHelper.run"),
+        ] {
+            assert_eq!(java_name(class, "run"), name);
+        }
+    }
 }

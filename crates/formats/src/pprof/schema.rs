@@ -57,6 +57,7 @@ messages! {
     Line {
         function: u64 = (uint64, tag = "1"),
         line: i64 = (int64, tag = "2"),
+        column: i64 = (int64, tag = "3"),
     }
     Function {
         id: u64 = (uint64, tag = "1"),

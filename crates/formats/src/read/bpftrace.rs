@@ -105,7 +105,7 @@ fn frame(builder: &mut Builder, line: &str, in_kernel: bool) -> FrameId {
         library = located.map(|(_, path)| builder.library(Library::at(path)));
     }
     let offset = name.rsplit_once('+').filter(|(_, offset)| offset.parse::<u64>().is_ok());
-    let mut function = names::native_function(builder, offset.map_or(name, |it| it.0), library);
+    let mut function = names::symbol_function(builder, offset.map_or(name, |it| it.0), library);
     if in_kernel {
         function.kind = FunctionKind::Kernel;
     }

@@ -159,6 +159,7 @@ impl OldNode {
             "functionName" => self.call.function_name = Str(json.value::<String>()?.into()),
             "url" => self.call.url = Some(Str(json.value::<String>()?.into())),
             "lineNumber" => self.call.line_number = json.value::<i64>()?.checked_sub(1),
+            "columnNumber" => self.call.column_number = json.value::<i64>()?.checked_sub(1),
             _ => json.skip()?,
         }
         Ok(())

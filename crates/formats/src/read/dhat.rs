@@ -87,7 +87,7 @@ fn frame(builder: &mut Builder, text: &str) -> FrameId {
     let located = rest.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
     let (name, place) = located.unwrap_or((rest, ""));
     let library = place.strip_prefix("in ").map(|path| builder.library(Library::at(path)));
-    let (file, line) = if library.is_some() { ("", 0) } else { names::split_position(place) };
+    let (file, line, _) = names::split_position(if library.is_some() { "" } else { place });
     let name = if name == "???" { address } else { name };
     let mut function = names::native_function(builder, name, library);
     function.file = builder.string(if file == "???" { "" } else { file });

@@ -33,6 +33,7 @@ struct StackFrame<'a> {
     url: Str<'a>,
     /// Counted from 1. Native code has none, or -1 in some width.
     line: f64,
+    column: f64,
     expression_location: Option<Location>,
 }
 
@@ -133,6 +134,7 @@ impl Recording {
                 name: builder.string(if call.name.is_empty() { ANONYMOUS } else { &call.name }),
                 file: builder.string(&call.url),
                 line: line(call.line),
+                column: line(call.column),
                 kind: FunctionKind::JavaScript,
                 ..Function::default()
             };

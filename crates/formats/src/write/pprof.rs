@@ -165,9 +165,14 @@ impl Writer<'_> {
         match offset {
             Some(offset) => location.address = location.mapping * MAPPING_SIZE + offset,
             None => {
-                let line = |id: FrameId| Line {
-                    function: self.function(profile[id].function),
-                    line: profile[id].line.into(),
+                let line = |id: FrameId| {
+                    let (frame, function) = (profile[id], profile[profile[id].function]);
+                    // Only a line has a column here, so a frame with no line gives its function's.
+                    let is_start = frame.line == 0 && function.column > 0;
+                    let (line, column) =
+                        if is_start { (function.line, function.column) } else { (frame.line, 0) };
+                    let function = self.function(frame.function);
+                    Line { function, line: line.into(), column: column.into() }
                 };
                 location.innermost_first = profile.inline_chain(id).map(line).collect();
             }

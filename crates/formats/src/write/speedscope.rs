@@ -161,6 +161,9 @@ impl Writer<'_> {
             if function.line > 0 {
                 frame["line"] = json!(function.line);
             }
+            if function.column > 0 {
+                frame["col"] = json!(function.column);
+            }
             write!(self.out, "{}{frame}", comma(index))?;
         }
         Ok(())

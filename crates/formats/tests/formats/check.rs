@@ -189,9 +189,10 @@ fn frame(profile: &Profile, id: FrameId) -> String {
     let (frame, function) = (profile[id], profile[profile[id].function]);
     let details = [
         function.library.map(|library| profile[library].name.clone()),
-        Some(&profile[function.file])
-            .filter(|f| !f.is_empty())
-            .map(|f| format!("{f}:{}", function.line)),
+        Some(&profile[function.file]).filter(|f| !f.is_empty()).map(|f| match function.column {
+            0 => format!("{f}:{}", function.line),
+            column => format!("{f}:{}:{column}", function.line),
+        }),
         (frame.line > 0).then(|| format!("line {}", frame.line)),
         (function.kind != FunctionKind::Native).then(|| format!("{:?}", function.kind)),
         function.unnamed.then(|| "unnamed".into()),

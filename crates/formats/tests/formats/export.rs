@@ -69,8 +69,8 @@ fn firefox_keeps_libraries_markers_counters_and_pauses() {
     let copy = read_back(&import(firefox::GECKO.as_bytes()).unwrap(), "firefox");
     expect![[r#"
         thread 10/10 "GeckoMain" in "Parent"
-          0 [1.0] Dispatch #DOM > onClick #JavaScript {https://a.test:8080/a.js:7, line 8, JavaScript} > 0x110 #JavaScript {libxul.so, unnamed}
-          1000 [1.0, 500000.0] Dispatch #DOM > onClick #JavaScript {https://a.test:8080/a.js:7, line 8, JavaScript}
+          0 [1.0] Dispatch #DOM > onClick #JavaScript {https://a.test:8080/a.js:7:3, line 8, JavaScript} > 0x110 #JavaScript {libxul.so, unnamed}
+          1000 [1.0, 500000.0] Dispatch #DOM > onClick #JavaScript {https://a.test:8080/a.js:7:3, line 8, JavaScript}
           2000 [1.0]
           User 0..2000 click #DOM {"Event Type":"click","Latency":"250 µs"}
           User 500..1000 click #DOM > Paint #Other {"Stack":"[\"libxul.so+0x110\",\"onClick\",\"Dispatch\"]","size":"2 KiB"}

@@ -49,8 +49,8 @@ fn gecko_with_markers_counters_and_a_subprocess() {
             by samples, from Some(1700000000000500000)
             Product: Firefox
             thread 10/10 "GeckoMain" in "Parent"
-              0 [1.0] Dispatch #DOM {Label} > onClick #JavaScript {https://a.test:8080/a.js:7, line 8, JavaScript} > 0x110 {libxul.so, unnamed}
-              1000 [1.0, 500000.0] Dispatch #DOM {Label} > onClick #JavaScript {https://a.test:8080/a.js:7, line 8, JavaScript}
+              0 [1.0] Dispatch #DOM {Label} > onClick #JavaScript {https://a.test:8080/a.js:7:3, line 8, JavaScript} > 0x110 {libxul.so, unnamed}
+              1000 [1.0, 500000.0] Dispatch #DOM {Label} > onClick #JavaScript {https://a.test:8080/a.js:7:3, line 8, JavaScript}
               2000 [1.0]
               User 0..2000 click #DOM {"Latency":"250 µs","Event Type":"click"}
               User 500..1000 click #DOM > Paint #Other {"size":"2 KiB","Stack":["libxul.so+0x110","onClick","Dispatch"]}

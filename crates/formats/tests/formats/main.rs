@@ -22,6 +22,7 @@ mod jfr_weights;
 mod languages;
 mod limits;
 mod memory;
+mod names;
 mod perf_data;
 mod perf_script;
 mod perfetto;

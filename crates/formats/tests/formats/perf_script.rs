@@ -28,17 +28,17 @@ fn events_libraries_and_kinds_of_frame() {
     check(
         TWO_EVENTS,
         expect![[r#"
-        perf-script: samples (samples), cpu-clock (nanoseconds), page-faults (events)
-        by samples, from Some(5000000100)
-        Recorded: Mon Jan  1 00:00:00 2024
-        Command: perf record ./app
-        thread 7/7 "app" in "app"
-          1.9 [1.0, 20.0] app::main {app} > Job.run {/srv/job.py:0, Python} > draw rows {/srv/app.js:3, JavaScript}
-        thread 7/8 "io: 2/3 [x] 77" in "app"
-          0 [1.0, 1000.0] [unknown] {unnamed} > 0x2000 {libc.so.6, unnamed} > geo::Grid::fill {app} > mix {app, inlined} > vfs_read {[kernel.kallsyms], Kernel}
-        warning lost_events 12
-        warning several_events 2
-    "#]],
+            perf-script: samples (samples), cpu-clock (nanoseconds), page-faults (events)
+            by samples, from Some(5000000100)
+            Recorded: Mon Jan  1 00:00:00 2024
+            Command: perf record ./app
+            thread 7/7 "app" in "app"
+              1.9 [1.0, 20.0] app::main {app} > Job.run {/srv/job.py:0, Python} > draw rows {/srv/app.js:3:19, JavaScript}
+            thread 7/8 "io: 2/3 [x] 77" in "app"
+              0 [1.0, 1000.0] [unknown] {unnamed} > 0x2000 {libc.so.6, unnamed} > geo::Grid::fill {app} > mix {app, inlined} > vfs_read {[kernel.kallsyms], Kernel}
+            warning lost_events 12
+            warning several_events 2
+        "#]],
     );
 }
 
@@ -72,7 +72,7 @@ fn no_times_and_no_indents() {
             perf-script: samples (samples), cycles (samples)
             by samples, from None
             thread -/19 "java" in ""
-              0 [1.0, 1.0] LBusy;::main {Java} > write_msr {[kernel.kallsyms], Kernel}
+              0 [1.0, 1.0] Busy.main {Java} > write_msr {[kernel.kallsyms], Kernel}
         "#]],
     );
 }
@@ -202,7 +202,7 @@ fn data_addresses_are_not_frames() {
         thread -/5 "app" in ""
           0 [1.0, 2.0] touch {app}
           1 [1.0, 2.0] clear_page {[kernel.kallsyms], Kernel}
-          2 [1.0, 2.0] add(int, face) {app}
+          2 [1.0, 2.0] add {app}
         warning no_call_graphs 1
     "#]],
     );

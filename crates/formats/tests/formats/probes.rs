@@ -64,14 +64,14 @@ fn each_bpftrace_map_is_a_metric() {
     check(
         BPFTRACE,
         expect![[r#"
-        bpftrace: count (count), sizes (count)
-        by count, from None
-        thread -/- "All stacks" in ""
-          0 [7.0] app {Label} > main > parse > entry_SYSCALL_64_after_hwframe {Kernel} > vfs_read {Kernel}
-          0 [2.0] idle {Label}
-          0 [4096.0] app {Label} > 12 {Label} > 0x401000 {[unknown], unnamed} > operator+(a, b) {libsum.so}
-        warning skipped_lines 1 at line 16.
-    "#]],
+            bpftrace: count (count), sizes (count)
+            by count, from None
+            thread -/- "All stacks" in ""
+              0 [7.0] app {Label} > main > parse > entry_SYSCALL_64_after_hwframe {Kernel} > vfs_read {Kernel}
+              0 [2.0] idle {Label}
+              0 [4096.0] app {Label} > 12 {Label} > 0x401000 {[unknown], unnamed} > operator+ {libsum.so}
+            warning skipped_lines 1 at line 16.
+        "#]],
     );
     check(
         "@[\n    a+1\n]: 1\n@[\n    b+1\n",

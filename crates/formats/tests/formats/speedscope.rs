@@ -23,22 +23,22 @@ fn sampled_profiles_in_different_units_share_a_timeline() {
     check(
         SAMPLED,
         expect![[r#"
-        speedscope: time (nanoseconds), samples (samples)
-        by time, from Some(1000000000)
-        Written by: py-spy@0.4
-        Product: job
-        thread -/- "main" in ""
-          0 []
-          5000 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
-          15000 [10000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 9, Python}
-          20000 [5000000.0, 1.0]
-          25000 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
-          26000 [1000000.0, 1.0] run {job.py:0, line 3, Python} > [unknown] {unnamed}
-        thread -/- "helper" in ""
-          0 []
-          2000 [2000000.0, 1.0] (anonymous) {a.js:4, JavaScript}
-        warning missing_nodes 1
-    "#]],
+            speedscope: time (nanoseconds), samples (samples)
+            by time, from Some(1000000000)
+            Written by: py-spy@0.4
+            Product: job
+            thread -/- "main" in ""
+              0 []
+              5000 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
+              15000 [10000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 9, Python}
+              20000 [5000000.0, 1.0]
+              25000 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
+              26000 [1000000.0, 1.0] run {job.py:0, line 3, Python} > [unknown] {unnamed}
+            thread -/- "helper" in ""
+              0 []
+              2000 [2000000.0, 1.0] (anonymous) {a.js:4:1, JavaScript}
+            warning missing_nodes 1
+        "#]],
     );
 }
 
@@ -86,20 +86,20 @@ fn each_kind_of_unit_is_a_metric_and_the_active_one_the_default() {
     check(
         &file.replace(r#"Index": null"#, r#"Index": 1"#),
         expect![[r#"
-        speedscope: weight (count), time (nanoseconds), samples (samples)
-        by weight, from None
-        Written by: py-spy@0.4
-        Product: job
-        thread -/- "main" in ""
-          0 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
-          0 [10000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 9, Python}
-          0 [5000000.0, 1.0]
-          0 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
-          0 [1000000.0, 1.0] run {job.py:0, line 3, Python} > [unknown] {unnamed}
-        thread -/- "helper" in ""
-          0 [2.25, 1.0] (anonymous) {a.js:4, JavaScript}
-        warning missing_nodes 1
-    "#]],
+            speedscope: weight (count), time (nanoseconds), samples (samples)
+            by weight, from None
+            Written by: py-spy@0.4
+            Product: job
+            thread -/- "main" in ""
+              0 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
+              0 [10000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 9, Python}
+              0 [5000000.0, 1.0]
+              0 [5000000.0, 1.0] run {job.py:0, line 3, Python} > fib {job.py:0, line 8, Python}
+              0 [1000000.0, 1.0] run {job.py:0, line 3, Python} > [unknown] {unnamed}
+            thread -/- "helper" in ""
+              0 [2.25, 1.0] (anonymous) {a.js:4:1, JavaScript}
+            warning missing_nodes 1
+        "#]],
     );
 }
 

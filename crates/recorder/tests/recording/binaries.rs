@@ -24,8 +24,15 @@ fn check(flags: &str, script: &str, path: &str) {
 
 #[test]
 fn however_it_is_linked() {
-    for flags in ["-static", "-static-pie", "-no-pie", "-Wl,--build-id=none", "-gz", "-gdwarf-4"] {
+    for flags in ["-static", "-static-pie", "-no-pie", "-Wl,--build-id=none", "-gdwarf-4"] {
         check(flags, "", WITH_INLINE_FRAME);
+    }
+    for compression in ["zlib", "zlib-gnu", "zstd"] {
+        check(
+            "",
+            &format!("objcopy --compress-debug-sections={compression} tricks"),
+            WITH_INLINE_FRAME,
+        );
     }
     check("-fno-asynchronous-unwind-tables -fno-unwind-tables", "", "main;burn;burn_inline");
     if tool("LLD", "ld.lld", &["--version"]).is_some() {
@@ -52,7 +59,10 @@ fn wherever_its_debug_file_is() {
     let mini = "xz kept.debug; objcopy --add-section .gnu_debugdata=kept.debug.xz tricks";
     check("", &format!("{SPLIT_OFF}; {mini}"), "main;burn");
     if let Some(dwz) = tool("DWZ", "dwz", &["--version"]) {
-        check("", &format!("cp tricks twin; {dwz} -m shared.debug tricks twin"), WITH_INLINE_FRAME);
+        for version in ["", "-5"] {
+            let script = format!("cp tricks twin; {dwz} {version} -m shared.debug tricks twin");
+            check("", &script, WITH_INLINE_FRAME);
+        }
     }
 }
 

@@ -47,6 +47,28 @@ fn go_even_when_stripped() {
     }
 }
 
+#[test]
+fn go_that_calls_c_even_when_stripped() {
+    let Some(go) = tool("GO", "go", &["version"]) else { return };
+    let stage = Stage::new();
+    for flags in ["", "-s -w"] {
+        stage.run(&format!("CC=cc CGO_ENABLED=1 {go} build -ldflags='{flags}' -o cgo cgo.go"));
+        let stacks = Stacks::of(&stage.record("./cgo"), "samples");
+        for name in ["main.spin", "main.part", "main.cold"] {
+            stacks.assert_share(name, 5.0..=45.0);
+        }
+        assert_eq!(stacks.under("main.neverRuns"), 0);
+    }
+}
+
+#[test]
+fn go_1_17_when_stripped() {
+    let Some(go) = tool("GO_1_17", "go1.17", &["version"]) else { return };
+    let stage = Stage::new();
+    stage.run(&format!("CGO_ENABLED=0 {go} build -ldflags='-s -w' -o spin spin.go"));
+    assert!(Stacks::of(&stage.record("./spin"), "samples").under("main.spin") >= 200);
+}
+
 /// Records a script, and checks that it leaves nothing behind.
 fn record_script(program: &str, script: &str) -> std::sync::Arc<Profile> {
     let stage = Stage::new();
@@ -110,7 +132,7 @@ fn a_jvm_map_written_at_exit_names_earlier_samples() {
     let profile = session.finish();
     // The user asked for this file, so it is still there.
     std::fs::remove_file(format!("/tmp/perf-{}.map", session.child.pid())).unwrap();
-    Stacks::of(&profile, "samples").assert_mostly("JavaMain … long Spin.spin(long)", 60.0);
+    Stacks::of(&profile, "samples").assert_mostly("JavaMain … Spin.spin", 60.0);
     assert!(category_percent(&profile, Category::Java) >= 60);
 }
 

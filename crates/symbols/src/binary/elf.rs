@@ -8,14 +8,15 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
-use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, NoteIterator};
-use object::{CompressedData, CompressionFormat, LittleEndian as LE, Pod, pod};
+use object::{LittleEndian as LE, Pod, pod};
 
+use super::compression;
 use crate::{Link, open_regular};
 
 /// No real section is larger, and a made-up size must not be allocated.
-const LARGEST_SECTION: u64 = 4 << 30;
+pub(super) const LARGEST_SECTION: u64 = 4 << 30;
 
 #[derive(Debug)]
 pub(crate) struct Elf {
@@ -45,6 +46,8 @@ pub(crate) struct Section {
     pub name: String,
     pub addresses: Range<u64>,
     pub header: SectionHeader64<LE>,
+    /// Its name in the file starts with `.zdebug`, as `-gz=zlib-gnu` writes it.
+    is_gnu_compressed: bool,
 }
 
 /// The libraries and symbols that a program imports or exports, each ended by a NUL.
@@ -128,14 +131,18 @@ impl Elf {
         let build_id = note_sections.chain(note_segments).find_map(|(offset, size, alignment)| {
             build_id_in(&source.read(offset, size.min(1 << 16))?, alignment)
         });
-        Some(Self {
+        let mut file = Self {
             machine: header.e_machine.get(LE),
             entry: header.e_entry.get(LE),
             segments: segments.collect(),
             build_id: build_id.unwrap_or_default(),
             sections,
             source,
-        })
+        };
+        if let Some((_, id)) = file.debug_sup(true) {
+            file.build_id = id;
+        }
+        Some(file)
     }
 
     /// A section that has bytes in this file.
@@ -149,19 +156,12 @@ impl Elf {
     }
 
     /// Decompressed, if need be.
-    pub fn bytes(&self, Section { header, .. }: &Section) -> Option<Vec<u8>> {
+    pub fn bytes(&self, Section { header, is_gnu_compressed, .. }: &Section) -> Option<Vec<u8>> {
         let bytes = self.source.read(header.sh_offset.get(LE), header.sh_size.get(LE))?;
-        if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
-            return Some(bytes);
+        if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) != 0 {
+            return compression::section(&bytes);
         }
-        let (header, data) = pod::from_bytes::<CompressionHeader64<LE>>(&bytes).ok()?;
-        let format = match header.ch_type.get(LE) {
-            elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
-            elf::ELFCOMPRESS_ZSTD => CompressionFormat::Zstandard,
-            _ => return None,
-        };
-        let uncompressed_size = Some(header.ch_size.get(LE)).filter(|&n| n <= LARGEST_SECTION)?;
-        Some(CompressedData { format, data, uncompressed_size }.decompress().ok()?.into_owned())
+        if *is_gnu_compressed { compression::gnu_section(&bytes) } else { Some(bytes) }
     }
 
     /// The bytes that are linked at these addresses.
@@ -171,6 +171,21 @@ impl Elf {
             let offset = offsets.start.checked_add(addresses.start.checked_sub(*address)?)?;
             offsets.contains(&offset).then(|| self.source.read(offset, count))?
         })
+    }
+
+    /// The name and the id of the file into which `dwz` moved what this one shares with others.
+    pub fn shared_file_link(&self) -> Option<(String, Vec<u8>)> {
+        let Some(link) = self.bytes_of(".gnu_debugaltlink") else { return self.debug_sup(false) };
+        let name = string_at(&link, 0);
+        Some((name.into(), link.get(name.len() + 1..)?.into()))
+    }
+
+    /// DWARF 5 has that link in both files: a version, whether this is the shared file, a name,
+    /// and an id after its length.
+    fn debug_sup(&self, is_shared: bool) -> Option<(String, Vec<u8>)> {
+        let link = self.bytes_of(".debug_sup").filter(|it| it.get(2) == Some(&is_shared.into()))?;
+        let name = string_at(&link, 3);
+        Some((name.into(), link.get(3 + name.len() + 2..)?.into()))
     }
 
     /// The checksum that `.gnu_debuglink` gives for this file.
@@ -189,10 +204,15 @@ fn read_sections(source: &Source, header: &FileHeader64<LE>) -> Option<Vec<Secti
         source.table(header.e_shoff.get(LE), header.e_shnum.get(LE))?;
     let names = headers.get(usize::from(header.e_shstrndx.get(LE)))?;
     let names = source.read(names.sh_offset.get(LE), names.sh_size.get(LE))?;
-    let section = |header: SectionHeader64<LE>| Section {
-        name: string_at(&names, header.sh_name.get(LE) as usize).into(),
-        addresses: span(header.sh_addr.get(LE), header.sh_size.get(LE)),
-        header,
+    let section = |header: SectionHeader64<LE>| {
+        let name = string_at(&names, header.sh_name.get(LE) as usize);
+        let compressed = name.strip_prefix(".zdebug");
+        Section {
+            name: compressed.map_or_else(|| name.into(), |rest| format!(".debug{rest}")),
+            addresses: span(header.sh_addr.get(LE), header.sh_size.get(LE)),
+            header,
+            is_gnu_compressed: compressed.is_some(),
+        }
     };
     Some(headers.into_iter().map(section).collect())
 }

@@ -1,6 +1,7 @@
 //! An executable or shared library, held open.
 
 pub(crate) mod address_index;
+pub(crate) mod compression;
 pub(crate) mod disassembly;
 pub(crate) mod elf;
 pub(crate) mod instructions;

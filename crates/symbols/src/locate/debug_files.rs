@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{SYSTEM_DEBUG_FILES, by_build_id, under};
 use crate::Binary;
+use crate::binary::compression;
 use crate::binary::elf::{Elf, Source, hex, string_at, u32_at};
 
 pub(crate) struct Search<'a> {
@@ -42,11 +43,9 @@ impl Search<'_> {
 
     /// The file into which `dwz` moved what several debug files share.
     pub fn shared_file(&self, debug: &Elf, debug_path: &Path) -> Option<Elf> {
-        let link = debug.bytes_of(".gnu_debugaltlink")?;
-        let name = string_at(&link, 0);
-        let build_id = link.get(name.len() + 1..)?;
+        let (name, build_id) = debug.shared_file_link()?;
         let real_path = debug_path.canonicalize().unwrap_or_else(|_| debug_path.into());
-        let mut paths = self.by_build_id(build_id);
+        let mut paths = self.by_build_id(&build_id);
         paths.extend(self.in_each_root(&real_path.parent()?.join(name)));
         paths.iter().filter_map(|path| Elf::open(path)).find(|file| file.build_id == build_id)
     }
@@ -74,7 +73,5 @@ impl Search<'_> {
 
 /// The xz-compressed symbols that Fedora and Android leave in stripped binaries.
 pub(crate) fn mini_debug_info(elf: &Elf) -> Option<Elf> {
-    let mut bytes = Vec::new();
-    lzma_rs::xz_decompress(&mut &elf.bytes_of(".gnu_debugdata")?[..], &mut bytes).ok()?;
-    Elf::parse(Source::Memory(bytes))
+    Elf::parse(Source::Memory(compression::xz(&elf.bytes_of(".gnu_debugdata")?)?))
 }

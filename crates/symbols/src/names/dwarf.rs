@@ -7,12 +7,13 @@ use std::sync::Arc;
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{DwarfPackage, EndianArcSlice, LittleEndian, Reader as _, SectionId};
 
-use super::demangle::demangle;
+use super::scopes::Scopes;
+use super::symbol_table::SymbolTable;
 use crate::Place;
 use crate::binary::elf::Elf;
 use crate::locate::debug_files::Search;
 
-type Reader = EndianArcSlice<LittleEndian>;
+pub(super) type Reader = EndianArcSlice<LittleEndian>;
 
 /// Large, and about variables and types only.
 const UNUSED: [SectionId; 5] = [
@@ -23,9 +24,20 @@ const UNUSED: [SectionId; 5] = [
     SectionId::DebugTypes,
 ];
 
+/// Their names are whole without the scopes around them.
+const FLAT_LANGUAGES: [gimli::DwLang; 6] = [
+    gimli::DW_LANG_C89,
+    gimli::DW_LANG_C,
+    gimli::DW_LANG_C99,
+    gimli::DW_LANG_C11,
+    gimli::DW_LANG_C17,
+    gimli::DW_LANG_Go,
+];
+
 pub(crate) struct Dwarf {
     context: Context<Reader>,
     package: Option<DwarfPackage<Reader>>,
+    scopes: Scopes,
 }
 
 impl Dwarf {
@@ -40,11 +52,15 @@ impl Dwarf {
             let load = |id| section(&file, id, id.dwo_name()).map_err(|never| match never {});
             DwarfPackage::load::<_, gimli::Error>(load, reader(Vec::new())).ok()
         });
-        Some(Self { context: Context::from_dwarf(sections).ok()?, package })
+        Some(Self {
+            context: Context::from_dwarf(sections).ok()?,
+            package,
+            scopes: Scopes::default(),
+        })
     }
 
     /// Innermost first. A place's name is empty where only the line is known.
-    pub fn places(&self, address: u64, search: &Search<'_>) -> Vec<Place> {
+    pub fn places(&self, address: u64, symbols: &SymbolTable, search: &Search<'_>) -> Vec<Place> {
         let mut lookup = self.context.find_frames(address);
         let frames = loop {
             match lookup {
@@ -56,11 +72,23 @@ impl Dwarf {
         };
         let mut places = Vec::new();
         let Ok(mut frames) = frames else { return places };
-        while let Ok(Some(frame)) = frames.next() {
-            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        let mut frames = std::iter::from_fn(|| frames.next().ok()?).peekable();
+        while let Some(frame) = frames.next() {
+            let function = frame.function.as_ref();
+            let symbol = function.and_then(|it| it.raw_name().ok()).unwrap_or_default();
+            let is_whole = ["_Z", "_R"].iter().any(|start| symbol.starts_with(start))
+                || function
+                    .and_then(|it| it.language)
+                    .is_some_and(|it| FLAT_LANGUAGES.contains(&it));
+            // The outermost function is named by the symbol table.
+            let entry = frame.dw_die_offset.filter(|_| !is_whole && frames.peek().is_some());
+            let qualified = entry.and_then(|entry| {
+                let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
+                self.scopes.name(unit, entry, symbols)
+            });
             let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
             places.push(Place {
-                name: demangle(&name.unwrap_or_default()),
+                name: qualified.unwrap_or_else(|| symbols.function_name(&symbol)),
                 file: file.unwrap_or_default().into(),
                 line: line.unwrap_or(0),
                 unnamed: false,

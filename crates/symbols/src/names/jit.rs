@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use flamewatch_profile::{Builder, Frame, Function, FunctionKind, Time};
+use flamewatch_profile::{Builder, Frame, FunctionKind, Time};
 
+use super::jit_symbol::generated_frame;
 use crate::binary::elf::{span, string_at, u32_at, u64_at};
 
 const JITDUMP_MAGIC: u32 = 0x4a69_5444;
@@ -54,13 +55,6 @@ pub struct JitCode {
 enum Change {
     Load(JitCode),
     Move { from: u64, to: Range<u64> },
-}
-
-struct JitFunction<'a> {
-    name: &'a str,
-    file: &'a str,
-    line: u32,
-    kind: FunctionKind,
 }
 
 impl JitReader {
@@ -176,43 +170,8 @@ impl JitCode {
 
     /// `other` is the kind of a symbol that does not show its language.
     pub fn frame(&self, builder: &mut Builder, other: FunctionKind) -> Frame {
-        let JitFunction { name, file, line, kind } = self.function(other);
-        let (name, file) = (builder.string(name), builder.string(file));
-        Frame::of(builder.function(Function { name, file, line, kind, ..Function::default() }))
+        generated_frame(builder, &self.symbol, other)
     }
-
-    fn function(&self, other: FunctionKind) -> JitFunction<'_> {
-        let symbol = &*self.symbol;
-        if let Some(python) = symbol.strip_prefix("py::") {
-            let (name, file) = python.split_once(':').unwrap_or((python, ""));
-            return JitFunction { name, file, line: 0, kind: FunctionKind::Python };
-        }
-        match symbol.split_once(':') {
-            Some((
-                "JS" | "LazyCompile" | "Function" | "InterpretedFunction" | "Script" | "Eval",
-                rest,
-            )) => javascript_function(rest),
-            _ => JitFunction { name: symbol, file: "", line: 0, kind: other },
-        }
-    }
-}
-
-/// V8 writes a mark for the tier, the name, a space, and `FILE:LINE:COLUMN`.
-fn javascript_function(text: &str) -> JitFunction<'_> {
-    let text = text.trim_start_matches(['~', '^', '+', '*', '\'']);
-    // Names and paths can both hold spaces, so look for where a path starts.
-    let path = [" /", " file:", " node:"].iter().filter_map(|start| text.find(start)).min();
-    let (name, place) = text.split_at(path.or_else(|| text.rfind(' ')).unwrap_or(text.len()));
-    let (mut file, mut line) = (place.trim_start(), 0);
-    for _ in 0..2 {
-        if let Some((rest, number)) = file.rsplit_once(':')
-            && let Ok(number) = number.parse()
-        {
-            (file, line) = (rest, number);
-        }
-    }
-    let name = if name.is_empty() { "(anonymous)" } else { name };
-    JitFunction { name, file, line, kind: FunctionKind::JavaScript }
 }
 
 #[cfg(test)]
@@ -255,22 +214,6 @@ mod tests {
                 table.advance(time);
                 assert_eq!([0x1008, 0x2008].map(|address| symbol_at(&table, address)), names);
             }
-        }
-    }
-
-    #[test]
-    fn tiers_of_one_function_are_one_function() {
-        for (symbol, expected) in [
-            ("JS:~spin /my app/a.js:3:14", ("spin", "/my app/a.js", 3)),
-            ("JS:*spin /my app/a.js:3:14", ("spin", "/my app/a.js", 3)),
-            ("LazyCompile:^get size node:fs:12", ("get size", "node:fs", 12)),
-            ("JS:~ [eval]:1:1", ("(anonymous)", "[eval]", 1)),
-            ("py::Shape.area:/srv/a.py", ("Shape.area", "/srv/a.py", 0)),
-            ("Builtin:ArrayPush", ("Builtin:ArrayPush", "", 0)),
-        ] {
-            let code = JitCode { addresses: 0..1, symbol: symbol.into() };
-            let JitFunction { name, file, line, .. } = code.function(FunctionKind::Script);
-            assert_eq!((name, file, line), expected);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What a listing of a function needs: its instructions, and the checksum of its source.
 
 use super::Names;
-use super::demangle::demangle;
 use crate::binary::disassembly::{Decoded, decode};
 
 /// A function of more bytes is not listed.
@@ -25,7 +24,7 @@ impl Names {
         for Decoded { text, target, .. } in &mut instructions {
             let outside = target.map(|it| binary.linked(it)).filter(|it| !extent.contains(it));
             if let Some(symbol) = outside.and_then(|target| self.symbols.at(target)) {
-                *text = format!("{text} <{}>", demangle(symbol.name));
+                *text = format!("{text} <{}>", self.symbols.function_name(symbol.name));
             }
         }
         Ok(instructions)

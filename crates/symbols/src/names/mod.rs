@@ -1,10 +1,13 @@
 //! Names for the addresses of a binary, or of the kernel.
 
-mod demangle;
+mod cpp20;
+pub(crate) mod demangle;
 mod dwarf;
 pub(crate) mod go;
 pub(crate) mod jit;
+pub(crate) mod jit_symbol;
 mod listing;
+mod scopes;
 pub(crate) mod site;
 mod symbol_table;
 
@@ -13,7 +16,6 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::demangle::demangle;
 use self::dwarf::Dwarf;
 use self::go::for_each_go_function;
 use self::symbol_table::SymbolTable;
@@ -53,6 +55,7 @@ impl Names {
     pub fn load(binary: Arc<Binary>, symbol_dirs: &[PathBuf]) -> Self {
         let (elf, search) = (&binary.elf, Search { binary: &binary, symbol_dirs });
         let mut symbols = SymbolTable::default();
+        symbols.is_go = elf.section(".go.buildinfo").is_some();
         symbols.add_section(elf, ".dynsym");
         let mut has_all = symbols.add_section(elf, ".symtab");
         let mut dwarf = Dwarf::load(elf, &binary.path, &search);
@@ -97,7 +100,8 @@ impl Names {
         if let Some(symbol) = self.symbols.at(address) {
             let (start, mut functions) = (symbol.addresses.start, self.functions.borrow_mut());
             let (name, file) = functions.entry(start).or_insert_with(|| {
-                (demangle(symbol.name), self.dwarf_places(start).pop().unwrap_or_default().file)
+                let file = self.dwarf_places(start).pop().unwrap_or_default().file;
+                (self.symbols.function_name(symbol.name), file)
             });
             outer.name.clone_from(name);
             // A function that includes lines of another file must stay one function.
@@ -116,7 +120,7 @@ impl Names {
 
     fn dwarf_places(&self, address: u64) -> Vec<Place> {
         let (Some(dwarf), Some(binary)) = (&self.dwarf, &self.binary) else { return Vec::new() };
-        dwarf.places(address, &Search { binary, symbol_dirs: &self.symbol_dirs })
+        dwarf.places(address, &self.symbols, &Search { binary, symbol_dirs: &self.symbol_dirs })
     }
 
     fn made_up_name(&self, relative: u64, library: &str) -> String {
@@ -125,7 +129,7 @@ impl Names {
         let start = binary.tables().function_at(address).map_or(address, |f| f.addresses.start);
         let name = format!("{library}+{:#x}", start.wrapping_sub(binary.base));
         match self.jumpers.get(&start).and_then(|&jumper| self.symbols.at(jumper?)) {
-            Some(jumper) => format!("{name} via {}", demangle(jumper.name)),
+            Some(jumper) => format!("{name} via {}", self.symbols.function_name(jumper.name)),
             None => name,
         }
     }

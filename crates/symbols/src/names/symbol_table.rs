@@ -6,6 +6,7 @@ use std::ops::Range;
 use object::elf::{self, Rela64, Sym64};
 use object::{LittleEndian as LE, pod};
 
+use super::demangle::{demangle, function_name, without_version};
 use crate::Binary;
 use crate::binary::address_index::AddressIndex;
 use crate::binary::elf::{Elf, string_at};
@@ -20,6 +21,8 @@ pub(crate) struct SymbolTable {
     sections: Vec<Vec<u8>>,
     /// The other names, each ended by a NUL.
     added: Vec<u8>,
+    /// In Go, `main.cold` is a function of its own, and no fragment of `main`.
+    pub is_go: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -60,10 +63,8 @@ impl Entries {
     }
 }
 
-/// Without its version, as in `memcpy@GLIBC_2.2.5`.
 fn name_at(strings: &[u8], offset: u32) -> &str {
-    let name = string_at(strings, offset as usize);
-    name.split_once('@').filter(|_| !name.contains('/')).map_or(name, |(bare, _)| bare)
+    without_version(string_at(strings, offset as usize))
 }
 
 impl SymbolTable {
@@ -144,6 +145,11 @@ impl SymbolTable {
     pub fn at(&self, address: u64) -> Option<Symbol<'_>> {
         let row = self.index.find(&self.rows, |row| row.start, address)?;
         (address < row.end).then(|| self.symbol(row))
+    }
+
+    /// The name of the function that a symbol of this file belongs to.
+    pub fn function_name(&self, symbol: &str) -> String {
+        if self.is_go { demangle(symbol) } else { function_name(symbol) }.into()
     }
 
     pub fn sized(&self) -> impl Iterator<Item = Range<u64>> {

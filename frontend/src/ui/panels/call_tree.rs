@@ -191,11 +191,7 @@ fn tree_row(
     let taken =
         if changes.is_some() { 476.0 } else { 344.0 } + indent + if inlined { 56.0 } else { 0.0 };
     let unit = explorer.metric.read().unit.clone();
-    let place = if label.library.is_empty() {
-        label.source.rsplit('/').next().unwrap_or_default().into()
-    } else {
-        label.library
-    };
+    let place = crate::names::place(&label.library, &label.source).to_owned();
     view! {
         <div class="row" class:odd=!index.is_multiple_of(2) role="row" id=format!("call-{index}") aria-rowindex=index + 2
             aria-expanded=open.map(|open| open.to_string())

@@ -76,7 +76,7 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
 
 /// Where a function comes from. With no library or file, its outermost namespace has to do.
 fn origin(label: &NodeLabel) -> &str {
-    let file = label.source.rsplit_once(':').map_or(label.source.as_str(), |(file, _)| file);
+    let (file, _) = crate::names::file_and_line(&label.source);
     let namespace =
         label.name.trim_start_matches(['<', '_', '&']).split([':', '.', '/', '_', '`']).next();
     [label.library.as_str(), file]

@@ -66,6 +66,7 @@ pub fn FunctionTable() -> impl IntoView {
         let (table, unit) = (table.get()?, explorer.metric.get().unit);
         let rows = (table.first_row..).zip(&table.rows).map(|(index, row)| {
             let (FunctionRow { label, category, own, total }, chosen) = (row.clone(), row.clone());
+            let place = crate::names::place(&label.library, &label.source).to_owned();
             let changes = table.changes.get((index - table.first_row) as usize).copied();
             view! {
                 <div class="row" class:odd=!index.is_multiple_of(2) role="row" id=format!("function-{index}") aria-rowindex=index + 2
@@ -79,7 +80,7 @@ pub fn FunctionTable() -> impl IntoView {
                         <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
                         <span class="clip" title=label.name.clone()>{scroll.fit(&label.name, 0.82, if changes.is_some() { 420.0 } else { 316.0 })}</span>
                     </span>
-                    <span class="clip muted" role="gridcell" title=label.source>{label.library}</span>
+                    <span class="clip muted" role="gridcell" title=label.source>{place}</span>
                 </div>
             }
         });

@@ -71,7 +71,7 @@ fn file_view(pane: Pane, path: String, text: String, warning: Option<String>) ->
         })
     });
     // With no line to choose, the place where the function is declared.
-    let declared = move || pane.label.get()?.source.rsplit_once(':')?.1.parse::<u32>().ok();
+    let declared = move || crate::names::file_and_line(&pane.label.get()?.source).1;
     let cursor = Memo::new(move |_| {
         let Choice { line, instruction } = pane.choice.get();
         let line = if line == 0 && instruction.is_none() { declared()? } else { line };

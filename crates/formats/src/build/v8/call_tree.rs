@@ -26,8 +26,9 @@ pub(crate) struct CallFrame<'a> {
     #[serde(borrow)]
     pub function_name: Str<'a>,
     pub url: Option<Str<'a>>,
-    /// Counted from 0.
+    /// Counted from 0, as is the column.
     pub line_number: Option<i64>,
+    pub column_number: Option<i64>,
     /// flamewatch's own export adds these two. The second is label, colour and subcategory.
     pub library: Option<Str<'a>>,
     pub category: Option<[Str<'a>; 3]>,
@@ -134,8 +135,9 @@ impl CallFrame<'_> {
             function = names::native_function(builder, name, Some(library));
         }
         function.file = builder.string(self.url.as_deref().unwrap_or_default());
-        let line = self.line_number.and_then(|line| u32::try_from(line).ok());
-        function.line = line.map_or(0, |line| line.saturating_add(1));
+        [function.line, function.column] = [self.line_number, self.column_number].map(|number| {
+            number.and_then(|it| u32::try_from(it).ok()?.checked_add(1)).unwrap_or(0)
+        });
         let given = self.category.as_ref().map(|[c, color, sub]| builder.category(c, color, sub));
         let frame = Frame::of(builder.function(function));
         Some(builder.frame(Frame { category: given.or(category.map(Into::into)), ..frame }))

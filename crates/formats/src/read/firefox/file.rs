@@ -13,7 +13,8 @@ use crate::limits;
 
 /// The bit that says whether a row has a value in a column, from processed versions 71 and 75.
 const FRAME_FLAGS: &[(&str, usize)] = &[("address", 2), ("lib", 2), ("category", 4), ("line", 16)];
-const FUNCTION_FLAGS: &[(&str, usize)] = &[("resource", 4), ("source", 8), ("lineNumber", 16)];
+const FUNCTION_FLAGS: &[(&str, usize)] =
+    &[("resource", 4), ("source", 8), ("lineNumber", 16), ("columnNumber", 32)];
 
 /// A processed profile, or one process of a Gecko profile.
 #[derive(Default)]

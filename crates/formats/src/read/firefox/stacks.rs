@@ -175,6 +175,7 @@ impl StackSource<'_> {
         let (table, resources) = (&self.tables.functions, &self.tables.resources);
         let [name, is_js, resource, file, source, line] =
             ["name", "isJS", "resource", "fileName", "source", "lineNumber"].map(|c| &table[c]);
+        let column = &table["columnNumber"];
         let source_files = &self.shared.sources["filename"];
         let functions = (0..name.len()).map(|row| {
             let library = resource.index(row).and_then(|resource| {
@@ -190,6 +191,7 @@ impl StackSource<'_> {
             Function {
                 file: builder.string(self.strings.get(file)),
                 line: line.line(row),
+                column: column.line(row),
                 kind: if is_js.flag(row) { FunctionKind::JavaScript } else { function.kind },
                 ..function
             }
@@ -263,7 +265,7 @@ fn parse_location(builder: &mut Builder, location: &str, has_category: bool) -> 
         let library = builder.library(Library::at(library));
         return names::native_function(builder, name, Some(library));
     }
-    if let Some((name, url, line)) = script_location(location) {
+    if let Some((name, (url, line, column))) = script_location(location) {
         // Code that a script loader ran has a chain of URLs, and the last is its own.
         let file = builder.string(url.rsplit(" -> ").next().unwrap_or(url));
         let name = builder.string(if name.is_empty() { ANONYMOUS } else { name });
@@ -271,6 +273,7 @@ fn parse_location(builder: &mut Builder, location: &str, has_category: bool) -> 
             name,
             file,
             line,
+            column,
             kind: FunctionKind::JavaScript,
             ..Function::default()
         };
@@ -279,7 +282,7 @@ fn parse_location(builder: &mut Builder, location: &str, has_category: bool) -> 
     Function { kind: if has_category { FunctionKind::Label } else { function.kind }, ..function }
 }
 
-fn script_location(location: &str) -> Option<(&str, &str, u32)> {
+fn script_location(location: &str) -> Option<(&str, (&str, u32, u32))> {
     let source = location.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
     let source = source.filter(|(_, index)| index.parse::<u32>().is_ok());
     let location = source.map_or(location, |(location, _)| location);
@@ -288,6 +291,6 @@ fn script_location(location: &str) -> Option<(&str, &str, u32)> {
         None if location.split(" -> ").next()?.contains(' ') => return None,
         None => ("", location),
     };
-    let (url, line) = names::split_position(position);
-    (url != position).then_some((name, url, line))
+    let parts = names::split_position(position);
+    (parts.0 != position).then_some((name, parts))
 }

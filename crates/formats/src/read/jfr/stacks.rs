@@ -6,7 +6,7 @@ use flamewatch_profile::{
 use hashbrown::HashMap;
 
 use super::chunk::Value;
-use crate::build::names::{UNKNOWN, missing_function, native_function, truncated_frame};
+use crate::build::names::{UNKNOWN, java_name, missing_function, native_function, truncated_frame};
 
 /// Each map is by the identity of a constant, so it holds for one chunk.
 #[derive(Default)]
@@ -82,7 +82,7 @@ fn function(builder: &mut Builder, method: Value, frame_kind: &str) -> FunctionI
         let file = format!("{}.java", class.split('$').next().unwrap_or_default());
         let is_generated = class.contains("$$") || class.contains("0x");
         Function {
-            name: builder.string(&format!("{}.{name}", class.replace('/', "."))),
+            name: builder.string(&java_name(&class, &name)),
             file: builder.string(if is_generated { "" } else { &file }),
             kind: FunctionKind::Java,
             ..Function::default()

@@ -3,10 +3,11 @@
 use flamewatch_profile::{
     Address, Builder, Frame, FrameId, Function, FunctionKind, Library, Profile, StackId,
 };
+use flamewatch_symbols::generated_frame;
 use hashbrown::{HashMap, HashSet};
 
 use super::header::{first_word, is_hex};
-use crate::build::names::{self, ANONYMOUS, UNKNOWN};
+use crate::build::names::{self, UNKNOWN};
 use crate::build::perf_events::{DEFAULT_MAX_FRAMES, OFF_CPU_FRAMES};
 use crate::input::text_map::TextMap;
 
@@ -68,15 +69,14 @@ impl CallChain {
         let inlined = binary == "inlined";
         let has_library = !inlined && !matches!(binary, "" | UNKNOWN | "unknown");
         let frame = if is_jit_map(binary) && symbol != UNKNOWN {
-            let function = generated_function(builder, symbol);
-            Frame::of(builder.function(function))
+            generated_frame(builder, symbol, FunctionKind::Script)
         } else {
             let build_id = self.build_ids.get(binary).cloned().unwrap_or_default();
             let library =
                 has_library.then(|| builder.library(Library { build_id, ..Library::at(binary) }));
             let is_bare = symbol.is_empty() || symbol == UNKNOWN && has_library;
             let name = if is_bare { &format!("{address:#x}") } else { symbol };
-            let mut function = names::native_function(builder, name, library);
+            let mut function = names::symbol_function(builder, name, library);
             if address >> 48 == 0xffff {
                 function.kind = FunctionKind::Kernel;
             }
@@ -176,7 +176,7 @@ impl Entry {
         let inlined = position.strip_suffix(" (inlined)");
         self.inlined |= inlined.is_some();
         let position = inlined.unwrap_or(position);
-        let (file, line) = names::split_position(position);
+        let (file, line, _) = names::split_position(position);
         if line > 0 {
             let frame = builder.profile()[self.frame];
             let file = builder.string(file);
@@ -226,26 +226,4 @@ fn split_binary(text: &str) -> Option<(&str, &str)> {
 fn is_jit_map(binary: &str) -> bool {
     let name = binary.rsplit('/').next().unwrap_or(binary);
     name.starts_with("perf-") && name.ends_with(".map") || name.starts_with("jitted-")
-}
-
-/// V8 writes `JS:*name url:line:column`, where the sign is the tier. Python writes `py::name:file`.
-fn generated_function(builder: &mut Builder, symbol: &str) -> Function {
-    const V8: [&str; 5] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:"];
-    let (name, position, kind) = if let Some(rest) = V8.iter().find_map(|p| symbol.strip_prefix(p))
-    {
-        let rest = rest.trim_start_matches(['*', '~', '^', '+', '\'']);
-        let start = [" /", " file:", " node:", " http"].iter().find_map(|start| rest.find(start));
-        let (name, position) = rest.split_at(start.or(rest.rfind(' ')).unwrap_or(rest.len()));
-        let name = if name.is_empty() { ANONYMOUS } else { name };
-        (name, position.trim_ascii_start(), FunctionKind::JavaScript)
-    } else if let Some((name, file)) = symbol.strip_prefix("py::").and_then(|s| s.split_once(':')) {
-        (name, file, FunctionKind::Python)
-    } else if symbol.starts_with('L') && symbol.contains(';') {
-        (symbol, "", FunctionKind::Java)
-    } else {
-        (symbol, "", FunctionKind::Script)
-    };
-    let (file, line) = names::split_position(position);
-    let (name, file) = (builder.string(name), builder.string(file));
-    Function { name, file, line, kind, ..Function::default() }
 }

@@ -1,7 +1,8 @@
 //! A pprof profile's locations as frames.
 
 use flamewatch_profile::{
-    Address, Builder, Frame, FrameId, FunctionId, FunctionKind, Library, LibraryId, StackId,
+    Address, Builder, Frame, FrameId, Function, FunctionId, FunctionKind, Library, LibraryId,
+    StackId,
 };
 use hashbrown::HashMap;
 use regex::Regex;
@@ -84,8 +85,13 @@ impl<'t, 'a> Stacks<'t, 'a> {
         });
         let (mut outer, mut cut) = (None, Cut::None);
         for (inline_depth, line) in (0..=u16::MAX).zip(location.innermost_first.iter().rev()) {
-            let function = self.function(builder, line.function, library);
-            let line = u32::try_from(line.line).unwrap_or(0);
+            let mut function = self.function(builder, line.function, library);
+            let [line, column] = [line.line, line.column].map(|it| u32::try_from(it).unwrap_or(0));
+            // V8 places a sample at the start of its function, so the column is the function's.
+            let row = builder.profile()[function];
+            if row.kind == FunctionKind::JavaScript && column > 0 && [0, line].contains(&row.line) {
+                function = builder.function(Function { line, column, ..row });
+            }
             let frame = builder.frame(Frame { line, inline_depth, outer, ..Frame::of(function) });
             if matches!(cut, Cut::None) && self.is_dropped(builder.profile().frame_name(frame)) {
                 cut = outer.map_or(Cut::Before, Cut::After);

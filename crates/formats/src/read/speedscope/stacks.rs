@@ -116,6 +116,7 @@ impl FileFrame<'_> {
         let function = Function {
             file: builder.string(file),
             line: if is_declaration { line } else { 0 },
+            column: self.col.unwrap_or(0.0) as u32,
             kind: kind_of_file(file),
             ..native_function(builder, name, None)
         };

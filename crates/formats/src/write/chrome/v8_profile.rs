@@ -154,6 +154,7 @@ impl Writer<'_> {
             "functionName": profile[function.name],
             "url": profile[function.file],
             "lineNumber": i64::from(function.line) - 1,
+            "columnNumber": i64::from(function.column) - 1,
             "scriptId": function.file.0,
             "codeType": if function.kind == FunctionKind::JavaScript { "JS" } else { "other" },
             "category": [

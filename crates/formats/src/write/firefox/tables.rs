@@ -144,7 +144,7 @@ impl<'a> Tables<'a> {
                 functions().map(|f| (f.file != StringId::EMPTY).then(|| files.of(f.file))),
             )?
             .column("lineNumber", functions().map(|f| known_line(f.line)))?
-            .constant("columnNumber", ())?
+            .column("columnNumber", functions().map(|f| known_line(f.column)))?
             .constant("relevantForJS", false)?
             .end()?;
         Ok(files.rows)
