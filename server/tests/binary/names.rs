@@ -151,3 +151,25 @@ fn the_functions_on_a_line_of_minified_javascript_stay_apart_in_every_format_wit
     let text = sandbox.run("report run.flamewatch").succeeded();
     assert!(text.contains("(anonymous)  (app.min.js:1:2)"), "{text}");
 }
+
+#[test]
+fn the_closures_of_a_rust_function_are_apart() {
+    let sandbox = Sandbox::new();
+    let source = "fn main() {
+        let inlined = || (0..200_000_000u64).for_each(|n| drop(std::hint::black_box(n)));
+        let called = || (0..100_000_000u64).map(std::hint::black_box).max();
+        inlined();
+        std::hint::black_box::<&dyn Fn() -> Option<u64>>(&called)();
+    }";
+    sandbox.write("two.rs", source);
+    let mut rustc = std::process::Command::new("rustc");
+    rustc.args(["-O", "-Cdebuginfo=limited", "-Awarnings", "two.rs"]).current_dir(sandbox.path(""));
+    assert!(rustc.status().unwrap().success());
+    sandbox.run("record --no-ui -o out -- ./two").succeeded();
+    let report = sandbox.report("out");
+    let functions = report["functions"].as_array().unwrap().iter();
+    let closures = functions.filter(|it| it["name"] == "two::main::{{closure}}");
+    let mut lines = Vec::from_iter(closures.map(|it| it["line"].as_u64().unwrap()));
+    lines.sort_unstable();
+    assert_eq!(lines, [2, 3]);
+}

@@ -87,8 +87,16 @@ impl Dwarf {
                 self.scopes.name(unit, entry, symbols)
             });
             let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+            let name = qualified.unwrap_or_else(|| symbols.function_name(&symbol));
+            // Rust's older symbols give all the closures of a function one name.
+            let closure = frame.dw_die_offset.filter(|_| name.ends_with("{{closure}}"));
+            let first_line = closure.and_then(|entry| {
+                let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
+                self.scopes.declared_line(unit, entry)
+            });
             places.push(Place {
-                name: qualified.unwrap_or_else(|| symbols.function_name(&symbol)),
+                name,
+                first_line: first_line.unwrap_or(0),
                 file: file.unwrap_or_default().into(),
                 line: line.unwrap_or(0),
                 unnamed: false,

@@ -46,6 +46,8 @@ pub struct Place {
     pub file: String,
     /// Counted from 1; 0 if unknown.
     pub line: u32,
+    /// Where the function starts, if only that tells it from others of its name; otherwise 0.
+    pub first_line: u32,
     /// The name is made from an address, which is the same throughout one function.
     pub unnamed: bool,
 }

@@ -113,6 +113,20 @@ impl Scopes {
         Some(parts.join("::")).filter(|name| !name.is_empty())
     }
 
+    /// The line on which the function of the entry at `offset` is declared.
+    pub fn declared_line(&self, unit: UnitRef<'_, Reader>, offset: UnitOffset) -> Option<u32> {
+        let entry = unit.entry(offset).ok()?;
+        let entry = match entry.attr_value(gimli::DW_AT_abstract_origin) {
+            Some(AttributeValue::UnitRef(at)) => unit.entry(at).ok()?,
+            Some(AttributeValue::DebugInfoRef(at)) => {
+                let start = self.start_of_unit(unit.dwarf, at.0)?;
+                self.outline(unit.dwarf, start, None)?.unit.entry(UnitOffset(at.0 - start)).ok()?
+            }
+            _ => entry,
+        };
+        entry.attr(gimli::DW_AT_decl_line)?.udata_value()?.try_into().ok()
+    }
+
     fn start_of_unit(&self, file: &gimli::Dwarf<Reader>, offset: usize) -> Option<usize> {
         let mut starts = self.starts.borrow_mut();
         let starts = starts.entry(std::ptr::from_ref(file).addr()).or_insert_with(|| {

@@ -20,13 +20,16 @@ impl Site {
     pub fn frame(self, builder: &mut Builder, places: Vec<Place>) -> Frame {
         let (Self { kind, address, category, .. }, library) = (self, Some(self.library));
         let address = address.map(Address::relative);
-        let inner = |outer: Option<Frame>, (inline_depth, Place { name, file, line, unnamed })| {
-            let outer = outer.map(|outer| builder.frame(outer));
-            let (name, file) = (builder.string(&name), builder.string(&file));
-            let function = Function { name, library, file, line: 0, column: 0, kind, unnamed };
-            let function = builder.function(function);
-            Some(Frame { function, line, address, category, inline_depth, outer })
-        };
+        let inner =
+            |outer: Option<Frame>,
+             (inline_depth, Place { name, file, line, first_line, unnamed })| {
+                let outer = outer.map(|outer| builder.frame(outer));
+                let (name, file) = (builder.string(&name), builder.string(&file));
+                let function =
+                    Function { name, library, file, line: first_line, column: 0, kind, unnamed };
+                let function = builder.function(function);
+                Some(Frame { function, line, address, category, inline_depth, outer })
+            };
         (0..=u16::MAX).zip(places).fold(None, inner).expect("an address always has a place")
     }
 }
