@@ -15,6 +15,7 @@ from pathlib import Path
 
 import cpu_time
 import harmless
+import stacks
 from software import ROOT, Row
 
 # `nobody` cannot enter root's home.
@@ -23,11 +24,12 @@ PACKAGES = (
     "perf:linux-perf redis-server:redis-server redis-benchmark:redis-tools openssl:openssl "
     "setpriv:util-linux"
 )
-MORE_PACKAGES = "make:make gdb:gdb cmake:cmake dpkg-source:dpkg-dev python3-venv"
+MORE_PACKAGES = "make:make eu-stack:elfutils cmake:cmake dpkg-source:dpkg-dev python3-venv"
 
 PARTS: dict[str, Callable[[Path, Path], list[Row]]] = {
     "quick": cpu_time.quick_rows,
     "cpu": cpu_time.rows,
+    "stacks": stacks.rows,
     "harmless": harmless.rows,
 }
 

@@ -26,24 +26,33 @@ def openssl(seconds: int) -> str:
     return f"openssl speed -seconds {seconds} -bytes 1024 sha256 rsa2048 > /dev/null 2>&1"
 
 
-def numpy(cache: Path) -> str:
+def numpy_python(cache: Path) -> Path:
     python = cache / "numpy/bin/python"
     if not list(cache.glob("numpy/lib/*/site-packages/numpy")):
         subprocess.check_call(["/usr/bin/python3", "-m", "venv", cache / "numpy"])
         subprocess.check_call([python, "-m", "pip", "install", "-q", "numpy"], stdout=sys.stderr)
+    return python
+
+
+def numpy(cache: Path) -> str:
     script = (
         "import numpy as np\n"
         "for _ in range(60):\n"
         "    a = np.random.rand(900, 900); np.sort(a @ a); np.fft.fft2(np.sin(a))"
     )
-    return f"OPENBLAS_NUM_THREADS=1 {python} -c '{script}'"
+    return f"OPENBLAS_NUM_THREADS=1 {numpy_python(cache)} -c '{script}'"
 
 
-def rustc(cache: Path) -> str:
+def rust_toolchain(cache: Path) -> Path:
     toolchain = cache / "rust"
     if not toolchain.exists():
         sysroot = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
         shutil.copytree(sysroot, toolchain, ignore=shutil.ignore_patterns("share"))
+    return toolchain
+
+
+def rustc(cache: Path) -> str:
+    toolchain = rust_toolchain(cache)
     features = "--cfg 'feature=\"std\"' --cap-lints allow"
     source = crate(cache, "regex-syntax") / "src/lib.rs"
     return f"{toolchain}/bin/rustc --edition 2021 --crate-type lib -O {features} {source}"

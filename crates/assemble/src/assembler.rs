@@ -103,6 +103,7 @@ impl<H: Host> Assembler<H> {
             Kind::KernelMap(map) => self.stacks.kernel.map(&map),
             Kind::Switch(state) => self.switch(tid, state),
             Kind::Sample(sample) => self.sample(time, pid, tid, &sample),
+            Kind::StackCopy(copy) => self.stacks.add_copy(tid, *copy, time),
             Kind::Unsampled { cpu } => {
                 if let Some(thread) = self.threads.get_mut(&tid) {
                     thread.ledger.add_unsampled(&mut self.rows, cpu);
@@ -148,6 +149,7 @@ impl<H: Host> Assembler<H> {
             process.generated.name_late(&mut self.rows);
         }
         self.stacks.modules.close_unused();
+        self.stacks.forget_old_copies(time);
         if settling == Settling::Due {
             self.retention.trim_extra_rows(&mut self.rows, self.threads.len());
         }
@@ -282,7 +284,8 @@ impl<H: Host> Assembler<H> {
         if thread.ledger.takes(&self.rows, &sample.weight) {
             let (rows, host) = (&mut self.rows, &mut self.host);
             process.generated.catch_up(host, tid, time);
-            let stack = self.stacks.intern(rows, host, process, thread.context.root(), sample);
+            let stack =
+                self.stacks.intern(rows, host, process, (tid, thread.context.root()), sample);
             thread.ledger.sample(rows, stack, time, &sample.weight);
             process.samples += 1;
         }
@@ -296,7 +299,8 @@ impl<H: Host> Assembler<H> {
             let (rows, host) = (&mut self.rows, &mut self.host);
             process.generated.catch_up(host, tid, rows.now());
             let sample = Sample { user: Some(user), ..Sample::default() };
-            let stack = self.stacks.intern(rows, host, process, thread.context.root(), &sample);
+            let stack =
+                self.stacks.intern(rows, host, process, (tid, thread.context.root()), &sample);
             thread.ledger.catch(stack);
         }
     }
@@ -338,7 +342,7 @@ impl<H: Host> Assembler<H> {
             self.threads.values().filter_map(|thread| thread.row).chain(self.target_row).collect();
         let (old, moved) = self.retention.compact(&mut self.rows.builder, &in_use);
         let builder = &mut self.rows.builder;
-        self.stacks.frames.relocate(builder);
+        self.stacks.relocate(builder);
         self.processes.values_mut().for_each(|process| process.generated.relocate(builder));
         self.target_row = self.target_row.map(|row| moved[&row]);
         let places = self.threads.values_mut().flat_map(|thread| thread.ledger.places_mut());

@@ -36,6 +36,8 @@ pub enum Kind {
     KernelMap(Box<Map>),
     Switch(State),
     Sample(Box<Sample>),
+    /// Its time may be earlier than the read, so that it comes before the samples that it serves.
+    StackCopy(Box<StackCopy>),
     /// CPU time that no sample stands for, from a source that reads the thread's CPU clock.
     Unsampled {
         cpu: Time,
@@ -91,6 +93,7 @@ pub struct Sample {
     /// A copy to unwind. `None` in a thread that is leaving user space for good.
     pub user: Option<UserStack>,
     /// The user stack, if somebody else has walked it. Leaf first, then return addresses.
+    /// Beside `user`, it is what following the frame pointer gave, whether that was one or not.
     pub chain: Vec<u64>,
     /// The chain stops short of its root.
     pub is_chain_cut: bool,
@@ -126,6 +129,14 @@ pub struct UserStack {
     pub bytes: Vec<u8>,
 }
 
+/// Memory that was copied while its thread ran on, for samples whose own copy is too short.
+#[derive(Debug)]
+pub struct StackCopy {
+    pub read: Time,
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
 #[derive(Debug)]
 pub struct BlockedStack {
     pub user: UserStack,
@@ -146,6 +157,7 @@ impl Event {
         let stack = match &self.kind {
             Kind::Sample(sample) => sample.user.as_ref().map_or(0, |user| user.bytes.len()),
             Kind::Blocked(stack) => stack.user.bytes.len(),
+            Kind::StackCopy(copy) => copy.bytes.len(),
             _ => 0,
         };
         size_of::<Self>() + stack

@@ -1,5 +1,7 @@
 //! What an assembler asks of the machine that it runs on.
 
+use std::ops::Range;
+
 use flamewatch_profile::{Builder, FunctionKind, Library, Time};
 use flamewatch_symbols::{Arch, JitTable, Located};
 
@@ -30,6 +32,9 @@ pub trait Host {
     fn maps(&self, _tid: u32) -> Vec<Map> {
         Vec::new()
     }
+
+    /// A walk needed this memory. The host may send copies of it with the thread's next samples.
+    fn ask_for_stack(&mut self, _tid: u32, _addresses: Range<u64>) {}
 
     /// The process may name its generated code in this file.
     fn follow_jit_file(&mut self, process: JitProcess, file: JitFile<'_>, table: &mut JitTable);

@@ -7,6 +7,7 @@ mod address_space;
 mod annotations;
 mod assembler;
 mod cpu_clocks;
+mod deep_stacks;
 mod event;
 mod frames;
 mod generated;
@@ -25,7 +26,9 @@ mod trouble;
 pub use address_space::LoadedLibrary;
 pub use annotations::{Annotation, Label, NamedCode};
 pub use assembler::Assembler;
-pub use event::{BlockedStack, Event, Found, Kind, Map, Sample, UNKNOWN_ID, UserStack, Weight};
+pub use event::{
+    BlockedStack, Event, Found, Kind, Map, Sample, StackCopy, UNKNOWN_ID, UserStack, Weight,
+};
 pub use flamewatch_symbols::FileId;
 pub use host::{Gap, Host, JitFile, JitProcess};
 pub use kernel::KERNEL_IMAGE;

@@ -2,16 +2,21 @@
 
 use std::rc::Rc;
 
-use flamewatch_profile::{Builder, FrameId, Function, FunctionKind, StackId};
-use flamewatch_symbols::{Code, Unwinder};
+use flamewatch_profile::{Builder, FrameId, Function, FunctionKind, StackId, Time};
+use flamewatch_symbols::{Code, Memory, StackFrame, Unwinder, WalkEnd};
+use hashbrown::HashMap;
 
 use crate::address_space::AddressSpace;
+use crate::deep_stacks::{Interned, OuterStack, Unfinished};
 use crate::frames::Frames;
 use crate::kernel::Kernel;
 use crate::modules::{Module, Modules, relative};
 use crate::rows::Rows;
 use crate::tasks::Process;
-use crate::{Gap, Host, Options, Sample, UserStack};
+use crate::{Gap, Host, MILLISECOND, Options, Sample, StackCopy, UserStack};
+
+/// Generated code can change its name, so the rows of a deep stack are only reused for this long.
+const ROWS_LAST: Time = 50 * MILLISECOND;
 
 pub(crate) struct Stacks {
     pub frames: Frames,
@@ -21,8 +26,10 @@ pub(crate) struct Stacks {
     is_live: bool,
     /// Made for the first copy of a stack.
     unwinder: Option<Unwinder>,
-    /// Leaf first, with each caller inside its call instruction. Kept for its allocation.
-    addresses: Vec<u64>,
+    /// Leaf first. Kept for its allocation.
+    walked: Vec<StackFrame>,
+    /// By tid, for the threads whose stacks lately went beyond their samples.
+    outer: HashMap<u32, OuterStack>,
 }
 
 impl Stacks {
@@ -34,8 +41,23 @@ impl Stacks {
             walks_stacks: options.walks_stacks,
             is_live: options.is_live(),
             unwinder: None,
-            addresses: Vec::new(),
+            walked: Vec::new(),
+            outer: HashMap::new(),
         }
+    }
+
+    pub fn add_copy(&mut self, tid: u32, copy: StackCopy, now: Time) {
+        self.outer.entry(tid).or_default().add(copy, now);
+    }
+
+    pub fn forget_old_copies(&mut self, now: Time) {
+        self.outer.retain(|_, outer| outer.forget_before(now));
+    }
+
+    /// The builder has been replaced, and its ids with it.
+    pub fn relocate(&mut self, builder: &mut Builder) {
+        self.frames.relocate(builder);
+        self.outer.values_mut().for_each(|outer| outer.interned.rows.clear());
     }
 
     /// `root` holds the thread's labels.
@@ -44,19 +66,36 @@ impl Stacks {
         rows: &mut Rows,
         host: &mut dyn Host,
         process: &mut Process,
-        root: StackId,
+        (tid, root): (u32, StackId),
         sample: &Sample,
     ) -> StackId {
-        let is_whole = self.unwind(host, process, sample);
+        let now = rows.now();
+        let is_whole = self.unwind(host, process, (tid, now), sample);
         let (builder, mut stack) = (&mut rows.builder, root);
         if !is_whole {
             host.warn(builder, Gap::Root);
             let root = builder.named_frame("[truncated]", FunctionKind::Label, None);
             stack = builder.stack(stack, root);
         }
-        for index in (0..self.addresses.len()).rev() {
-            let frame = self.frame_at(builder, host, process, self.addresses[index]);
+        let outer = self.outer.get_mut(&tid).filter(|_| is_whole);
+        let mut last = outer.map(|outer| std::mem::take(&mut outer.interned));
+        let mut new = self.walked.len();
+        if let Some(last) = &mut last {
+            if last.root != stack || now - last.since > ROWS_LAST {
+                *last = Interned { root: stack, since: now, rows: Vec::new() };
+            }
+            let pairs = last.rows.iter().zip(self.walked.iter().rev());
+            last.rows.truncate(pairs.take_while(|(row, frame)| row.0 == frame.address).count());
+            (new, stack) = (new - last.rows.len(), last.rows.last().map_or(stack, |row| row.1));
+        }
+        for index in (0..new).rev() {
+            let address = self.walked[index].address;
+            let frame = self.frame_at(builder, host, process, address);
             stack = builder.stack(stack, frame);
+            last.iter_mut().for_each(|last| last.rows.push((address, stack)));
+        }
+        if let Some((outer, last)) = self.outer.get_mut(&tid).zip(last) {
+            outer.interned = last;
         }
         let depth = if self.walks_stacks { sample.kernel.len() } else { 1 };
         for address in into_calls(&sample.kernel).take(depth).rev() {
@@ -75,11 +114,18 @@ impl Stacks {
         stack
     }
 
-    /// Fills `addresses`, and says whether they are all that there is.
-    fn unwind(&mut self, host: &dyn Host, process: &Process, sample: &Sample) -> bool {
-        self.addresses.clear();
+    /// Fills `walked`, and says whether that is all that there is.
+    fn unwind(
+        &mut self,
+        host: &mut dyn Host,
+        process: &Process,
+        (tid, time): (u32, Time),
+        sample: &Sample,
+    ) -> bool {
+        let (walked, given) = (&mut self.walked, |address| StackFrame { address, slot: None });
+        walked.clear();
         let Some(UserStack { registers, bytes }) = &sample.user else {
-            self.addresses.extend(into_calls(&sample.chain));
+            walked.extend(into_calls(&sample.chain).map(given));
             return !sample.is_chain_cut;
         };
         let code_at = |address| code_at(&self.modules, host, process, address);
@@ -88,11 +134,31 @@ impl Stacks {
             return true;
         }
         if !self.walks_stacks {
-            self.addresses.push(registers.pc);
+            walked.push(given(registers.pc));
             return true;
         }
         let unwinder = self.unwinder.get_or_insert_with(|| Unwinder::new(host.arch()));
-        unwinder.unwind(*registers, bytes, &code_at, &mut self.addresses)
+        let own = Memory { start: registers.sp, bytes };
+        let edge = match unwinder.walk(registers, &[own], &code_at, walked) {
+            WalkEnd::Outside(edge) => edge,
+            end => return matches!(end, WalkEnd::Root),
+        };
+        let chain = (registers, sample.chain.get(1..).unwrap_or_default());
+        if unwinder.follow_chain(&edge, chain, &[own], &code_at, walked) {
+            return true;
+        }
+
+        let sample = Unfinished { time, own, frames: walked, wanted: edge.address };
+        let (mut callers, mut wanted) = (None, edge.address);
+        if let Some(outer) = self.outer.get_mut(&tid) {
+            let found = outer.candidates(&sample, &mut |copy, needs_direct_call, callers| {
+                unwinder.resume(&edge, needs_direct_call, &[own, copy], &code_at, callers)
+            });
+            wanted = found.beyond.as_ref().map_or(wanted, |beyond| beyond.address);
+            callers = outer.choose(&sample, found);
+        }
+        host.ask_for_stack(tid, sample.range_for(wanted));
+        callers.map(|callers| walked.extend(callers)).is_some()
     }
 
     fn frame_at(

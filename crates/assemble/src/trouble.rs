@@ -67,9 +67,9 @@ impl Trouble {
             ),
             Self::TruncatedStacks => (
                 "truncated_stacks",
-                "Stacks that could not be followed to their root are under [truncated]. They are \
-                 deeper than --stack-size (at most 65528), or pass through code that has neither \
-                 unwind tables nor frame pointers.",
+                "Stacks that could not be followed to their root are under [truncated]. They pass \
+                 through code that cannot be unwound, are deeper than 4 MiB, or had outer frames \
+                 that changed before they were read. For those, use --sampler ptrace.",
             ),
             Self::UnnamedFrames => (
                 "unnamed_frames",

@@ -11,6 +11,7 @@ use flamewatch_profile::{Profile, State, Time};
 use hashbrown::HashMap;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
+use crate::linux::StackRequests;
 use crate::plan::Plan;
 use crate::{Buffer, Ending, Error, LoadedLibrary, now};
 
@@ -34,6 +35,7 @@ pub(crate) struct Control {
     pump_is_eager: AtomicBool,
     /// Tells the sampler of a pause, a resume or the end.
     bell: EventFd,
+    pub stack_requests: Arc<StackRequests>,
     watched: Mutex<Watched>,
     newly_blocked: Condvar,
     published: Mutex<Published>,
@@ -80,6 +82,7 @@ impl Control {
             flush_wanted: 0.into(),
             pump_is_eager: true.into(),
             bell: bell.map_err(|cause| Error::system("start recording", cause))?,
+            stack_requests: Arc::default(),
             watched: Mutex::default(),
             newly_blocked: Condvar::new(),
             published: Mutex::default(),

@@ -43,7 +43,10 @@ pub(crate) fn start(
     let run = move || {
         let notifier = EndNotifier { control: control.clone(), notify };
         let origin = sampling.origin;
-        let mut assembler = Assembler::new(plan.options(origin), LiveHost::new(&plan));
+        let mut assembler = Assembler::new(
+            plan.options(origin),
+            LiveHost::new(&plan, control.stack_requests.clone()),
+        );
         if let Some(limit) = &plan.fallback {
             assembler.builder().warn("ptrace_sampler", 1, || limit.to_string());
         }

@@ -18,4 +18,4 @@ pub use names::jit::{JitCode, JitFormat, JitReader, JitTable};
 pub use names::jit_symbol::{generated_frame, split_position};
 pub use names::site::Site;
 pub use names::{Names, Place};
-pub use unwind::{Code, Registers, Unwinder};
+pub use unwind::{Code, Edge, MOST_FRAMES, Memory, Registers, Slot, StackFrame, Unwinder, WalkEnd};

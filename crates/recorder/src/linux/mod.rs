@@ -11,6 +11,7 @@ pub(crate) mod proc;
 mod processes;
 mod ptrace;
 mod sampling;
+mod stack_copies;
 mod watcher;
 
 use std::sync::OnceLock;
@@ -32,6 +33,7 @@ pub(crate) use self::launch::{Family, Gate, wants_own_perf_map};
 pub(crate) use self::perf::{PerfEvent, descriptor_limit};
 pub use self::processes::{ProcessInfo, list_processes};
 pub(crate) use self::sampling::{Sampling, start_sampler};
+pub(crate) use self::stack_copies::Requests as StackRequests;
 pub(crate) use self::watcher::Watcher;
 use crate::Error;
 

@@ -38,6 +38,7 @@ pub(crate) struct Stat {
     pub started: Time,
     pub virtual_bytes: u64,
     pub resident_pages: u64,
+    pub start_of_stack: u64,
     pub cpu: u16,
 }
 
@@ -73,6 +74,7 @@ impl Stat {
             started: number(22)? as Time * CLOCK_TICK,
             virtual_bytes: number(23)?,
             resident_pages: number(24)?,
+            start_of_stack: number(28)?,
             cpu: number(39)? as u16,
         })
     }

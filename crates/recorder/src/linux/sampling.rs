@@ -9,6 +9,7 @@ use std::time::Duration;
 use flamewatch_assemble::{Event, Kind, Trouble};
 use flamewatch_profile::Time;
 
+use super::stack_copies::Copier;
 use super::{Family, Listeners, MILLISECOND, now, perf, ptrace, spawn};
 use crate::control::Control;
 use crate::plan::Plan;
@@ -46,6 +47,11 @@ pub(super) struct Feed {
     queued_bytes: Arc<AtomicUsize>,
     control: Arc<Control>,
     listeners: Listeners,
+    copier: Copier,
+    /// How many of the events that wait to be taken the copier has seen.
+    noticed: usize,
+    /// The horizon of the last offer.
+    offered: Time,
     family: Option<Family>,
     /// Of the events that were offered and not taken.
     held_count: usize,
@@ -70,6 +76,9 @@ pub(crate) fn start_sampler(
         queued_bytes: queued_bytes.clone(),
         control: control.clone(),
         listeners,
+        copier: Copier::new(control.stack_requests.clone()),
+        noticed: 0,
+        offered: 0,
         family,
         held_count: 0,
         held_bytes: 0,
@@ -125,9 +134,24 @@ impl Feed {
         self.started.send(Ok(now())).ok();
     }
 
+    /// Adds copies of the stacks that go beyond the new samples. Gives the time at which to bring
+    /// more samples, if that is sooner than the next offer.
+    pub fn copy_stacks(&mut self, events: &mut Vec<Event>) -> Time {
+        self.copier.notice(&events[self.noticed..]);
+        let backlog = self.queued_bytes.load(Relaxed) as f64 / QUEUE_BYTES as f64;
+        self.copier.copy(self.offered, backlog, events);
+        self.noticed = events.len();
+        self.copier.next_look()
+    }
+
     /// Takes the events, or leaves them to be offered again with more. Waking the pump costs more
     /// than its work on a few dozen samples, so those wait for the next snapshot.
     pub fn offer(&mut self, events: &mut Vec<Event>, horizon: Time) {
+        self.copy_stacks(events);
+        if self.copier.has_just_begun() {
+            return;
+        }
+        self.offered = horizon;
         let new = &events[self.held_count..];
         self.control.watch_blocked(new);
         self.family.iter_mut().for_each(|family| family.notice(new, horizon));
@@ -177,6 +201,7 @@ impl Feed {
         self.queued_bytes.fetch_add(bytes, Relaxed);
         (self.held_count, self.held_bytes, self.sent) = (0, 0, horizon);
         let is_to_publish = horizon >= self.published + PUBLISH_EVERY;
+        self.noticed = 0;
         if is_to_publish {
             self.published = horizon;
         }

@@ -35,13 +35,14 @@ fn rust() {
 fn go_even_when_stripped() {
     let Some(go) = tool("GO", "go", &["version"]) else { return };
     let stage = Stage::new();
-    // Without unwind tables, a function that has no frame hides its caller.
-    for (flags, path) in
-        [("", "runtime.goexit … main.worker;main.spin"), ("-s -w", "runtime.goexit … main.spin")]
-    {
+    let path = "runtime.goexit … main.worker;main.spin";
+    for flags in ["", "-s -w"] {
         stage.run(&format!("CGO_ENABLED=0 {go} build -ldflags='{flags}' -o spin spin.go"));
         let stacks = Stacks::of(&stage.record("./spin"), "samples");
-        assert!(stacks.under(path) >= 200 && stacks.under(path) == stacks.under("main.spin"));
+        // A signal handler has a stack of its own, from which a function with no frame hides its caller.
+        let in_handler = stacks.under("[truncated];main.spin … runtime.sigtramp");
+        let whole = stacks.under(path);
+        assert!(whole >= 200 && whole + in_handler == stacks.under("main.spin"));
         assert!(stacks.under("runtime.systemstack") > 0);
         stacks.assert_share("[truncated]", 0.0..=5.0);
     }

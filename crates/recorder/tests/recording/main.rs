@@ -13,6 +13,7 @@ mod reading;
 mod refusals;
 mod ring;
 mod sampling;
+mod stacks;
 mod stage;
 mod tasks;
 mod time;

@@ -3,7 +3,7 @@
 use flamewatch_profile::{Category, FunctionKind, Profile};
 use flamewatch_recorder::{Feature, Settings, capabilities};
 
-use crate::reading::{Stacks, category_percent, warning_count};
+use crate::reading::{Stacks, category_percent};
 use crate::stage::Stage;
 use crate::users::{as_each_user, as_ordinary_user};
 
@@ -38,23 +38,6 @@ fn split_has_its_known_shares_lines_and_blocked_stack() {
         assert!(profile[profile[inlined.function].file].ends_with("/split.c"));
         assert!(line_of(inlined.line).contains("MIX(x, 30)"));
         assert!(line_of(profile[inlined.outer.unwrap()].line).contains("return inlined_mix"));
-    });
-}
-
-#[test]
-fn deep_stacks_reach_their_root_or_are_marked_and_counted() {
-    as_ordinary_user(|| {
-        let stage = Stage::with("deep");
-        let whole = format!("deep_root;{}deep_leaf", "deep_recurse;".repeat(40));
-        Stacks::of(&stage.record("./deep 40 600"), "samples").assert_mostly(&whole, 99.0);
-
-        let profile = stage.record("./deep 200 300");
-        let stacks = Stacks::of(&profile, "samples");
-        stacks.assert_mostly("[truncated];deep_recurse … deep_leaf", 98.0);
-        // The last sample also stands for the rest of its period.
-        assert!(
-            warning_count(&profile, "truncated_stacks") + 1 >= stacks.under("[truncated]") as u64
-        );
     });
 }
 

@@ -22,8 +22,8 @@ macro_rules! sources {
     };
 }
 const SOURCES: &[(&str, &str)] = sources!(
-    "../../../../e2e/workloads/": "alloc.c" "churn.c" "deep.c" "locks.c" "no-perf.c" "split.c",
-    "programs/": "accounts.c" "collector.c" "collector.f90" "generated.c" "labelled.c" "numbers.c" "tricks.c" "shapes.cpp" "spin.rs" "spin.go" "cgo.go" "spin.js" "spin.py" "Spin.java"
+    "../../../../e2e/workloads/": "alloc.c" "churn.c" "deep.c" "locks.c" "no-perf.c" "split.c" "stacks.c",
+    "programs/": "accounts.c" "collector.c" "collector.f90" "generated.c" "labelled.c" "numbers.c" "tricks.c" "shapes.cpp" "spin.rs" "spin.go" "cgo.go" "stacks.go" "spin.js" "spin.py" "Spin.java"
 );
 
 thread_local! {

@@ -1,34 +1,9 @@
-//! Recognises calls, jumps and stubs in machine code. Addresses are linked ones.
+//! Recognises jumps and stubs in machine code. Addresses are linked ones.
 
 use std::ops::Range;
 
-use crate::binary::elf::{span, u32_at, u64_at};
-use crate::{Arch, Binary};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Call {
-    To(u64),
-    /// Through a register, memory or a PLT stub.
-    Indirect,
-}
-
-/// The call that `return_address` follows, if it follows one.
-pub(crate) fn call_before(binary: &Binary, return_address: u64) -> Option<Call> {
-    let code = binary.elf.bytes_at(return_address.checked_sub(8)?..return_address)?;
-    let last_word = u32_at(&code, 4)?;
-    let target = match binary.arch {
-        Arch::X86_64 if code[3] == 0xe8 => displaced(return_address, last_word),
-        Arch::X86_64 => {
-            let is_call = |len: &usize| code[8 - len] == 0xff && code[9 - len] >> 3 & 7 == 2;
-            return [2, 3, 4, 6, 7].iter().any(is_call).then_some(Call::Indirect);
-        }
-        Arch::Aarch64 if last_word >> 26 == 0b100101 => branch(return_address - 4, last_word),
-        Arch::Aarch64 => return (last_word & 0xfeff_f000 == 0xd63f_0000).then_some(Call::Indirect),
-    };
-    let mut stubs = binary.elf.sections.iter().filter(|section| section.name.starts_with(".plt"));
-    let is_stub = stubs.any(|section| section.addresses.contains(&target));
-    Some(if is_stub { Call::Indirect } else { Call::To(target) })
-}
+use crate::Arch;
+use crate::binary::elf::{span, u32_at};
 
 /// Where the code may jump. On x86-64 every byte is tried, so only believe a function's start.
 pub(crate) fn jump_targets(arch: Arch, code: &[u8], start: u64) -> impl Iterator<Item = u64> {
@@ -73,20 +48,12 @@ pub(crate) fn stubs(arch: Arch, code: &[u8], start: u64, size: usize) -> Vec<(Ra
     }
 }
 
-/// Whether `mov x8, #139; svc #0` is here. The aarch64 vDSO gives it no unwind entry.
-pub(crate) fn is_arm_sigreturn(binary: &Binary, address: u64) -> bool {
-    binary.arch == Arch::Aarch64
-        && binary.path.as_os_str() == "[vdso]"
-        && binary.elf.bytes_at(span(address, 8)).and_then(|code| u64_at(&code, 0))
-            == Some(0xd400_0001_d280_1168)
-}
-
-fn displaced(next_instruction: u64, displacement: u32) -> u64 {
+pub(crate) fn displaced(next_instruction: u64, displacement: u32) -> u64 {
     next_instruction.wrapping_add_signed((displacement as i32).into())
 }
 
 /// The target of an aarch64 `b` or `bl`.
-fn branch(address: u64, word: u32) -> u64 {
+pub(crate) fn branch(address: u64, word: u32) -> u64 {
     address.wrapping_add_signed(((word << 6) as i32 >> 4).into())
 }
 

@@ -14,21 +14,6 @@ use std::ops::Range;
 
 use crate::binary::elf::{Elf, span, string_at, u32_at, u64_at};
 
-/// Each is the first function on one of the runtime's own stacks. What lies above it is stale.
-const STACK_ROOTS: [&str; 5] = [
-    "runtime.mcall",
-    "runtime.morestack",
-    "runtime.mstart",
-    "runtime.sigtramp",
-    "runtime.systemstack",
-];
-
-pub(crate) fn go_stack_roots(elf: &Elf) -> Vec<Range<u64>> {
-    let mut roots = Vec::new();
-    for_each_go_function(elf, |at, name| roots.extend(STACK_ROOTS.contains(&name).then_some(at)));
-    roots
-}
-
 /// `None` if the file has no such table, or it is damaged.
 pub(crate) fn for_each_go_function(
     elf: &Elf,

@@ -1,122 +1,161 @@
-//! A binary's call-frame information, in its own linked addresses.
+//! All that a binary says about its frames, in its own linked addresses.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use framehop::aarch64::UnwinderAarch64;
-use framehop::x86_64::UnwinderX86_64;
-use framehop::{ExplicitModuleSectionInfo, Module, Unwinder};
-use gimli::{
-    BaseAddresses, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, LittleEndian,
-    UnwindOffset, UnwindSection,
-};
+use hashbrown::HashMap;
+use object::elf::{self, Sym64};
+use object::{LittleEndian as LE, pod};
 
-use crate::binary::address_index::AddressIndex;
-use crate::names::go::go_stack_roots;
+use super::cfi::{Cfi, Entry};
+use super::x86::{Bounds, Frames};
+use crate::binary::elf::Elf;
+use crate::names::go::for_each_go_function;
 use crate::{Arch, Binary};
 
 /// Start-up code often has no unwind entry, but lies this close to the file's entry point.
 const START_UP_BYTES: u64 = 128;
+/// Code without unwind entries is read in pieces of this size, with half as much on either side.
+const PIECE: u64 = 64 << 10;
 
 pub(crate) struct UnwindTables {
+    /// No other binary has had it.
+    pub(super) id: u64,
+    pub(super) cfi: Cfi,
+    start_up: Range<u64>,
     /// In order of address.
-    functions: Vec<Covered>,
-    index: AddressIndex,
-    pub rules: Rules,
-    /// Code that a stack starts with, though its unwind entry may not say so.
-    pub roots: Vec<Range<u64>>,
+    go_functions: Vec<(Range<u64>, GoRole)>,
+    symbols: OnceLock<Vec<u64>>,
+    inferred: Mutex<HashMap<Range<u64>, Arc<Frames>>>,
 }
 
-/// A function that has unwind rules.
-pub(crate) struct Covered {
-    pub addresses: Range<u64>,
-    pub returns_from_signal: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum GoRole {
+    Plain,
+    /// The first function of a goroutine or of a thread, or one that has left its goroutine for
+    /// good. Whatever lies above it on the stack is stale.
+    Root,
+    /// It runs a function on the thread's own stack, and then returns to its goroutine.
+    BorrowsStack,
+    /// A signal handler made it look as if the interrupted function had called it.
+    Injected,
 }
 
-pub(crate) enum Rules {
-    X86_64(UnwinderX86_64<Vec<u8>>),
-    Aarch64(UnwinderAarch64<Vec<u8>>),
+impl GoRole {
+    fn of(name: &str) -> Self {
+        match name.strip_prefix("runtime.").unwrap_or_default() {
+            "goexit" | "rt0_go" | "mstart" | "mcall" | "morestack" => Self::Root,
+            "systemstack" => Self::BorrowsStack,
+            "asyncPreempt" | "sigpanic0" | "sigpanic" => Self::Injected,
+            _ => Self::Plain,
+        }
+    }
 }
 
 impl UnwindTables {
     pub fn read(binary: &Binary) -> Self {
-        let elf = &binary.elf;
-        let bytes = |name| elf.bytes_of(name);
-        let addresses = |name| elf.section(name).map(|section| section.addresses.clone());
-        let start = |name| addresses(name).map_or(0, |addresses| addresses.start);
-        let bases = BaseAddresses::default()
-            .set_eh_frame(start(".eh_frame"))
-            .set_text(start(".text"))
-            .set_got(start(".got"));
-
-        let mut sections = ExplicitModuleSectionInfo {
-            base_svma: binary.base,
-            text_svma: addresses(".text"),
-            got_svma: addresses(".got"),
-            eh_frame_svma: addresses(".eh_frame"),
-            eh_frame_hdr_svma: addresses(".eh_frame_hdr"),
-            ..ExplicitModuleSectionInfo::default()
-        };
-        let mut functions = Vec::new();
-        if let Some(table) = bytes(".eh_frame") {
-            functions = covered_by(&EhFrame::new(&table, LittleEndian), &bases);
-            (sections.eh_frame, sections.eh_frame_hdr) = (Some(table), bytes(".eh_frame_hdr"));
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (cfi, mut go_functions) = (Cfi::read(binary), Vec::new());
+        for_each_go_function(&binary.elf, |at, name| go_functions.push((at, GoRole::of(name))));
+        Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            start_up: start_up_code(binary, &cfi),
+            cfi,
+            go_functions,
+            symbols: OnceLock::new(),
+            inferred: Mutex::default(),
         }
-        // framehop takes one table. Go, and C without exceptions, put their own code in the second.
-        if let Some(table) = bytes(".debug_frame") {
-            let more = covered_by(&DebugFrame::new(&table, LittleEndian), &bases);
-            if more.len() > functions.len() {
-                (functions, sections.eh_frame, sections.debug_frame) = (more, None, Some(table));
-            }
-        }
-
-        let module = Module::new(String::new(), binary.base..u64::MAX, binary.base, sections);
-        let mut rules = match binary.arch {
-            Arch::X86_64 => Rules::X86_64(UnwinderX86_64::new()),
-            Arch::Aarch64 => Rules::Aarch64(UnwinderAarch64::new()),
-        };
-        match &mut rules {
-            Rules::X86_64(unwinder) => unwinder.add_module(module),
-            Rules::Aarch64(unwinder) => unwinder.add_module(module),
-        }
-        let index = AddressIndex::new(&functions, |function| function.addresses.start);
-        let mut tables = Self { functions, index, rules, roots: go_stack_roots(elf) };
-        let next = tables.functions.iter().map(|it| it.addresses.start).find(|&it| it > elf.entry);
-        let uncovered =
-            elf.entry..next.unwrap_or(u64::MAX).min(elf.entry.saturating_add(START_UP_BYTES));
-        let entry = tables.function_at(elf.entry).map_or(uncovered, |it| it.addresses.clone());
-        tables.roots.push(entry);
-        tables
     }
 
-    pub fn function_at(&self, address: u64) -> Option<&Covered> {
-        let last = self.index.find(&self.functions, |function| function.addresses.start, address);
-        last.filter(|function| address < function.addresses.end)
+    pub(super) fn is_start_up(&self, address: u64) -> bool {
+        self.start_up.contains(&address)
+    }
+
+    pub(super) fn go_function_at(&self, address: u64) -> Option<&(Range<u64>, GoRole)> {
+        let next = self.go_functions.partition_point(|(at, _)| at.start <= address);
+        self.go_functions[..next].last().filter(|(at, _)| at.contains(&address))
+    }
+
+    /// The unwind entry around an address, whose bounds are a function's.
+    pub fn function_at(&self, address: u64) -> Option<&Entry> {
+        self.cfi.entry_at(address)
+    }
+
+    /// The function around an address by any source, or the part of it if the compiler split it.
+    pub(super) fn extent_at(&self, binary: &Binary, address: u64) -> Option<Range<u64>> {
+        self.listed_function_at(address)
+            .or_else(|| self.inferred_around(binary, address)?.function_at(address))
+    }
+
+    /// The frames that the machine code around an address builds. Only x86-64 code is read.
+    pub(super) fn inferred_around(&self, binary: &Binary, address: u64) -> Option<Arc<Frames>> {
+        if binary.arch != Arch::X86_64 {
+            return None;
+        }
+        let function = self.listed_function_at(address);
+        let addresses = match &function {
+            Some(function) if function.end - function.start <= 16 * PIECE => function.clone(),
+            Some(_) => return None,
+            None => self.piece_around(&binary.elf, address)?,
+        };
+        let mut inferred = self.inferred.lock().unwrap_or_else(PoisonError::into_inner);
+        let frames = inferred.entry(addresses.clone()).or_insert_with(|| {
+            let code = binary.elf.bytes_at(addresses.clone()).unwrap_or_default();
+            let bounds = match function {
+                Some(_) => Bounds::OneFunction,
+                None => Bounds::Symbols(self.symbols.get_or_init(|| function_symbols(&binary.elf))),
+            };
+            Arc::new(Frames::infer(&code, addresses.start, bounds))
+        });
+        Some(frames.clone())
+    }
+
+    fn listed_function_at(&self, address: u64) -> Option<Range<u64>> {
+        let in_go = self.go_function_at(address).map(|(addresses, _)| addresses);
+        in_go.or_else(|| Some(&self.cfi.entry_at(address)?.addresses)).cloned()
+    }
+
+    fn piece_around(&self, elf: &Elf, address: u64) -> Option<Range<u64>> {
+        let sections = elf
+            .sections
+            .iter()
+            .filter(|section| section.header.sh_flags.get(LE) & u64::from(elf::SHF_EXECINSTR) != 0);
+        let mut code = sections.map(|section| section.addresses.clone()).chain(code_segments(elf));
+        let code = code.find(|code| code.contains(&address))?;
+        let (gap, piece) = (self.cfi.gap_around(address), address / PIECE * PIECE);
+        let start = piece.saturating_sub(PIECE / 2).max(gap.start).max(code.start);
+        Some(start..piece.saturating_add(PIECE + PIECE / 2).min(gap.end).min(code.end))
     }
 }
 
-fn covered_by<R: gimli::Reader, S: UnwindSection<R>>(
-    table: &S,
-    bases: &BaseAddresses,
-) -> Vec<Covered> {
-    let (mut entries, mut functions) = (table.entries(bases), Vec::new());
-    // Long runs of functions share one common entry.
-    let mut last: Option<CommonInformationEntry<R>> = None;
-    let mut common_entry = |table: &S, bases: &BaseAddresses, offset: S::Offset| match &last {
-        Some(last) if last.offset() == UnwindOffset::into(offset) => Ok(last.clone()),
-        _ => Ok(last.insert(table.cie_from_offset(bases, offset)?).clone()),
-    };
-    while let Ok(Some(entry)) = entries.next() {
-        if let CieOrFde::Fde(partial) = entry
-            && let Ok(entry) = partial.parse(&mut common_entry)
-        {
-            functions.push(Covered {
-                addresses: entry.initial_address()..entry.end_address(),
-                returns_from_signal: entry.is_signal_trampoline(),
-            });
-        }
+pub(super) fn code_segments(elf: &Elf) -> impl Iterator<Item = Range<u64>> {
+    let segments = elf.segments.iter().filter(|segment| segment.executable);
+    segments.map(|it| it.address..it.address.saturating_add(it.offsets.end - it.offsets.start))
+}
+
+fn start_up_code(binary: &Binary, cfi: &Cfi) -> Range<u64> {
+    let (elf, entry) = (&binary.elf, binary.elf.entry);
+    // Linkers give a library that has no entry point zero, or the start of its code.
+    let is_program = binary.base != 0 || elf.section(".interp").is_some();
+    let is_default = elf.section(".text").is_some_and(|text| text.addresses.start == entry);
+    if entry == 0 || (is_default && !is_program) {
+        return 0..0;
     }
-    // The linker leaves the entries of discarded functions at address zero.
-    functions.retain(|function| function.addresses.start != 0 && !function.addresses.is_empty());
-    functions.sort_unstable_by_key(|function| function.addresses.start);
-    functions
+    if let Some(covered) = cfi.entry_at(entry) {
+        return covered.addresses.clone();
+    }
+    let end = cfi.gap_around(entry).end.min(entry.saturating_add(START_UP_BYTES));
+    let code = elf.bytes_at(entry..end).unwrap_or_default();
+    entry..entry + super::calls::straight_length(binary.arch, &code) as u64
+}
+
+/// Where functions start, in order.
+fn function_symbols(elf: &Elf) -> Vec<u64> {
+    let table = elf.bytes_of(".symtab").or_else(|| elf.bytes_of(".dynsym")).unwrap_or_default();
+    let symbols = pod::slice_from_all_bytes::<Sym64<LE>>(&table).unwrap_or_default().iter();
+    let functions = symbols.filter(|symbol| symbol.st_type() == elf::STT_FUNC);
+    let mut starts: Vec<u64> = functions.map(|symbol| symbol.st_value.get(LE)).collect();
+    starts.sort_unstable();
+    starts
 }

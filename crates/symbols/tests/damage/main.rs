@@ -5,7 +5,7 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use flamewatch_symbols::{Arch, Binary, Code, Names, Registers, Unwinder};
+use flamewatch_symbols::{Arch, Binary, Code, Memory, Names, Registers, Unwinder};
 
 const SOURCE: &str = "
     #include <stdio.h>
@@ -40,12 +40,14 @@ fn exercise(bytes: Vec<u8>, random: &mut Random) -> Vec<String> {
         || [0, STACK, u64::MAX - 0x1000][random.below(3) as usize] + random.below(0x1000);
     let stack: Vec<u8> = (0..64).flat_map(|_| word().to_le_bytes()).collect();
     let code_at = |address| (address < 0x1000).then_some(Code::In(&binary, address));
-    let (mut unwinder, mut addresses, mut found) =
+    let (mut unwinder, mut frames, mut found) =
         (Unwinder::new(Arch::NATIVE), Vec::new(), Vec::new());
     for pc in (0x400..0xa00).step_by(7) {
-        let registers = Registers { pc, sp: STACK, fp: (pc % 2 == 0).then(&mut word), lr: None };
-        unwinder.unwind(registers, &stack, &code_at, &mut addresses);
-        assert!(addresses[0] == pc && addresses.len() <= 66);
+        let general: Vec<u64> = (0..pc % 2 * 31).map(|_| word()).collect();
+        let registers = Registers::with_general(pc, STACK, &general);
+        frames.clear();
+        unwinder.walk(&registers, &[Memory { start: STACK, bytes: &stack }], &code_at, &mut frames);
+        assert!(frames[0].address == pc && frames.len() <= 66);
         found.extend(names.places(pc, "a.out").into_iter().map(|place| place.name));
     }
     found

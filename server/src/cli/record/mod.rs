@@ -49,7 +49,7 @@ pub struct Record {
     /// Start paused, until the dashboard, `flamewatch ctl resume` or the program itself resumes
     #[arg(long)]
     paused: bool,
-    /// How much of the stack each sample copies; deeper stacks are cut
+    /// How much of the stack each sample copies; deeper frames are read apart
     #[arg(long, value_name = "BYTES", default_value_t = Settings::default().stack_size)]
     stack_size: u32,
     /// Sample on this perf event; `flamewatch doctor` lists them [default: cpu-clock]

@@ -290,8 +290,5 @@ fn registers(arch: Arch, mask: u64, values: Fields) -> Option<Registers> {
         let before = (mask & ((1 << number) - 1)).count_ones() as usize;
         values.at(before * 8).u64().filter(|_| mask >> number & 1 == 1)
     };
-    Some(match arch {
-        Arch::X86_64 => Registers { pc: get(8)?, sp: get(7)?, fp: get(6), lr: None },
-        Arch::Aarch64 => Registers { pc: get(32)?, sp: get(31)?, fp: get(29), lr: get(30) },
-    })
+    Registers::from_kernel(arch, get)
 }

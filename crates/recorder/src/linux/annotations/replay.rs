@@ -76,7 +76,8 @@ pub fn replay_channel(mut script: &[u8]) -> Profile {
     }
     read();
 
-    let mut assembler = Assembler::new(PLAN.options(origin), LiveHost::new(&PLAN));
+    let mut assembler =
+        Assembler::new(PLAN.options(origin), LiveHost::new(&PLAN, Default::default()));
     events.sort_by_key(|event| event.time);
     events.into_iter().for_each(|event| assembler.apply(event));
     assembler.finish(now());

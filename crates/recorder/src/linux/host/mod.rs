@@ -3,6 +3,7 @@
 mod jit_files;
 mod names;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,21 +14,22 @@ use hashbrown::HashMap;
 
 use self::jit_files::JitFiles;
 use self::names::NamesThread;
-use super::{Preload, proc};
+use super::{Preload, StackRequests, proc};
 use crate::Feature;
 use crate::plan::Plan;
 
 pub(crate) struct LiveHost {
     plan: Arc<Plan>,
     names: NamesThread,
+    stack_requests: Arc<StackRequests>,
     /// By pid.
     jit_files: HashMap<u32, JitFiles>,
 }
 
 impl LiveHost {
-    pub fn new(plan: &Arc<Plan>) -> Self {
+    pub fn new(plan: &Arc<Plan>, stack_requests: Arc<StackRequests>) -> Self {
         let names = NamesThread::start(plan.settings.symbol_dirs.clone());
-        Self { plan: plan.clone(), names, jit_files: HashMap::new() }
+        Self { plan: plan.clone(), names, stack_requests, jit_files: HashMap::new() }
     }
 
     pub fn wait_briefly_for_names(&mut self) {
@@ -81,6 +83,10 @@ impl Host for LiveHost {
 
     fn maps(&self, tid: u32) -> Vec<Map> {
         proc::maps(tid)
+    }
+
+    fn ask_for_stack(&mut self, tid: u32, addresses: Range<u64>) {
+        self.stack_requests.add(tid, addresses);
     }
 
     fn follow_jit_file(&mut self, process: JitProcess, file: JitFile<'_>, table: &mut JitTable) {

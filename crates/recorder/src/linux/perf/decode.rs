@@ -2,17 +2,16 @@
 
 use flamewatch_assemble::{Event, FileId, Kind, Map, Sample, Trouble, UserStack, Weight};
 use flamewatch_profile::{State, Time};
-use flamewatch_symbols::Registers;
+use flamewatch_symbols::{Arch, Registers};
 use linux_perf_event_reader::constants::{
-    PERF_CONTEXT_MAX, PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+    PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_RECORD_MISC_SWITCH_OUT,
+    PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
 };
 use linux_perf_event_reader::{
     BranchSampleFormat, Endianness, EventRecord, Mmap2FileId, RawData, RawEventRecord, ReadFormat,
     RecordIdParseInfo, RecordParseInfo, RecordType, SampleFormat, SampleRecord,
 };
 use perf_event_open_sys::bindings::perf_event_attr;
-
-use super::events::REGISTERS;
 
 /// Every record that is not a sample ends with its pid and tid, its time, and perhaps its id.
 pub(super) fn layout(attributes: &perf_event_attr) -> RecordParseInfo {
@@ -47,9 +46,10 @@ pub(super) fn decode(record: &RawEventRecord<'_>, cpu: u16, loss: Trouble) -> Op
     let (mut pid, mut tid) = (common.pid?, common.tid?);
     let kind = match record.parse().ok()? {
         EventRecord::Sample(sample) => {
-            let (user, kernel) = (user_stack(&sample), kernel_stack(&sample));
+            let (user, (kernel, chain)) = (user_stack(&sample), call_chains(&sample));
+            let chain = if user.is_some() { chain } else { Vec::new() };
             let weight = Weight::Period(sample.period.unwrap_or(0) as i64);
-            Kind::Sample(Box::new(Sample { user, kernel, cpu, weight, ..Sample::default() }))
+            Kind::Sample(Box::new(Sample { user, chain, kernel, cpu, weight, ..Sample::default() }))
         }
         // The common fields are those of the thread that acted, which here may be another.
         EventRecord::Fork(fork) => {
@@ -103,17 +103,18 @@ fn decode_switch(record: &RawEventRecord<'_>, cpu: u16) -> Option<Event> {
 
 fn user_stack(sample: &SampleRecord<'_>) -> Option<UserStack> {
     let registers = sample.user_regs.as_ref()?;
-    let [fp, lr, sp, pc] = REGISTERS.map(|number| registers.get(number?));
+    let registers = Registers::from_kernel(Arch::NATIVE, |number| registers.get(number.into()))?;
     let (copy, valid) = sample.user_stack?;
     let bytes = copy.get(0..valid as usize).map(|valid| valid.as_slice().into_owned());
-    let registers = Registers { pc: pc?, sp: sp?, fp, lr };
     Some(UserStack { registers, bytes: bytes.unwrap_or_default() })
 }
 
-fn kernel_stack(sample: &SampleRecord<'_>) -> Vec<u64> {
-    let Some(chain) = sample.callchain else { return Vec::new() };
-    let entries = (0..chain.len()).filter_map(|index| chain.get(index));
-    entries.filter(|&address| address < PERF_CONTEXT_MAX).collect()
+/// The kernel's, and the one that the user's frame pointer gave.
+fn call_chains(sample: &SampleRecord<'_>) -> (Vec<u64>, Vec<u64>) {
+    let Some(chain) = sample.callchain else { return Default::default() };
+    let mut entries = (0..chain.len()).filter_map(|index| chain.get(index));
+    let kernel = entries.by_ref().take_while(|&entry| entry != PERF_CONTEXT_USER);
+    (kernel.filter(|&address| address < PERF_CONTEXT_MAX).collect(), entries.collect())
 }
 
 fn text(bytes: RawData<'_>) -> String {

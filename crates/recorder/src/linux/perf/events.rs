@@ -6,17 +6,12 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use flamewatch_assemble::Trouble;
+use flamewatch_symbols::{Arch, Registers};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use crate::plan::Plan;
 use crate::{Error, Feature};
-
-/// The kernel's numbers for the frame pointer, link register, stack pointer and pc.
-#[cfg(target_arch = "aarch64")]
-pub(super) const REGISTERS: [Option<u64>; 4] = [Some(29), Some(30), Some(31), Some(32)];
-#[cfg(target_arch = "x86_64")]
-pub(super) const REGISTERS: [Option<u64>; 4] = [Some(6), None, Some(7), Some(8)];
 
 /// A task's stack is shallow while it is young.
 const FINE_STACK_BYTES: u32 = 16 << 10;
@@ -164,7 +159,7 @@ fn sample_attributes(plan: &Plan) -> perf_event_attr {
     attributes.sample_type |=
         u64::from(sys::PERF_SAMPLE_ID | sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
     attributes.sample_type |= u64::from(sys::PERF_SAMPLE_PERIOD);
-    attributes.sample_regs_user = REGISTERS.iter().flatten().map(|number| 1 << number).sum();
+    attributes.sample_regs_user = Registers::kernel_mask(Arch::NATIVE);
     attributes.sample_stack_user = plan.stack_size();
     if plan.event.is_clock() {
         attributes.sample_period = plan.period() as u64;
@@ -175,9 +170,11 @@ fn sample_attributes(plan: &Plan) -> perf_event_attr {
             (1_000_000_000 / plan.period()).min(most.unwrap_or(1000)).max(1) as u64;
         attributes.set_freq(1);
     }
-    if plan.has(Feature::Kernel) {
+    if plan.has(Feature::Kernel) || plan.has(Feature::Stackwalk) {
         attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
-        attributes.set_exclude_callchain_user(1);
+        attributes.set_exclude_callchain_kernel((!plan.has(Feature::Kernel)).into());
+        // Frame pointers can lead to another stack than the one that is copied.
+        attributes.set_exclude_callchain_user((!plan.has(Feature::Stackwalk)).into());
     }
     attributes
         .set_exclude_kernel((!plan.has(Feature::Kernel) && !plan.event.is_in_kernel()).into());

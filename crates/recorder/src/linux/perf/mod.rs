@@ -103,11 +103,12 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<
             feed.send_last(events, time - WRITE_DELAY);
             return Ok(());
         }
+        let next_look = feed.copy_stacks(&mut events);
         if time - offered >= OFFER_EVERY {
             feed.offer(&mut events, time - WRITE_DELAY);
             offered = time;
         }
-        let longest = (offered + OFFER_EVERY - now()).max(0) / MILLISECOND + 1;
+        let longest = (next_look.min(offered + OFFER_EVERY) - now()).max(0) / MILLISECOND + 1;
         let mut rung = [EpollEvent::empty(); 16];
         let count = alarms.wait(&mut rung, longest as u16).unwrap_or(0);
         if rung[..count].iter().any(|alarm| alarm.data() == BELL) {

@@ -17,7 +17,6 @@ use std::time::Duration;
 
 use flamewatch_assemble::{Event, Kind, Sample, Trouble, UserStack, Weight};
 use flamewatch_profile::{State, Time};
-use flamewatch_symbols::Registers;
 use nix::poll::{PollFd, PollFlags, poll};
 
 pub(super) use self::tracer::{is_callable, serve_if_asked};
@@ -206,15 +205,11 @@ impl Drop for Link {
 
 /// Shares the weight out exactly.
 fn each_sample(samples: wire::Samples, stack: Vec<u8>) -> impl Iterator<Item = Sample> {
-    let wire::Samples { registers, in_kernel, cpu, weight, count } = samples;
-    let registers = registers.map(|it| Registers {
-        pc: it.pc,
-        sp: it.sp,
-        fp: it.general.get(6).copied(),
-        lr: None,
-    });
+    let wire::Samples { registers, chain, in_kernel, cpu, weight, count } = samples;
+    let registers = registers.map(|it| it.unpacked());
     (0..).zip(std::iter::repeat_n(stack, count as usize)).map(move |(nth, bytes)| Sample {
         user: registers.map(|registers| UserStack { registers, bytes }),
+        chain: chain.clone(),
         in_kernel,
         cpu,
         weight: Weight::CpuTime((weight + nth) / count),

@@ -74,6 +74,8 @@ pub(super) enum Report {
 pub(super) struct Samples {
     /// `None` in `exec` and `exit`, which leave no caller to look at.
     pub registers: Option<Registers>,
+    /// What following the frame pointer gave.
+    pub chain: Vec<u64>,
     pub in_kernel: bool,
     pub cpu: u16,
     /// Of all of them together.
@@ -104,6 +106,12 @@ pub(super) struct Mapping {
     offset: u64,
     inode: u64,
     path: String,
+}
+
+impl Registers {
+    pub fn unpacked(&self) -> flamewatch_symbols::Registers {
+        flamewatch_symbols::Registers::with_general(self.pc, self.sp, &self.general)
+    }
 }
 
 impl From<&Map> for Mapping {

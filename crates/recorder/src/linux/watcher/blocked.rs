@@ -10,7 +10,8 @@ use flamewatch_symbols::Registers;
 use hashbrown::HashMap;
 
 use crate::control::Control;
-use crate::linux::{now, proc};
+use crate::linux::now;
+use crate::linux::stack_copies::whole_stack;
 
 const MOST_OPEN_FILES: usize = 64;
 
@@ -39,7 +40,7 @@ impl BlockedStacks {
         for &(pid, tid) in &threads {
             let (read, open) = (now(), || File::open(format!("/proc/{pid}/task/{tid}/syscall")));
             let found = earlier_files.remove(&tid).map_or_else(open, Ok).and_then(|file| {
-                let user = read_blocked_thread(&file, tid, self.stack_size)?;
+                let user = read_blocked_thread(&file, pid, tid, self.stack_size)?;
                 self.call_files.extend((threads.len() <= MOST_OPEN_FILES).then_some((tid, file)));
                 Ok(user)
             });
@@ -65,7 +66,12 @@ impl BlockedStacks {
 }
 
 /// Without stopping the thread. `None` if it is not blocked, or moved on during the read.
-fn read_blocked_thread(file: &File, tid: u32, stack_size: u32) -> io::Result<Option<UserStack>> {
+fn read_blocked_thread(
+    file: &File,
+    pid: u32,
+    tid: u32,
+    stack_size: u32,
+) -> io::Result<Option<UserStack>> {
     let read_line = || {
         let mut bytes = [0; 256];
         let len = file.read_at(&mut bytes, 0)?;
@@ -78,7 +84,7 @@ fn read_blocked_thread(file: &File, tid: u32, stack_size: u32) -> io::Result<Opt
     let (Some(pc @ 1..), Some(sp)) = (last_words.next(), last_words.next()) else {
         return Ok(None);
     };
-    let bytes = proc::read_stack(tid, sp, stack_size);
-    let registers = Registers { pc, sp, fp: None, lr: None };
+    let bytes = whole_stack(pid, tid, sp, stack_size);
+    let registers = Registers::new(pc, sp);
     Ok((read_line()? == line).then_some(UserStack { registers, bytes }))
 }

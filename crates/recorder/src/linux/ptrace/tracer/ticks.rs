@@ -7,6 +7,7 @@ use super::Tracer;
 use super::calls;
 use super::machine::{Call, Machine};
 use super::threads::Progress;
+use crate::linux::stack_copies::{frame_chain, whole_stack};
 use crate::linux::{MILLISECOND, now, proc};
 
 /// A thread that has not run for this long is only looked at in rounds.
@@ -149,17 +150,19 @@ impl Tracer {
         hit.was_on_cpu(progress, call).then_some(())?;
         let (weight, count) = self.weights.sample(&mut thread.account, progress.cpu_time)?;
 
-        let (registers, mut stack) = (machine.map(Machine::registers), Vec::new());
+        let (registers, mut stack, mut chain) = (machine.map(Machine::registers), vec![], vec![]);
         if let Some(registers) = &registers {
-            stack = proc::read_stack(tid, registers.sp, self.settings.stack_size);
+            stack = whole_stack(pid, tid, registers.sp, self.settings.stack_size);
+            chain = frame_chain(tid, &registers.unpacked(), &stack);
+            let innermost = &stack[..stack.len().min(self.settings.stack_size as usize)];
             let space = self.processes.get_mut(&pid)?.space.as_mut()?;
-            if let Some(maps) = space.follow_sample(tid, registers.pc, &stack) {
+            if let Some(maps) = space.follow_sample(tid, registers.pc, innermost) {
                 self.outbox.report(pid, tid, maps);
             }
         }
         let has_faulted = |machine: &Machine| hit.is_faulting && machine.may_have_faulted();
         let in_kernel = call.is_some() || machine.is_none_or(has_faulted);
-        let samples = Samples { registers, in_kernel, cpu: hit.cpu, weight, count };
+        let samples = Samples { registers, chain, in_kernel, cpu: hit.cpu, weight, count };
         self.outbox.report_with(pid, tid, Report::Samples(samples), &stack);
         Some(())
     }
