@@ -1,5 +1,8 @@
 //! Finds the threads that are on a CPU at a tick, and samples them once they have stopped.
 
+use std::fs::File;
+use std::io::Read;
+
 use flamewatch_profile::Time;
 
 use super::super::wire::{Report, Samples};
@@ -17,14 +20,35 @@ const ROUND_SHARE: Time = 12;
 /// About what it takes to wake a thread and to stop it again.
 const SWITCH_TIME: Time = 40_000;
 
+/// One thread leaves a CPU and the next takes it within this time, by the scheduler's clock.
+const HANDOVER: Time = 2_000;
+
+/// Our own turn on a CPU at a tick.
+#[derive(Clone, Copy)]
+struct Turn {
+    cpu: Option<usize>,
+    began: Option<Time>,
+}
+
+/// Where a runnable thread was at a tick.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    OnAnotherCpu,
+    /// It was running until we took its CPU.
+    Displaced,
+    /// It was waiting for our CPU already.
+    Queued,
+    /// One of those two, on a kernel that does not tell which.
+    OnOurCpu,
+}
+
 /// A tick at which a thread was running or runnable.
 #[derive(Clone, Copy)]
 pub(super) struct Hit {
     time: Time,
     progress: Progress,
     cpu: u16,
-    /// We may have taken its CPU away ourselves.
-    shares_our_cpu: bool,
+    place: Place,
     /// It has had page faults since the tick before.
     is_faulting: bool,
 }
@@ -48,13 +72,13 @@ impl Tracer {
     }
 
     pub(super) fn tick(&mut self, time: Time) {
+        let turn = Turn { began: last_on_cpu("self"), cpu: calls::our_cpu() };
         self.continue_round();
         // All are read before any is interrupted, so that none stays stopped meanwhile.
         let active: Vec<u32> = self.active.iter().copied().collect();
         let moved: Vec<_> = active.into_iter().filter_map(|tid| self.look(tid, time)).collect();
-        let our_cpu = calls::our_cpu();
         for (tid, has_run) in moved {
-            self.catch(tid, has_run, time, our_cpu);
+            self.catch(tid, has_run, time, turn);
         }
     }
 
@@ -92,7 +116,7 @@ impl Tracer {
     }
 
     /// Reports the thread's state, and interrupts it if it is running.
-    fn catch(&mut self, tid: u32, has_run: bool, time: Time, our_cpu: Option<usize>) -> Option<()> {
+    fn catch(&mut self, tid: u32, has_run: bool, time: Time, turn: Turn) -> Option<()> {
         let thread = self.threads.get_mut(&tid)?;
         let (pid, progress) = (thread.pid, thread.progress);
         let space = self.processes.get_mut(&pid)?.space.as_mut()?;
@@ -103,10 +127,10 @@ impl Tracer {
         if thread.hit.is_none() {
             let overdue = self.weights.overdue(&mut thread.account, progress.cpu_time);
             self.outbox.report(pid, tid, Report::Unsampled(overdue));
-            if is_running && !has_had_no_turn && !self.outbox.is_behind() {
-                let shares_our_cpu = our_cpu == Some(stat.cpu.into());
-                thread.hit =
-                    Some(Hit { time, progress, cpu: stat.cpu, shares_our_cpu, is_faulting });
+            let may_be_hit = is_running && !has_had_no_turn && !self.outbox.is_behind();
+            let place = may_be_hit.then(|| turn.place_of(pid, tid, stat.cpu));
+            if let Some(place) = place.filter(|&place| place != Place::Queued) {
+                thread.hit = Some(Hit { time, progress, cpu: stat.cpu, place, is_faulting });
                 // A retry ends in a stop anyway.
                 if thread.retry.is_none() {
                     thread.interrupt(tid);
@@ -168,15 +192,41 @@ impl Tracer {
     }
 }
 
+impl Turn {
+    fn place_of(self, pid: u32, tid: u32, cpu: u16) -> Place {
+        if self.cpu != Some(cpu.into()) {
+            return Place::OnAnotherCpu;
+        }
+        match self.began.and_then(|began| Some(began - last_on_cpu(&format!("{pid}/task/{tid}"))?))
+        {
+            Some(gap) if gap.abs() <= HANDOVER => Place::Displaced,
+            Some(_) => Place::Queued,
+            None => Place::OnOurCpu,
+        }
+    }
+}
+
+/// When the scheduler last gave the thread a CPU, took it away or charged it, by that CPU's clock.
+fn last_on_cpu(thread: &str) -> Option<Time> {
+    let mut bytes = [0; 256];
+    let len = File::open(format!("/proc/{thread}/sched")).ok()?.read(&mut bytes).ok()?;
+    let text = String::from_utf8_lossy(&bytes[..len]);
+    // Milliseconds, with six decimals.
+    let line = text.split_once("\nse.exec_start")?.1.split_once('\n')?.0;
+    line.split_once(':')?.1.trim().replace('.', "").parse().ok()
+}
+
 impl Hit {
     /// A thread that only waited for a CPU stops where it was woken, which is not where it works.
     fn was_on_cpu(&self, at_stop: Progress, call: Option<Call>) -> bool {
-        if at_stop.turns == self.progress.turns {
+        if at_stop.turns == self.progress.turns || self.place == Place::Displaced {
             return true;
         }
         let waited_before = at_stop.delay - self.progress.delay > now() - self.time + SWITCH_TIME;
         let has_worked = at_stop.cpu_time - self.progress.cpu_time > SWITCH_TIME;
-        !waited_before && !call.is_some_and(only_waits) && (self.shares_our_cpu || has_worked)
+        !waited_before
+            && !call.is_some_and(only_waits)
+            && (self.place == Place::OnOurCpu || has_worked)
     }
 }
 
