@@ -156,7 +156,7 @@ fn frame(builder: &mut Builder, line: &str, in_kernel: bool) -> FrameId {
         library = located.map(|(_, path)| builder.library(Library::at(without_offset(path))));
     }
     let name = without_offset(name.strip_suffix("_[k]").unwrap_or(name));
-    let mut function = names::native_function(builder, name, library);
+    let mut function = names::symbol_function(builder, name, library);
     if in_kernel {
         function.kind = FunctionKind::Kernel;
     }

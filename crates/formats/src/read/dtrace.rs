@@ -200,7 +200,7 @@ fn frame(builder: &mut Builder, line: &str, in_kernel: bool) -> FrameId {
     let (module, name) = line.split_once('`').unwrap_or(("", line));
     let library = (!module.is_empty()).then(|| builder.library(Library::at(module)));
     let offset = name.rsplit_once('+').filter(|(_, offset)| hex_address(offset).is_some());
-    let mut function = names::native_function(builder, offset.map_or(name, |it| it.0), library);
+    let mut function = names::symbol_function(builder, offset.map_or(name, |it| it.0), library);
     if in_kernel {
         function.kind = FunctionKind::Kernel;
     }

@@ -127,7 +127,8 @@ fn frame(builder: &mut Builder, text: &str) -> FrameId {
     let (name, located) = place.rsplit_once("  (in ").unwrap_or((place, ""));
     let (library, offset) = located.rsplit_once(')').unwrap_or_default();
     let symbol = match offset.rsplit_once(" + ") {
-        _ if name != "???" => name,
+        // Swift's labels in brackets are part of a name, so only this mark of a copy is cut off.
+        _ if name != "???" => name.split_once(" (.llvm.").map_or(name, |(bare, _)| bare),
         Some((_, offset)) => offset,
         None => UNKNOWN,
     };

@@ -103,7 +103,7 @@ impl Stacks {
         if name == 0 {
             return Some(names::native_function(builder, &format!("{address:#x}"), library));
         }
-        let mut function = names::native_function(builder, self.string(name)?, library);
+        let mut function = names::symbol_function(builder, self.string(name)?, library);
         function.file = builder.string(self.string(file)?);
         self.functions.insert(key, function);
         Some(function)
