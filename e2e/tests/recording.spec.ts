@@ -143,7 +143,9 @@ test("where perf events are refused, the start page says so and recording still 
 });
 
 test("time in a hidden kernel says so, and one click finds its callers", async ({ page }) => {
-  await page.getByRole("textbox", { name: "Command" }).fill("dd if=/dev/urandom of=/dev/null bs=1M count=300");
+  await page
+    .getByRole("textbox", { name: "Command" })
+    .fill("dd if=/dev/urandom of=/dev/null bs=1M count=300");
   await button(page, "Start").click();
   await expect(page.getByText("Exited with status 0")).toBeVisible();
   await showPanel(page, "Call tree");
