@@ -5,6 +5,7 @@ use std::fs;
 use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
 
+use crate::dashboard::Dashboard;
 use crate::sandbox::{Outcome, Process, Sandbox, each, exists, number, wait_for};
 
 const SAMPLERS: [&str; 2] = ["perf", "ptrace"];
@@ -243,4 +244,22 @@ fn a_script_keeps_its_code_cache() {
         assert_eq!(record(&sandbox, "", &[&node, "cached.js"]).succeeded(), "false\n");
         assert!(has_warning(&sandbox, "node_code_cache"));
     }
+}
+
+#[test]
+fn a_program_from_the_page_writes_on_while_the_recorder_is_suspended_and_after_it_is_killed() {
+    let sandbox = Sandbox::new();
+    let mut dashboard = Dashboard::start(&sandbox, "");
+    let write = |step| {
+        format!("until [ -e go-{step} ]; do sleep 0.02; done; seq 300000; touch done-{step}")
+    };
+    let command = ["sh", "-ec", &format!("{}; {}", write(1), write(2))];
+    let start = serde_json::json!({"command": command, "cwd": sandbox.path("")});
+    dashboard.send("POST /api/recorder/start", start).json();
+    for (step, signal) in [(1, Signal::SIGSTOP), (2, Signal::SIGKILL)] {
+        dashboard.process.signal(signal);
+        sandbox.write(&format!("go-{step}"), "");
+        wait_for("the output", || sandbox.path(&format!("done-{step}")).exists().then_some(()));
+    }
+    dashboard.process.wait();
 }

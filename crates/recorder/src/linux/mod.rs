@@ -47,6 +47,7 @@ static OPEN_FILE_LIMIT: OnceLock<Option<(u64, u64)>> = OnceLock::new();
 static AT_START: extern "C" fn() = {
     extern "C" fn at_start() {
         ptrace::serve_if_asked();
+        launch::relay_if_asked();
         launch::remember_signals();
     }
     at_start

@@ -5,6 +5,7 @@
 mod child;
 mod family;
 mod node;
+mod relay;
 mod signals;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use flamewatch_assemble::{Kind, Trouble};
 
 pub use self::child::Child;
 pub(crate) use self::family::Family;
+pub(super) use self::relay::relay_if_asked;
 pub use self::signals::was_ignored_at_start;
 pub(super) use self::signals::{keep_exit_statuses, remember_signals};
 use super::{OPEN_FILE_LIMIT, Preload, privilege, spawn};
@@ -105,7 +107,10 @@ impl Gate {
         let captured = match launch.stdio {
             Stdio::Inherit => None,
             Stdio::Capture => {
-                Some((File::open("/dev/null").map_err(failed)?, pipe().map_err(failed)?))
+                keep_exit_statuses();
+                let (output, writer) = pipe().map_err(failed)?;
+                let output = relay::start(output).map_err(failed)?;
+                Some((File::open("/dev/null").map_err(failed)?, (output, writer)))
             }
         };
         let recipe = Recipe {
