@@ -21,14 +21,14 @@ pub(super) struct Walk<'a, 'b> {
     proof: Proof,
 }
 
-/// What the instruction before a return address must be.
+/// The kind of call that a return address must follow.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Proof {
-    AnyCall,
+    Any,
     /// One that can lead to the callee, perhaps through a pointer or through tail calls.
-    PossibleCall,
+    Possible,
     /// One that names the callee, or a function that jumps to it.
-    DirectCall,
+    Direct,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         code_at: &'a dyn Fn(u64) -> Option<Code<'b>>,
         frames: &'a mut Vec<StackFrame>,
     ) -> Self {
-        Self { arch, sites, memory, code_at, frames, proof: Proof::AnyCall }
+        Self { arch, sites, memory, code_at, frames, proof: Proof::Any }
     }
 
     pub fn up_from_leaf(mut self, registers: &Registers) -> WalkEnd {
@@ -59,7 +59,7 @@ impl<'a, 'b> Walk<'a, 'b> {
     }
 
     pub fn up_from_edge(mut self, at: &Position, needs_direct_call: bool) -> WalkEnd {
-        self.proof = if needs_direct_call { Proof::DirectCall } else { Proof::PossibleCall };
+        self.proof = if needs_direct_call { Proof::Direct } else { Proof::Possible };
         self.place_of(at).map_or(WalkEnd::Lost, |place| self.run(*at, place))
     }
 
@@ -81,7 +81,7 @@ impl<'a, 'b> Walk<'a, 'b> {
                 _ => return None,
             }
             let caller = Position::returning_to(self.arch, return_address, 0);
-            (_, place) = self.check(Ok(caller), place, Proof::PossibleCall).ok()?;
+            (_, place) = self.check(Ok(caller), place, Proof::Possible).ok()?;
             self.record(&caller, place);
             if *self.rule_of(place) == Rule::Root {
                 return Some(());
@@ -103,7 +103,7 @@ impl<'a, 'b> Walk<'a, 'b> {
                 _ => return WalkEnd::Lost,
             }
             self.record(&at, place);
-            self.proof = self.proof.min(Proof::PossibleCall);
+            self.proof = self.proof.min(Proof::Possible);
         }
         WalkEnd::Root
     }
@@ -126,7 +126,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             Place::PythonTrampoline if self.arch == Arch::X86_64 => {
                 return self.leave_python_trampoline(&step);
             }
-            _ => return self.check(step.by_frame_pointer(), place, Proof::PossibleCall),
+            _ => return self.check(step.by_frame_pointer(), place, Proof::Possible),
         };
         let caller = match self.sites.rule(site) {
             Rule::Frame(layout) => step.by_layout(layout),
@@ -135,7 +135,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         };
         // Hand-written tables are often wrong between calls, where no exception tests them.
         let is_doubtful = site.is_inferred || at.interrupted;
-        let proof = if is_doubtful { Proof::PossibleCall } else { Proof::AnyCall };
+        let proof = if is_doubtful { Proof::Possible } else { Proof::Any };
         let stop = match self.check(caller, place, proof) {
             Err(stop @ (Stop::Lost | Stop::UnknownRegister)) => stop,
             Err(Stop::Outside(wanted)) if is_in_red_zone(at, wanted) => {
@@ -148,7 +148,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         if let Some(Rule::Frame(layout)) = frames.flatten().map(|frames| frames.rule_at(address))
             && self.agrees_on_frame_record(site, layout.has_frame_record)
             && let outcome @ (Ok(_) | Err(Stop::Outside(_))) =
-                self.check(step.by_layout(&layout), place, Proof::PossibleCall)
+                self.check(step.by_layout(&layout), place, Proof::Possible)
         {
             return outcome;
         }
@@ -173,7 +173,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         let (registers, place) = (step.at.registers, Place::PythonTrampoline);
         if step.at.interrupted
             && let found @ Ok((_, Place::In(..))) =
-                self.check(step.by_return_address_at(registers.sp), place, Proof::PossibleCall)
+                self.check(step.by_return_address_at(registers.sp), place, Proof::Possible)
         {
             return found;
         }
@@ -181,7 +181,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             Some(fp) if fp == registers.sp => step.by_frame_record(fp),
             _ => step.by_return_address_at(registers.sp.wrapping_add(8)),
         };
-        self.check(caller, place, Proof::PossibleCall)
+        self.check(caller, place, Proof::Possible)
     }
 
     /// For a frame of variable size in a blocked thread, whose frame pointer the kernel keeps to
@@ -193,7 +193,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         let mut record = step.at.registers.sp;
         loop {
             let caller = step.by_frame_record(record).map_err(|_| Stop::Lost)?;
-            if let found @ Ok(_) = self.check(Ok(caller), place, Proof::DirectCall) {
+            if let found @ Ok(_) = self.check(Ok(caller), place, Proof::Direct) {
                 return found;
             }
             record = record.checked_add(8).ok_or(Stop::Lost)?;
@@ -208,7 +208,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         for bytes in own.bytes.chunks_exact(8).take(SEARCHED_WORDS) {
             let memory = [Memory { start: wanted, bytes }, own];
             let caller = Step { arch: self.arch, at, memory: &memory }.by_layout(&layout);
-            if let found @ Ok(_) = self.check(caller, place, Proof::DirectCall) {
+            if let found @ Ok(_) = self.check(caller, place, Proof::Direct) {
                 return found;
             }
         }
@@ -228,11 +228,11 @@ impl<'a, 'b> Walk<'a, 'b> {
             _ if caller.interrupted => true,
             Place::In(binary, _, site) => match site.origin {
                 None => false,
-                Some(Origin::CallTo(_)) if proof == Proof::AnyCall => true,
+                Some(Origin::CallTo(_)) if proof == Proof::Any => true,
                 Some(Origin::CallTo(target)) => self.leads_to(binary, target, callee, proof),
-                Some(_) => proof < Proof::DirectCall,
+                Some(_) => proof < Proof::Direct,
             },
-            Place::Opaque | Place::PythonTrampoline => proof < Proof::DirectCall,
+            Place::Opaque | Place::PythonTrampoline => proof < Proof::Direct,
         };
         if passes { Ok((caller, place)) } else { Err(Stop::Lost) }
     }
@@ -243,13 +243,13 @@ impl<'a, 'b> Walk<'a, 'b> {
             {
                 Some(start) if start == target => return true,
                 Some(start) => Some(start),
-                None => return proof < Proof::DirectCall,
+                None => return proof < Proof::Direct,
             },
             _ => None,
         };
         // A function that can jump anywhere proves nothing about this callee.
         self.sites.may_lead_to(binary, target, callee)
-            && (proof < Proof::DirectCall || !self.sites.may_lead_to(binary, target, None))
+            && (proof < Proof::Direct || !self.sites.may_lead_to(binary, target, None))
     }
 
     fn place_of(&mut self, at: &Position) -> Option<Place<'b>> {
