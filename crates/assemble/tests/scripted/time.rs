@@ -30,8 +30,7 @@ fn in_milliseconds(profile: &Profile, metric: &str) -> String {
 fn wait(script: &mut Script, tid: u32, length: Time, caught_at: Option<u64>) {
     script.event(1, tid, BLOCKED);
     if let Some(pc) = caught_at {
-        let user =
-            UserStack { registers: Registers { pc, sp: 0, fp: None, lr: None }, bytes: Vec::new() };
+        let user = UserStack { registers: Registers::new(pc, 0), bytes: Vec::new() };
         script.event(1, tid, Kind::Blocked(BlockedStack { user, read: script.now }.into()));
     }
     script.now += length;
