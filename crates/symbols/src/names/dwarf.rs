@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{DwarfPackage, EndianArcSlice, LittleEndian, Reader as _, SectionId};
+use gimli::{DwarfPackage, EndianReader, LittleEndian, Reader as _, SectionId};
 
 use super::scopes::Scopes;
 use super::symbol_table::SymbolTable;
@@ -13,7 +13,26 @@ use crate::Place;
 use crate::binary::elf::Elf;
 use crate::locate::debug_files::Search;
 
-pub(super) type Reader = EndianArcSlice<LittleEndian>;
+pub(super) type Reader = EndianReader<LittleEndian, SectionBytes>;
+
+/// An `Arc<[u8]>` would take a second copy of each section, and some have a gigabyte.
+#[derive(Clone, Debug)]
+pub(super) struct SectionBytes(Arc<Vec<u8>>);
+
+impl std::ops::Deref for SectionBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+#[allow(unsafe_code)]
+// SAFETY: nothing changes the vector, so its bytes stay in place when this is moved.
+unsafe impl gimli::StableDeref for SectionBytes {}
+#[allow(unsafe_code)]
+// SAFETY: a clone shares the same vector.
+unsafe impl gimli::CloneStableDeref for SectionBytes {}
 
 /// Large, and about variables and types only.
 const UNUSED: [SectionId; 5] = [
@@ -147,5 +166,5 @@ fn section(elf: &Elf, id: SectionId, name: Option<&str>) -> Result<Reader, Infal
 }
 
 fn reader(bytes: Vec<u8>) -> Reader {
-    Reader::new(bytes.into(), LittleEndian)
+    Reader::new(SectionBytes(bytes.into()), LittleEndian)
 }
