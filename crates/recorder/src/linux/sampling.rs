@@ -40,7 +40,7 @@ pub(crate) struct Sampling {
 }
 
 /// The sampler's end.
-pub(super) struct Feed {
+pub(super) struct BatchSender {
     started: Sender<Result<Time, Error>>,
     /// `None` after the last.
     batches: Option<Sender<Batch>>,
@@ -68,11 +68,11 @@ pub(crate) fn start_sampler(
     listeners: Listeners,
     family: Option<Family>,
 ) -> Result<Sampling, Error> {
-    let ((started, outcome), (sender, batches)) = (channel(), channel());
+    let ((started, outcome), (to_pump, batches)) = (channel(), channel());
     let queued_bytes = Arc::new(AtomicUsize::new(0));
-    let mut feed = Feed {
+    let mut sender = BatchSender {
         started,
-        batches: Some(sender),
+        batches: Some(to_pump),
         queued_bytes: queued_bytes.clone(),
         control: control.clone(),
         listeners,
@@ -89,8 +89,8 @@ pub(crate) fn start_sampler(
     let thread = spawn("sampler", move || {
         ask_for_prompt_wakeups();
         let sample = if plan.sampler == Sampler::Perf { perf::sample } else { ptrace::sample };
-        if let Err(error) = sample(&plan, &shared, &mut feed) {
-            feed.started.send(Err(error)).ok();
+        if let Err(error) = sample(&plan, &shared, &mut sender) {
+            sender.started.send(Err(error)).ok();
         }
         nix::unistd::gettid().as_raw()
     })?;
@@ -128,7 +128,7 @@ impl Drop for Sampling {
     }
 }
 
-impl Feed {
+impl BatchSender {
     /// The recording's time zero is now.
     pub fn announce_start(&self) {
         self.started.send(Ok(now())).ok();

@@ -24,7 +24,7 @@ use self::events::Stream;
 use self::ring::Ring;
 use self::short_tasks::ShortTasks;
 use super::attach::attach;
-use super::sampling::{Feed, OFFER_EVERY};
+use super::sampling::{BatchSender, OFFER_EVERY};
 use super::{MILLISECOND, now, proc};
 use crate::control::Control;
 use crate::plan::Plan;
@@ -62,7 +62,11 @@ struct Channel {
 /// By tid, CPU and timer, the id of the event whose samples count. The others are its doubles.
 type Sources = HashMap<u32, HashMap<(u16, bool), u64>>;
 
-pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<(), Error> {
+pub(super) fn sample(
+    plan: &Plan,
+    control: &Control,
+    sender: &mut BatchSender,
+) -> Result<(), Error> {
     let mut channels = open_channels(plan)?;
     let alarms = alarms(&channels, plan, control)
         .map_err(|cause| Error::system("wait for perf events", cause))?;
@@ -74,7 +78,7 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<
     if !plan.launched {
         set_sampling(&channels, sampling);
     }
-    feed.announce_start();
+    sender.announce_start();
 
     let (mut offered, mut short_tasks, mut is_fine) = (now(), ShortTasks::default(), false);
     loop {
@@ -100,12 +104,12 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<
             events.extend(set_fine(&channels, &alarms, plan, is_fine));
         }
         if is_over {
-            feed.send_last(events, time - WRITE_DELAY);
+            sender.send_last(events, time - WRITE_DELAY);
             return Ok(());
         }
-        let next_look = feed.copy_stacks(&mut events);
+        let next_look = sender.copy_stacks(&mut events);
         if time - offered >= OFFER_EVERY {
-            feed.offer(&mut events, time - WRITE_DELAY);
+            sender.offer(&mut events, time - WRITE_DELAY);
             offered = time;
         }
         let longest = (next_look.min(offered + OFFER_EVERY) - now()).max(0) / MILLISECOND + 1;

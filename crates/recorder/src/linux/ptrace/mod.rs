@@ -22,7 +22,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 pub(super) use self::tracer::{is_callable, serve_if_asked};
 use self::wire::{Command, Inbox, Message, Reason, Report};
 use super::attach::attach;
-use super::sampling::Feed;
+use super::sampling::BatchSender;
 use super::{now, spawn};
 use crate::control::Control;
 use crate::plan::Plan;
@@ -46,14 +46,18 @@ struct Link {
     has_finished: bool,
 }
 
-pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<(), Error> {
+pub(super) fn sample(
+    plan: &Plan,
+    control: &Control,
+    sender: &mut BatchSender,
+) -> Result<(), Error> {
     let mut link = Link::start(plan).map_err(|cause| Error::system("start the tracer", cause))?;
     let attached = attach(plan, |pid, tid| link.seize(pid, tid))?;
     link.events.splice(0..0, attached.events);
     let outcome = link.set_sampling(control.wants_samples(plan));
-    feed.announce_start();
+    sender.announce_start();
 
-    if outcome.and_then(|()| link.relay(plan, control, feed)).is_err() {
+    if outcome.and_then(|()| link.relay(plan, control, sender)).is_err() {
         let (time, kind) = (link.horizon, Kind::Trouble(Trouble::TracerKilled, 1));
         link.events.push(Event { time, pid: 0, tid: 0, kind });
         control.end(Ending::Stopped);
@@ -63,7 +67,7 @@ pub(super) fn sample(plan: &Plan, control: &Control, feed: &mut Feed) -> Result<
     for event in link.events.iter_mut().filter(|it| matches!(it.kind, Kind::Unsampled { .. })) {
         event.time = event.time.min(end);
     }
-    feed.send_last(std::mem::take(&mut link.events), now());
+    sender.send_last(std::mem::take(&mut link.events), now());
     Ok(())
 }
 
@@ -115,13 +119,18 @@ impl Link {
     }
 
     /// Hands reports on until the recording is over. Fails if the tracer has died.
-    fn relay(&mut self, plan: &Plan, control: &Control, feed: &mut Feed) -> io::Result<()> {
+    fn relay(
+        &mut self,
+        plan: &Plan,
+        control: &Control,
+        sender: &mut BatchSender,
+    ) -> io::Result<()> {
         let mut offered = 0;
         while control.ended().is_none() {
             self.set_sampling(control.wants_samples(plan))?;
             if self.horizon > offered {
                 offered = self.horizon;
-                feed.offer(&mut self.events, offered);
+                sender.offer(&mut self.events, offered);
             }
             let mut sources =
                 [self.socket.as_fd(), control.bell()].map(|it| PollFd::new(it, PollFlags::POLLIN));
