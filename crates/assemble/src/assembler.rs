@@ -162,6 +162,7 @@ impl<H: Host> Assembler<H> {
 
     pub fn finish(&mut self, time: Time) {
         self.advance(time);
+        self.rows.is_closing_ring = self.options.entries.is_some();
         let mut pids: Vec<u32> = self.processes.keys().copied().collect();
         pids.sort_unstable();
         pids.into_iter().for_each(|pid| self.remove_process(pid));
@@ -251,9 +252,11 @@ impl<H: Host> Assembler<H> {
     pub(crate) fn settle_threads(&mut self, settling: Settling) {
         let blocked = self.threads.values().filter(|thread| thread.ledger.is_blocked()).count();
         let idle_period = IDLE_ROW_GAP * blocked as Time;
+        self.rows.is_closing_ring = settling == Settling::Final && self.options.entries.is_some();
         for thread in self.threads.values_mut() {
             thread.ledger.settle(&mut self.rows, settling, idle_period);
         }
+        self.rows.is_closing_ring = false;
     }
 
     pub(crate) fn switch(&mut self, tid: u32, state: State) {
@@ -313,10 +316,9 @@ impl<H: Host> Assembler<H> {
         let Some(row) = process.row.filter(|_| is_recording) else { return };
         let builder = &mut self.rows.builder;
         let resumed = builder.paused().last().map_or(self.options.meta.origin, |span| span.end);
-        let counters = process.counters.get_or_insert_with(|| {
-            COUNTERS.map(|(name, unit)| builder.add_counter(row, name, unit))
-        });
-        for (&counter, (time, value)) in counters.iter().zip(values) {
+        let counters = process.counters.iter_mut().zip(COUNTERS);
+        for ((counter, (name, unit)), (time, value)) in counters.zip(values) {
+            let counter = *counter.get_or_insert_with(|| builder.add_counter(row, name, unit));
             let points = &mut builder.counter(counter).points;
             let time = time.max(points.last().map_or(resumed, |last| last.time.max(resumed)));
             points.push(Point { time, value });
@@ -376,9 +378,8 @@ impl<H: Host> Assembler<H> {
         for (pid, process) in &mut self.processes {
             process.row = process_rows.get(pid).copied();
             process.annotations.find_counters(&programs, process.row);
-            let [cpu, memory] =
+            process.counters =
                 COUNTERS.map(|(name, _)| counters.get(&(process.row?, name)).copied());
-            process.counters = cpu.zip(memory).map(Into::into);
         }
     }
 }

@@ -13,7 +13,8 @@ const MOST_PAUSES: usize = 10_000;
 
 pub(crate) struct Rows {
     pub builder: Builder,
-    /// The times of the rows that are kept, over all threads, by [`Ring`]. No two are equal.
+    /// The times of the rows that are kept, over all threads, by [`Ring`]. A row is one entry for
+    /// each sample that it counts. No two rows have the same time.
     pub entry_times: Column<Time>,
     pub extra_times: Column<Time>,
     last_row: Option<Time>,
@@ -24,6 +25,8 @@ pub(crate) struct Rows {
     pub lost_until: Time,
     /// CPU time in rows that is not counted in whole samples yet.
     uncounted: Time,
+    /// The threads' leftovers are being written. As samples, they would push real ones out.
+    pub is_closing_ring: bool,
     /// All samples so far, and those of them in a hidden kernel that are not in a warning yet.
     samples: i64,
     pub unreported_in_kernel: i64,
@@ -41,7 +44,7 @@ pub(crate) struct Rows {
 /// The name of a made-up frame.
 pub(crate) type Label = (&'static str, FunctionKind);
 
-/// Whether a row counts toward the size of a ring.
+/// Whether a row that counts no sample still counts toward the size of a ring.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Ring {
     Entry,
@@ -85,6 +88,7 @@ impl Rows {
             fine_period: None,
             lost_until: Time::MIN,
             uncounted: timing.interval / 2,
+            is_closing_ring: false,
             samples: 0,
             unreported_in_kernel: 0,
             has_mixed_waits: false,
@@ -111,7 +115,7 @@ impl Rows {
 
     /// How many samples this CPU time is worth. Fractions carry over to the next call.
     pub fn samples_in(&mut self, cpu: Time) -> i64 {
-        if !self.timing.timed_samples {
+        if !self.timing.timed_samples || self.is_closing_ring {
             return 0;
         }
         let time = self.uncounted + cpu;
@@ -185,6 +189,7 @@ impl Rows {
         }
         self.builder.thread(thread).samples.push(self.clock, stack, &given[..count], tags);
         match ring {
+            _ if samples > 0 => (0..samples).for_each(|_| self.entry_times.push(self.clock)),
             Ring::Entry => self.entry_times.push(self.clock),
             Ring::Extra => self.extra_times.push(self.clock),
         }

@@ -30,7 +30,7 @@ pub(crate) struct Process {
     pub tids: BTreeSet<u32>,
     /// Made with its first thread's row.
     pub row: Option<ProcessId>,
-    pub counters: Option<[CounterId; 2]>,
+    pub counters: [Option<CounterId>; 2],
     pub space: AddressSpace,
     pub generated: Generated,
     pub annotations: Annotations,
@@ -63,7 +63,7 @@ impl Process {
             is_in_first_exec: false,
             tids: BTreeSet::new(),
             row: None,
-            counters: None,
+            counters: [None; 2],
             space: AddressSpace::default(),
             generated,
             annotations: Annotations::default(),
@@ -220,7 +220,7 @@ impl<H: Host> Assembler<H> {
         thread.is_paused = false;
         if std::mem::take(&mut process.samples) >= SAMPLES_OF_A_PROGRAM {
             thread.ledger.record_on(&mut self.rows, None);
-            (process.row, process.counters, thread.row) = (None, None, None);
+            (process.row, process.counters, thread.row) = (None, [None; 2], None);
         }
         process.has_parents_name = false;
         self.name_process(pid, &name);

@@ -201,15 +201,19 @@ fn a_low_open_file_limit_is_named_when_it_is_too_low_and_else_does_no_harm() {
     let sandbox = Sandbox::new();
     let mut target = crowd(&sandbox, 1000);
     let attach = format!("record --no-ui --duration 0.5 -o out --pid {}", target.pid());
-    Outcome::of(&mut sandbox.limited("-n 256", &attach)).exited(1, "open-file limit");
+    let by_perf = format!("{attach} --sampler perf");
+    Outcome::of(&mut sandbox.limited("-n 256", &by_perf)).exited(1, "open-file limit");
+    Outcome::of(&mut sandbox.limited("-n 256", &attach)).exited(0, "256 are allowed");
 
     let mut command = sandbox.limited("-n 256", "--port 0 --no-open");
     let dashboard = Dashboard::of(&sandbox, &mut command, "out");
     let start = json!({"pids": [target.pid()]});
-    dashboard.send("POST /api/recorder/start", start).refused(500, "open-file limit");
+    let status = dashboard.send("POST /api/recorder/start", start).json();
+    assert_eq!(status["settings"]["sampler"], "ptrace");
+    dashboard.call("POST /api/recorder/stop").json();
     dashboard.send("POST /api/recorder/start", json!({"command": ["./crowd", "1000"]})).json();
     wait_for("names", || (dashboard.report()["functions"][0]["name"] == "keep_busy").then_some(()));
-    assert_eq!(dashboard.send("POST /api/profiles", FOLDED).json()["id"], 2);
+    assert_eq!(dashboard.send("POST /api/profiles", FOLDED).json()["id"], 3);
     assert!(target.is_running());
 }
 

@@ -85,8 +85,12 @@ impl Running {
         let wall =
             spent + if timing.timed_samples { std::mem::take(&mut self.runnable) } else { 0 };
         let samples = if matches!(weight, Weight::Fine) { rows.samples_in(cpu) } else { 1 };
-        let ring = if samples > 0 { Ring::Entry } else { Ring::Extra };
-        rows.push_sample(row, place, Weights { samples, cpu, wall, events, blocked: 0 }, ring);
+        rows.push_sample(
+            row,
+            place,
+            Weights { samples, cpu, wall, events, blocked: 0 },
+            Ring::Extra,
+        );
         self.last_sample = Some(place).filter(|_| timing.exact && timing.timed_samples);
         cpu
     }
@@ -94,7 +98,7 @@ impl Running {
     pub fn add_unsampled(&mut self, rows: &mut Rows, row: ThreadId, cpu: Time) {
         self.balance -= cpu.min(self.balance);
         let place = rows.label(self.labels, RUNNING);
-        self.write(rows, row, place, [cpu, cpu], Ring::Extra);
+        self.write(rows, row, place, [cpu, cpu]);
     }
 
     pub fn write_missed_samples(&mut self, rows: &mut Rows, row: ThreadId) {
@@ -106,7 +110,7 @@ impl Running {
             let place = rows.label(self.labels, if rows.hides_kernel() { KERNEL } else { RUNNING });
             self.balance -= missed;
             rows.unreported_in_kernel += if rows.hides_kernel() { missed / interval } else { 0 };
-            self.write(rows, row, place, [missed, missed], Ring::Entry);
+            self.write(rows, row, place, [missed, missed]);
             (self.last_sample, self.has_missed_samples) = (None, true);
         }
     }
@@ -141,7 +145,7 @@ impl Running {
         let cpu = self.balance.min(self.debt + rest);
         if let Some(place) = self.last_sample.take().filter(|_| cpu > 0) {
             self.balance -= cpu;
-            self.write(rows, row, place, [cpu, cpu], Ring::Extra);
+            self.write(rows, row, place, [cpu, cpu]);
         }
         let is_in_kernel = fine.is_some() || (rows.hides_kernel() && self.has_missed_samples);
         let cpu = std::mem::take(&mut self.balance);
@@ -152,20 +156,18 @@ impl Running {
     fn write_label(&mut self, rows: &mut Rows, row: ThreadId, label: Label, times: [Time; 2]) {
         if times[1] + self.runnable > 0 {
             let place = rows.label(self.labels, label);
-            self.write(rows, row, place, times, Ring::Extra);
+            self.write(rows, row, place, times);
         }
     }
 
     /// The row takes all runnable time too.
-    fn write(
-        &mut self,
-        rows: &mut Rows,
-        row: ThreadId,
-        place: Place,
-        [cpu, wall]: [Time; 2],
-        ring: Ring,
-    ) {
+    fn write(&mut self, rows: &mut Rows, row: ThreadId, place: Place, [cpu, wall]: [Time; 2]) {
         let (samples, wall) = (rows.samples_in(cpu), wall + std::mem::take(&mut self.runnable));
-        rows.push_sample(row, place, Weights { samples, cpu, wall, ..Weights::default() }, ring);
+        rows.push_sample(
+            row,
+            place,
+            Weights { samples, cpu, wall, ..Weights::default() },
+            Ring::Extra,
+        );
     }
 }

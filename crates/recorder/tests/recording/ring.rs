@@ -3,17 +3,23 @@
 use flamewatch_profile::Profile;
 use flamewatch_recorder::Settings;
 
-use crate::reading::{Stacks, check_order, thread_names, warning_count};
+use crate::reading::{Stacks, all_samples, check_order, thread_names, warning_count};
 use crate::stage::{Stage, stop, wait_until};
 
 fn row_count(profile: &Profile) -> usize {
     profile.threads.iter().map(|thread| thread.samples.len()).sum()
 }
 
-/// A few rows that close the threads' accounts come on top.
+/// A few rows that close the threads' accounts come on top, and a row can count several samples.
 #[track_caller]
 fn assert_entries(profile: &Profile, entries: usize) {
-    assert!((entries..entries + 40).contains(&row_count(profile)), "{}", row_count(profile));
+    let counts = all_samples(profile);
+    let samples = counts.iter().map(|&(_, count)| count as usize).sum::<usize>();
+    let kept = row_count(profile) - counts.len() + samples;
+    assert!(
+        samples <= entries && (entries - 10..entries + 40).contains(&kept),
+        "{samples}, {kept}"
+    );
 }
 
 #[test]

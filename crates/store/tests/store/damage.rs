@@ -52,9 +52,9 @@ fn a_flipped_bit_never_passes_unnoticed() {
 #[test]
 fn a_newer_version_is_refused() {
     let mut file = file_of_many_blocks();
-    file[MAGIC.len()] = 2;
+    file[MAGIC.len()] = 3;
     let message = read(&file[..]).unwrap_err().to_string();
-    assert!(message.contains("version 2") && message.contains("Update flamewatch"), "{message}");
+    assert!(message.contains("version 3") && message.contains("Update flamewatch"), "{message}");
 }
 
 #[test]

@@ -44,7 +44,11 @@ pub fn run(
     let chose_sampler = request.settings.sampler.is_some();
     let run = app.recorder.start(request)?;
     let child = run.child.clone();
-    if !chose_sampler && run.recording.sampler() == Sampler::Ptrace {
+    // Too many threads are another reason for ptrace, which the profile's warning gives.
+    if !chose_sampler
+        && run.recording.sampler() == Sampler::Ptrace
+        && flamewatch_recorder::capabilities().sampler == Some(Sampler::Ptrace)
+    {
         note(
             "Perf events are refused here, so flamewatch samples with ptrace: less often, at more \
              cost, and without kernel stacks. `flamewatch doctor` says how to allow them.",
