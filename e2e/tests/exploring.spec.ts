@@ -108,7 +108,7 @@ test("a bad file gets a message, and what was open stays", async ({ page, faults
   await drop(page, "nothing.txt", "");
   await expect(page.getByRole("alert")).toContainText(/nothing\.txt.*empty/);
   await drop(page, "letter.txt", "Dear reader,\nthis is no profile.\n");
-  await expect(page.getByRole("alert")).toContainText(/letter\.txt.*folded/s);
+  await expect(page.getByRole("alert")).toContainText(/letter\.txt.*unknown format.*list the formats/s);
   await button(page, "Dismiss").click();
   await expect(figures(page)).toHaveText("100 samples");
   // The browser itself logs each refused request.

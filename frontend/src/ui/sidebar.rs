@@ -28,8 +28,8 @@ pub fn Sidebar() -> impl IntoView {
         let is_hidden_kernel = label.name == HIDDEN_KERNEL;
         let card = view! {
             <NodeCard label inlined=details.inlined total=details.total own=details.own all=details.all changes=details.changes />
-            {is_hidden_kernel.then(|| view! { <FindKernelCallers /> })}
             <CategoryBars details=&details with_subcategories=true />
+            {is_hidden_kernel.then(|| view! { <FindKernelCallers /> })}
         };
         Some(card.into_any())
     };
