@@ -2,18 +2,22 @@
 //!
 //! Switch records miss the switch itself, and they stop before an exiting process has freed its
 //! memory. A program that switches or exits all the time spends a third of its CPU time there.
+//!
+//! In a virtual machine they also include the time that the hypervisor takes, which the kernel does
+//! not charge. What was counted too much is taken off the process's next samples, evenly.
 
 use flamewatch_profile::{FunctionKind, ThreadId, Time};
 
 use crate::ledger::{KERNEL, RUNNING};
 use crate::rows::{Label, Ring, Weights};
-use crate::{Assembler, Host, MILLISECOND, Trouble};
+use crate::{Assembler, Host, MILLISECOND, Timing, Trouble};
 
 const BETWEEN: Label = ("[kernel, switches and exits]", FunctionKind::Kernel);
 /// A smaller difference is not worth a row, and waits until it has grown.
 const TOLERANCE: Time = 2 * MILLISECOND;
 /// The clock of a running thread moves only at the kernel's ticks.
 const LONGEST_TICK: Time = 10 * MILLISECOND;
+const MOST_STOLEN_SHARE: f64 = 0.6;
 
 /// Of one process, or of the target with all its descendants.
 #[derive(Debug, Default)]
@@ -22,11 +26,25 @@ pub(crate) struct Account {
     pub settled: Time,
     /// What the clock showed before we looked. `None` until the first reading.
     pub baseline: Option<Time>,
+    /// The clock at the last reading.
+    last: Time,
 }
 
 impl Account {
     pub fn from_birth() -> Self {
-        Self { settled: 0, baseline: Some(0) }
+        Self { baseline: Some(0), ..Self::default() }
+    }
+
+    /// The share of the next stretch of running time that would make up for counting too much.
+    /// `clock` may lag by `lag`. With `forgives`, the excess is written off instead.
+    fn stolen_share(&mut self, clock: Time, in_threads: Time, lag: Time, forgives: bool) -> f64 {
+        let charged = clock - std::mem::replace(&mut self.last, clock);
+        let excess = self.settled + in_threads - (clock + lag - self.baseline.unwrap_or(0));
+        if excess <= 0 || forgives {
+            self.settled -= excess.max(0);
+            return 0.0;
+        }
+        (excess as f64 / (charged.max(0) + excess) as f64).min(MOST_STOLEN_SHARE)
     }
 
     /// The part of `clock` that is not known yet. A reading is never ahead of the truth.
@@ -44,20 +62,29 @@ impl<H: Host> Assembler<H> {
     /// Threads take the missing time by how often they switched.
     pub(crate) fn read_process_clock(&mut self, pid: u32, clock: Time) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let (mut in_threads, mut shares) = (0, Vec::new());
+        let (mut in_threads, mut running, mut shares) = (0, 0, Vec::new());
+        let Timing { states, timed_samples, .. } = self.rows.timing;
+        let mut has_all_samples = states && timed_samples && !self.rows.is_paused();
         for tid in &process.tids {
             let Some(thread) = self.threads.get_mut(tid) else { continue };
             in_threads += thread.ledger.cpu_time(&self.rows);
+            running += Time::from(thread.ledger.is_running());
+            has_all_samples &= thread.ledger.is_recorded();
             let switches = std::mem::take(&mut thread.ledger.switches);
             let row = thread.row.filter(|_| thread.ledger.is_recorded());
             shares.extend((switches > 0 || shares.is_empty()).then_some((row, switches.max(1))));
         }
         // Without states, the samples of a paused or filtered thread would count as missing.
         let is_blind = self.has_skipped_time && !self.rows.timing.states;
-        let Some(mut missing) = process.account.missing(clock, in_threads).filter(|_| !is_blind)
-        else {
-            return;
-        };
+        let missing = process.account.missing(clock, in_threads);
+        let lag = LONGEST_TICK * running.max(1);
+        let stolen_share = process.account.stolen_share(clock, in_threads, lag, !has_all_samples);
+        for tid in &process.tids {
+            if let Some(thread) = self.threads.get_mut(tid) {
+                thread.ledger.set_stolen_share(stolen_share);
+            }
+        }
+        let Some(mut missing) = missing.filter(|_| !is_blind) else { return };
         self.family.settled += missing;
         let mut switches: i64 = shares.iter().map(|(_, switches)| switches).sum();
         for (row, own) in shares {

@@ -141,7 +141,15 @@ impl Ledger {
 
     pub fn cpu_time(&mut self, rows: &Rows) -> Time {
         self.count(rows);
-        self.cpu_time
+        self.cpu_time - self.running.stolen
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, Some(State::Running { .. }))
+    }
+
+    pub fn set_stolen_share(&mut self, share: f64) {
+        self.running.stolen_share = share;
     }
 
     /// A read is worth unwinding only if the thread has been blocked ever since it began.

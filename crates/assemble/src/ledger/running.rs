@@ -35,6 +35,9 @@ pub(super) struct Running {
     pub last_sample: Option<Place>,
     has_missed_samples: bool,
     pub labels: Place,
+    /// The part of its running time that counts as no CPU time, and the sum of that so far.
+    pub stolen_share: f64,
+    pub stolen: Time,
 }
 
 impl Running {
@@ -84,7 +87,9 @@ impl Running {
         self.balance -= spent.min(self.balance);
         let wall =
             spent + if timing.timed_samples { std::mem::take(&mut self.runnable) } else { 0 };
-        let samples = if matches!(weight, Weight::Fine) { rows.samples_in(cpu) } else { 1 };
+        let is_whole = !matches!(weight, Weight::Fine) && self.stolen_share == 0.0;
+        let cpu = self.less_stolen(cpu);
+        let samples = if is_whole { 1 } else { rows.samples_in(cpu) };
         rows.push_sample(
             row,
             place,
@@ -153,6 +158,12 @@ impl Running {
         self.debt = 0;
     }
 
+    fn less_stolen(&mut self, time: Time) -> Time {
+        let stolen = (time as f64 * self.stolen_share) as Time;
+        self.stolen += stolen;
+        time - stolen
+    }
+
     fn write_label(&mut self, rows: &mut Rows, row: ThreadId, label: Label, times: [Time; 2]) {
         if times[1] + self.runnable > 0 {
             let place = rows.label(self.labels, label);
@@ -162,6 +173,7 @@ impl Running {
 
     /// The row takes all runnable time too.
     fn write(&mut self, rows: &mut Rows, row: ThreadId, place: Place, [cpu, wall]: [Time; 2]) {
+        let cpu = self.less_stolen(cpu);
         let (samples, wall) = (rows.samples_in(cpu), wall + std::mem::take(&mut self.runnable));
         rows.push_sample(
             row,

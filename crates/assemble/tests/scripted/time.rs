@@ -186,6 +186,25 @@ fn the_kernels_accounts_add_the_time_of_switches_and_exits() {
 }
 
 #[test]
+fn time_that_a_hypervisor_takes_is_in_wall_and_not_in_cpu() {
+    let mut script = with_states(None);
+    for reading in 1..=50 {
+        (0..100).for_each(|nth| script.sample(1, if nth < 25 { 0x1010 } else { 0x1020 }));
+        script.event(1, 1, Kind::ProcessClock(reading * 80 * MILLISECOND));
+    }
+    let profile = script.finish();
+    let in_seconds = |metric, unit| draw(&profile, metric, unit * 1000);
+    let expected = "app 1: app 1\n  1 app+0x10\n  3 app+0x20\n";
+    assert_eq!([in_seconds("samples", 1), in_seconds("cpu", MILLISECOND)], [expected; 2]);
+    let total = |metric| {
+        let weights = profile.threads[0].samples.weights(profile.metric_named(metric).unwrap());
+        (0..profile.threads[0].samples.len()).map(|row| weights.get(row)).sum::<i64>() / MILLISECOND
+    };
+    assert!((4000..4040).contains(&total("cpu")), "{}", total("cpu"));
+    assert_eq!(total("wall"), 5000);
+}
+
+#[test]
 fn a_pause_takes_nothing_out_of_a_ring_however_many_threads_sleep() {
     let mut script = with_states(Some(100));
     for tid in 2..2000 {

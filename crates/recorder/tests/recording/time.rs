@@ -25,7 +25,8 @@ fn every_nanosecond_of_a_state_is_in_exactly_one_sample() {
                 profile.frame_name(profile[stack].frame) == "[kernel, switches and exits]"
             });
             let running = sum("cpu") - in_switches.map(|(_, weight)| weight).sum::<i64>();
-            assert_eq!(running, time_in(thread, |state| matches!(state, State::Running { .. })));
+            // A hypervisor may take some of the running time, which then counts only in `wall`.
+            assert!(running <= time_in(thread, |state| matches!(state, State::Running { .. })));
             assert_eq!(sum("blocked"), time_in(thread, |state| state == State::Blocked));
             assert_eq!(sum("wall"), time_in(thread, |_| true));
         }
