@@ -121,7 +121,8 @@ impl<H: Host> Assembler<H> {
             false => RUNNING,
         };
         // The timeline shows this time as runnable or blocked, so `wall` has it already.
-        let (place, samples) = (rows.label(Default::default(), label), rows.samples_in(cpu));
+        let place = rows.label(Default::default(), label);
+        let samples = rows.samples_in(place.0, cpu);
         rows.push_sample(row, place, Weights { samples, cpu, ..Weights::default() }, Ring::Extra);
     }
 }

@@ -1,15 +1,19 @@
 //! The profile under construction, and its clock.
 
+use std::f64::consts::GOLDEN_RATIO;
+
 use flamewatch_profile::{
-    Builder, Column, Frame, FrameId, FunctionKind, Metric, MetricId, Profile, StateSlice, ThreadId,
-    Time,
+    Builder, Column, Frame, FrameId, FunctionKind, Metric, MetricId, Profile, StackId, StateSlice,
+    ThreadId, Time,
 };
+use hashbrown::HashMap;
 
 use crate::ledger::Place;
 use crate::{Options, Timing, Trouble};
 
 /// Every snapshot copies them, and a program can pause itself without end.
 const MOST_PAUSES: usize = 10_000;
+const MOST_FRACTIONS: usize = 1 << 16;
 
 pub(crate) struct Rows {
     pub builder: Builder,
@@ -23,8 +27,8 @@ pub(crate) struct Rows {
     pub fine_period: Option<Time>,
     /// Samples were lost up to this time, so a missing one says nothing of the kernel.
     pub lost_until: Time,
-    /// CPU time in rows that is not counted in whole samples yet.
-    uncounted: Time,
+    /// By stack, the CPU time in rows that is not counted in whole samples yet.
+    uncounted: HashMap<StackId, Time>,
     /// The threads' leftovers are being written. As samples, they would push real ones out.
     pub is_closing_ring: bool,
     /// All samples so far, and those of them in a hidden kernel that are not in a warning yet.
@@ -87,7 +91,7 @@ impl Rows {
             timing,
             fine_period: None,
             lost_until: Time::MIN,
-            uncounted: timing.interval / 2,
+            uncounted: HashMap::new(),
             is_closing_ring: false,
             samples: 0,
             unreported_in_kernel: 0,
@@ -113,14 +117,22 @@ impl Rows {
         }
     }
 
-    /// How many samples this CPU time is worth. Fractions carry over to the next call.
-    pub fn samples_in(&mut self, cpu: Time) -> i64 {
+    /// How many samples this CPU time is worth. Each stack carries its own fraction over, since a
+    /// shared one would fall in step with a program that repeats itself.
+    pub fn samples_in(&mut self, stack: StackId, cpu: Time) -> i64 {
         if !self.timing.timed_samples || self.is_closing_ring {
             return 0;
         }
-        let time = self.uncounted + cpu;
-        self.uncounted = time % self.timing.interval;
-        time / self.timing.interval
+        if self.uncounted.len() == MOST_FRACTIONS {
+            self.uncounted.clear();
+        }
+        // Evenly spread starts make rounding fair to stacks that have less than one sample.
+        let (interval, start) =
+            (self.timing.interval, 0.5 + self.uncounted.len() as f64 * GOLDEN_RATIO);
+        let left = self.uncounted.entry(stack).or_insert((start.fract() * interval as f64) as Time);
+        let time = *left + cpu;
+        *left = time % interval;
+        time / interval
     }
 
     pub fn now(&self) -> Time {

@@ -89,7 +89,7 @@ impl Running {
             spent + if timing.timed_samples { std::mem::take(&mut self.runnable) } else { 0 };
         let is_whole = !matches!(weight, Weight::Fine) && self.stolen_share == 0.0;
         let cpu = self.less_stolen(cpu);
-        let samples = if is_whole { 1 } else { rows.samples_in(cpu) };
+        let samples = if is_whole { 1 } else { rows.samples_in(place.0, cpu) };
         rows.push_sample(
             row,
             place,
@@ -174,7 +174,8 @@ impl Running {
     /// The row takes all runnable time too.
     fn write(&mut self, rows: &mut Rows, row: ThreadId, place: Place, [cpu, wall]: [Time; 2]) {
         let cpu = self.less_stolen(cpu);
-        let (samples, wall) = (rows.samples_in(cpu), wall + std::mem::take(&mut self.runnable));
+        let (samples, wall) =
+            (rows.samples_in(place.0, cpu), wall + std::mem::take(&mut self.runnable));
         rows.push_sample(
             row,
             place,
