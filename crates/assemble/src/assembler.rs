@@ -112,7 +112,7 @@ impl<H: Host> Assembler<H> {
             Kind::Blocked(stack) => self.blocked(tid, *stack),
             Kind::Awake(read) => {
                 if let Some(thread) = self.threads.get_mut(&tid) {
-                    thread.ledger.note_awake_at(read);
+                    thread.ledger.note_awake_at(&self.rows, read);
                 }
             }
             Kind::FineSampling(period) => self.rows.fine_period = period,
@@ -297,14 +297,14 @@ impl<H: Host> Assembler<H> {
     fn blocked(&mut self, tid: u32, BlockedStack { user, read }: BlockedStack) {
         if let Some(thread) = self.threads.get_mut(&tid)
             && let Some(process) = self.processes.get_mut(&thread.pid)
-            && thread.ledger.needs_stack_read_at(read)
+            && thread.ledger.needs_stack_read_at(&self.rows, read)
         {
             let (rows, host) = (&mut self.rows, &mut self.host);
             process.generated.catch_up(host, tid, rows.now());
             let sample = Sample { user: Some(user), ..Sample::default() };
             let stack =
                 self.stacks.intern(rows, host, process, (tid, thread.context.root()), &sample);
-            thread.ledger.catch(stack);
+            thread.ledger.catch(rows, stack);
         }
     }
 

@@ -153,16 +153,20 @@ impl Ledger {
     }
 
     /// A read is worth unwinding only if the thread has been blocked ever since it began.
-    pub fn needs_stack_read_at(&self, read: Time) -> bool {
-        self.is_recorded() && self.is_blocked() && self.entered <= read && !self.waits.has_stack()
+    /// Polled states are too coarse to tell, so there every read counts.
+    pub fn needs_stack_read_at(&self, rows: &Rows, read: Time) -> bool {
+        let is_new = self.is_blocked() && self.entered <= read && !self.waits.has_stack();
+        self.is_recorded() && (is_new || (rows.timing.states && !rows.timing.exact))
     }
 
-    pub fn note_awake_at(&mut self, read: Time) {
-        self.waits.is_woken |= self.needs_stack_read_at(read);
+    pub fn note_awake_at(&mut self, rows: &Rows, read: Time) {
+        self.waits.is_woken |= self.needs_stack_read_at(rows, read);
     }
 
-    pub fn catch(&mut self, stack: StackId) {
-        self.waits.catch((stack, self.running.labels.1));
+    pub fn catch(&mut self, rows: &mut Rows, stack: StackId) {
+        if let Some(row) = self.count(rows) {
+            self.waits.catch(rows, row, (stack, self.running.labels.1));
+        }
     }
 
     /// Writes rows up to the present. A thread that stays blocked gets them once in `idle_period`.

@@ -7,6 +7,9 @@
 //! A woken thread counts as blocked until it gets a CPU, and shows no stack meanwhile. On a busy
 //! machine that makes short waits look long, so a class that is seen only in this state goes with
 //! the next shorter one.
+//!
+//! A source that only polls states cannot tell the lengths of short waits. They are then all one
+//! class, and each read stands for the blocked time since the read before.
 
 use flamewatch_profile::{FunctionKind, ThreadId, Time};
 
@@ -54,7 +57,10 @@ impl Waits {
         self.place.is_some()
     }
 
-    pub fn catch(&mut self, place: Place) {
+    pub fn catch(&mut self, rows: &mut Rows, row: ThreadId, place: Place) {
+        if !rows.timing.exact {
+            self.add_to_class(rows, row, 0, Some(place));
+        }
         self.place = Some(place);
     }
 
@@ -71,6 +77,13 @@ impl Waits {
         if self.present == 0 && self.place.is_none() {
             return;
         }
+        match rows.timing.exact || length >= LONGEST_ENTRY {
+            true => self.add_to_class(rows, row, length, self.place),
+            false => self.add_to_class(rows, row, 0, None),
+        }
+    }
+
+    fn add_to_class(&mut self, rows: &mut Rows, row: ThreadId, length: Time, place: Option<Place>) {
         let scale = length.clamp(CLASSED.0, CLASSED.1).ilog2();
         let index =
             self.classes.iter().position(|class| class.scale == scale).unwrap_or_else(|| {
@@ -86,10 +99,10 @@ impl Waits {
         class.has_woken_waits |= self.is_woken;
         let others = class.uncaught;
         class.uncaught += std::mem::take(&mut self.present);
-        if let Some(place) = self.place {
+        if let Some(place) = place {
             let earlier = class.last_caught.replace(place);
             rows.has_mixed_waits |= others > 0 && earlier.is_some_and(|earlier| earlier != place);
-            let ring = if length < LONGEST_ENTRY { Ring::Entry } else { Ring::Extra };
+            let ring = if (1..LONGEST_ENTRY).contains(&length) { Ring::Entry } else { Ring::Extra };
             write(rows, row, Some(place), &mut class.uncaught, ring);
         }
     }

@@ -162,6 +162,20 @@ fn a_short_wait_that_lasts_for_want_of_a_cpu_stays_with_the_short_ones() {
 }
 
 #[test]
+fn with_polled_states_each_read_stands_for_the_time_since_the_last() {
+    let timing = options().timing.map(|it| Timing { states: true, ..it });
+    let mut script = Script::with(Options { timing, walks_stacks: false, ..options() });
+    script.event(1, 1, BLOCKED);
+    for pc in [0x1010, 0x1020, 0x1020] {
+        script.now += 20 * MILLISECOND;
+        let user = UserStack { registers: Registers::new(pc, 0), bytes: Vec::new() };
+        script.event(1, 1, Kind::Blocked(BlockedStack { user, read: script.now }.into()));
+    }
+    let expected = "app 1: app 1\n  20 app+0x10\n  40 app+0x20\n";
+    assert_eq!(in_milliseconds(&script.finish(), "blocked"), expected);
+}
+
+#[test]
 fn waits_of_one_length_in_two_places_ask_for_more_reads() {
     let mut script = with_states(None);
     for caught_at in [Some(0x1010), None, Some(0x1020)] {
