@@ -217,3 +217,18 @@
   color: yellow
   subcategories:
     - { id: 70, name: PYTHON, label: Other }
+
+- name: WAITING
+  label: Waiting
+  color: darkgray
+  subcategories:
+    - { id: 71, name: WAITING, label: Other }
+    - { id: 72, name: WAITING_Sleep, label: Sleep }
+    - { id: 73, name: WAITING_Poll, label: Poll }
+    - { id: 74, name: WAITING_Condition, label: Condition }
+
+- name: JIT
+  label: JIT compilation
+  color: purple
+  subcategories:
+    - { id: 75, name: JIT, label: Other }

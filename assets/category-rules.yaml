@@ -5,9 +5,12 @@
 # rule to some libraries.
 #
 # A claim is inherited by everything that the frame calls, so list no function that calls back into
-# the program (pthread_once, qsort). Two flags change that:
-#   covers_kernel  kernel frames below keep this category instead of becoming Kernel
-#   fallback       holds for the frame alone, and only if nothing above it is claimed
+# the program (pthread_once, qsort). Three flags change that:
+#   covers_kernel   kernel frames below keep this category instead of becoming Kernel
+#   covers_callees  all frames below keep it, whatever rule they match
+#   fallback        holds for the frame alone, and only if nothing above it is claimed
+#
+# A Java method is Java unless a rule with one of the first two flags matches it.
 
 - pair: IDLE
   covers_kernel: true
@@ -16,6 +19,22 @@
 - pair: GCCC_MinorGC
   covers_kernel: true
   functions: ["v8::internal::Scaveng*", "v8::internal::MinorMarkSweep*", "js::Nursery::collect*", "PSScavenge::*"]
+
+- pair: GCCC_Barrier
+  covers_kernel: true
+  functions:
+    - runtime.gcWriteBarrier*
+    - gcWriteBarrier
+    - runtime.wbBufFlush*
+    - runtime.wbMove
+    - runtime.wbZero
+    - runtime.bulkBarrier*
+    - Builtins_RecordWrite*
+    - v8::internal::WriteBarrier::*
+    - v8::internal::MarkingBarrier::*
+    - G1BarrierSetRuntime::*
+    - ZBarrierSetRuntime::*
+    - ShenandoahRuntime::*
 
 - pair: GCCC
   covers_kernel: true
@@ -26,6 +45,10 @@
     - v8::internal::ConcurrentMarking*
     - v8::internal::IncrementalMarking*
     - v8::internal::Sweeper*
+    - v8::internal::ArrayBufferSweeper*
+    - v8::internal::PageEvacuationJob::*
+    - v8::internal::PointersUpdatingJob::*
+    - v8::internal::MemoryAllocator::Unmapper*
     - js::gc::GCRuntime::collect*
     - runtime.gcBgMarkWorker*
     - runtime.gcAssistAlloc*
@@ -33,12 +56,52 @@
     - runtime.gcStart*
     - runtime.bgsweep
     - runtime.bgscavenge
+    - runtime.gcMark*
+    - runtime.sweepone
+    - runtime.(*sweepLocked).sweep
     - G1CollectedHeap::do_collection*
     - G1ParScanThreadState::*
     - G1CMTask::*
     - PSParallelCompact::*
     - GCTaskThread::run*
+    - ConcurrentGCThread::run*
+    - GangWorker::*
+    - GenCollectedHeap::do_collection*
     - gc_collect_main
+
+- pair: GCCC
+  covers_kernel: true
+  within: ["libjvm*"]
+  functions:
+    - WorkerThread::run*
+    - VM_G1*
+    - VM_GenCollect*
+    - VM_Serial*
+    - VM_Parallel*
+    - VM_Shenandoah*
+    - VM_Z*
+    - VM_GC_*
+
+# V8 compiles on the threads that run JavaScript too, and HotSpot only on threads of its own.
+- pair: JIT
+  covers_kernel: true
+  functions:
+    - v8::internal::compiler::*
+    - v8::internal::maglev::*
+    - v8::internal::baseline::*
+    - v8::internal::Compiler::*
+    - v8::internal::OptimizingCompile*
+    - v8::internal::OptimizedCompilationJob::*
+    - v8::internal::interpreter::BytecodeGenerator::*
+    - v8::internal::Deoptimizer::*
+    - v8::internal::RegExpCompiler::*
+    - v8::internal::RegExpImpl::Compile*
+    - v8::internal::wasm::*Compil*
+    - CompileBroker::*
+    - C2Compiler::*
+    - Compile::Compile
+    - Deoptimization::*
+    - NMethodSweeper::*
 
 - pair: JS_Parsing
   functions: ["v8::internal::Parser::*", "v8::internal::PreParser::*", "v8::internal::parsing::*"]
@@ -145,6 +208,98 @@
   covers_kernel: true
   functions: [asm_exc_page_fault, exc_page_fault, do_page_fault, handle_mm_fault]
 
+# These locks wait with a condition variable or a sleep, which alone would be Waiting.
+- pair: LOCKS
+  covers_callees: true
+  functions:
+    - "[waiting for the GIL]"
+    - take_gil
+    - PyEval_RestoreThread
+    - PyEval_AcquireThread
+    - ObjectMonitor::enter*
+    - ObjectMonitor::ReenterI
+    - ObjectMonitor::reenter*
+    - java.util.concurrent.locks.Reentrant*Lock.lock*
+    - java.util.concurrent.locks.StampedLock.acquire*
+    - parking_lot::raw_*
+    - <parking_lot::raw_*
+    - absl::Mutex::Lock*
+    - sync.(*Mutex).*
+    - sync.(*RWMutex).*
+    - internal/sync.(*Mutex).*
+    - runtime.lock2
+
+- pair: WAITING_Sleep
+  covers_kernel: true
+  functions:
+    - "*nanosleep"
+    - "*nanosleep64"
+    - "*nanosleep_time64"
+    - "*nanosleep@*"
+    - usleep
+    - __sleep
+    - std::this_thread::sleep_*
+    - std::thread::sleep*
+    - std::thread::functions::sleep*
+    - runtime.usleep*
+    - time.Sleep
+    - java.lang.Thread.sleep*
+    - JVM_Sleep*
+    - JavaThread::sleep*
+
+- pair: WAITING_Poll
+  covers_kernel: true
+  functions:
+    - epoll_wait
+    - epoll_pwait*
+    - __GI_epoll_*wait*
+    - __poll
+    - __GI___poll
+    - __libc_poll
+    - ppoll
+    - __GI_ppoll
+    - __select
+    - __GI___select
+    - pselect
+    - __pselect
+    - kevent
+    - runtime.netpoll
+    - runtime.epollwait
+    - "*.EpollWait"
+    - sun.nio.ch.EPoll.wait
+    - sun.nio.ch.EPollArrayWrapper.epollWait
+    - sun.nio.ch.Net.poll
+
+# A thread that waits for work or for another thread holds nobody up, so this is not contention.
+- pair: WAITING_Condition
+  covers_kernel: true
+  functions:
+    - "*pthread_cond_wait*"
+    - "*pthread_cond_timedwait*"
+    - "*pthread_cond_clockwait*"
+    - "*pthread_barrier_wait*"
+    - "*pthread_*join*"
+    - sem_wait*
+    - sem_timedwait*
+    - sem_clockwait*
+    - "*__sem_timedwait*"
+    - "*__sem_clockwait*"
+    - __new_sem_wait*
+    - cnd_wait
+    - cnd_timedwait
+    - "*std::sys::sync::condvar::*wait*"
+    - "*std::sys::sync::thread_parking::*::park*"
+    - std::thread::park*
+    - std::thread::functions::park*
+    - "*parking_lot::condvar::Condvar*::wait*"
+    - absl::CondVar::Wait*
+    - runtime.notesleep
+    - runtime.notetsleep*
+    - runtime.gopark
+    - java.lang.Object.wait*
+    - jdk.internal.misc.Unsafe.park
+    - sun.misc.Unsafe.park
+
 - pair: LOCKS
   covers_kernel: true
   functions:
@@ -152,18 +307,13 @@
     - "*pthread_rwlock_*"
     - "*pthread_spin_*"
     - "*pthread_cond_*"
-    - "*pthread_barrier_wait*"
     - "*lll_lock_*"
     - "*lll_mutex_*"
     - "*lll_unlock_*"
-    - sem_wait*
-    - sem_timedwait*
     - sem_post*
     - __new_sem_*
     - mtx_lock
     - mtx_unlock
-    - cnd_wait
-    - do_futex
     - std::mutex::*
     - std::condition_variable::notify*
     - std::sys::sync::mutex::*
@@ -172,22 +322,19 @@
     - <std::sys::sync::mutex::*
     - <std::sys::sync::rwlock::*
     - <std::sys::sync::condvar::*
-    - parking_lot::raw_*
-    - <parking_lot::raw_*
     - absl::Mutex::*
-    - sync.(*Mutex).*
-    - sync.(*RWMutex).*
-    - internal/sync.(*Mutex).*
-    - runtime.lock2
     - runtime.unlock2
     - runtime.semacquire*
-    - take_gil
     - drop_gil
   # With line tables only, Rust's inline frames have bare names such as `lock`.
   files:
     - "*/library/std/src/sys/sync/mutex/*"
     - "*/library/std/src/sys/sync/rwlock/*"
-    - "*/library/std/src/sys/sync/condvar/*"
+
+# With line tables only, a condition variable's frames are told by their file too.
+- pair: WAITING_Condition
+  covers_kernel: true
+  files: ["*/library/std/src/sys/sync/condvar/*", "*/library/std/src/sys/sync/thread_parking/*"]
 
 - pair: NETWORK
   covers_kernel: true
@@ -271,7 +418,29 @@
   within: ["libc.so*", "libc-*", "libpthread*", "ld-musl*"]
   functions: [socket, connect, accept, bind, listen]
 
+- pair: WAITING_Sleep
+  covers_kernel: true
+  within: ["libc.so*", "libc-*", "libpthread*", "ld-musl*"]
+  functions: [sleep, "*pause"]
+
+- pair: WAITING_Poll
+  covers_kernel: true
+  within: ["libc.so*", "libc-*", "libpthread*", "ld-musl*"]
+  functions: [poll, select]
+
+- pair: WAITING
+  covers_kernel: true
+  within: ["libc.so*", "libc-*", "libpthread*", "ld-musl*"]
+  functions: [wait, "*wait3", "*wait4", "*waitpid", "*waitid", "*sigsuspend", "*sigtimedwait*", "*sigwait*"]
+
 - pair: LIBRARY
   fallback: true
-  files: ["/rustc/*", "*/rustlib/src/*", "*/.cargo/registry/*", "/usr/include/*", "*/go/src/*", "*/pkg/mod/*"]
+  files:
+    - /rustc/*
+    - /rust/deps/*
+    - "*/rustlib/src/*"
+    - "*/.cargo/registry/*"
+    - /usr/include/*
+    - "*/go/src/*"
+    - "*/pkg/mod/*"
   functions: ["std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*", "__gnu_cxx::*", __rust_try, "runtime.*"]

@@ -66,10 +66,11 @@ pub fn rules(rules: &[Rule], categories: &[Category]) -> String {
     let rows: String = rules
         .iter()
         .filter_map(|rule| {
-            let Rule { covers_kernel, fallback, within, functions, libraries, files, .. } = rule;
+            let Rule { covers_kernel, covers_callees, fallback, within, functions, libraries, files, .. } = rule;
             let pair = spec::variant_of(&rule.pair, categories)?;
             Some(format!(
                 "Rule {{ pair: CategoryPair::{pair}, covers_kernel: {covers_kernel}, fallback: {fallback},
+                covers_callees: {covers_callees},
                 within: &{within:?}, functions: &{functions:?}, libraries: &{libraries:?}, files: &{files:?} }},\n"
             ))
         })

@@ -1,5 +1,6 @@
-//! Generates the category enums and rule table from the two YAML files in `assets`.
+//! Generates the category enums and the rule tables from the YAML files in `assets`.
 
+mod folds;
 mod generate;
 mod spec;
 
@@ -18,9 +19,12 @@ fn run() -> Result<(), Box<dyn Error>> {
         .map_err(|fault| format!("assets/categories.yaml: {fault}"))?;
     let rules = spec::rules(&asset("category-rules.yaml")?, &categories)
         .map_err(|fault| format!("assets/category-rules.yaml: {fault}"))?;
+    let folds = folds::rules(&asset("fold-rules.yaml")?)
+        .map_err(|fault| format!("assets/fold-rules.yaml: {fault}"))?;
     let out = env::var("OUT_DIR")?;
     fs::write(Path::new(&out).join("builtin.rs"), generate::enums(&categories))?;
     fs::write(Path::new(&out).join("rules.rs"), generate::rules(&rules, &categories))?;
+    fs::write(Path::new(&out).join("folds.rs"), folds)?;
     Ok(())
 }
 

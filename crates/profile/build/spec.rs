@@ -50,6 +50,7 @@ pub struct Subcategory {
 pub struct Rule {
     pub pair: String,
     pub covers_kernel: bool,
+    pub covers_callees: bool,
     pub fallback: bool,
     pub within: Vec<String>,
     pub functions: Vec<String>,

@@ -42,13 +42,16 @@ impl Profile {
         for &(input, shift) in inputs {
             builder.absorb(input, &Part { shift, ..Part::default() });
         }
-        let sampled = inputs.iter().find(|(p, _)| p.threads.iter().any(|t| !t.samples.is_empty()));
-        if let Some((input, _)) = sampled {
+        let mut sampled = inputs.iter().map(|&(input, _)| input).filter(|it| it.is_sampled());
+        let interval = Self::common_interval(sampled.clone());
+        if let Some(input) = sampled.next() {
             let name = input.metrics.get(input.meta.default_metric.index()).map(|m| &m.name);
             let default = name.and_then(|name| builder.profile().metric_named(name));
             builder.meta().default_metric = default.unwrap_or_default();
         }
         let mut merged = builder.finish();
+        // The gaps between the samples of threads that sleep are not their rate.
+        merged.meta.interval = interval;
         merged.meta.wall_clock_offset =
             inputs.iter().find_map(|&(input, shift)| input.shifted_wall_clock(shift));
         merged.meta.estimate = inputs.iter().find_map(|(input, _)| input.meta.estimate.clone());
@@ -58,6 +61,17 @@ impl Profile {
         }
         merged.warnings = std::mem::take(warnings.warnings());
         merged
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.threads.iter().any(|thread| !thread.samples.is_empty())
+    }
+
+    /// `None` unless all of them sampled at about one rate.
+    pub fn common_interval<'a>(profiles: impl Iterator<Item = &'a Self> + Clone) -> Option<Time> {
+        let intervals = profiles.map(|profile| profile.meta.interval);
+        let (least, most) = (intervals.clone().min()??, intervals.max()??);
+        (most as f64 <= least as f64 * Meta::SAME_RATE_RATIO).then_some(least)
     }
 
     fn shifted_wall_clock(&self, shift: Time) -> Option<Time> {
@@ -92,6 +106,14 @@ impl Builder {
         ids.for_each(|id| *id = copier.stack(*id));
     }
 
+    /// The copy of a set of tags that no row may use yet.
+    pub fn absorb_tags(&mut self, source: &Profile, id: TagsId) -> TagsId {
+        let mut text = |id: StringId| self.string(&source[id]);
+        let set = source[id].iter().map(|tag| Tag { key: text(tag.key), value: text(tag.value) });
+        let set = set.collect();
+        self.tags(set)
+    }
+
     fn copier<'a>(&'a mut self, source: &'a Profile, part: &'a Part) -> Copier<'a> {
         let mut copier = Copier {
             metrics: source.metrics.iter().map(|metric| self.metric_like(metric)).collect(),
@@ -123,6 +145,9 @@ impl Builder {
         let mut id = self.metric(&metric.name, &metric.unit);
         if self.profile()[id].unit != metric.unit {
             id = self.metric(&format!("{} ({})", metric.name, metric.unit), &metric.unit);
+        }
+        if let Some(holding) = metric.holding() {
+            self.memory_metric(&self.profile()[id].name.clone(), holding);
         }
         self.widen_metric(id, metric.decimals);
         (id, 10i64.pow(self.profile()[id].decimals.saturating_sub(metric.decimals).into()))
@@ -173,10 +198,19 @@ impl Copier<'_> {
 
     fn samples(&mut self, from: &Samples) -> Samples {
         let (mut samples, mut weights) = (Samples::default(), Vec::new());
-        for row in from.rows_in(&self.range) {
-            let (stack, tags) = (from.stacks()[row], from.tags().get(row));
-            if !keeps(&self.part.stacks, stack.index()) || !keeps(&self.part.tag_sets, tags.index())
-            {
+        let (rows, part) = (from.rows_in(&self.range), self.part);
+        let is_kept = |stack: StackId, tags: TagsId| {
+            keeps(&part.stacks, stack.index()) && keeps(&part.tag_sets, tags.index())
+        };
+        let earlier = from.held_before(rows.start, &self.from.metrics).into_iter();
+        samples.set_earlier(earlier.filter(|held| is_kept(held.stack, held.tags)).map(|held| {
+            let (metric, factor) = self.metrics[held.metric.index()];
+            let (stack, tags) = (self.stack(held.stack), self.tags(held.tags));
+            Held { metric, stack, tags, weight: held.weight.saturating_mul(factor) }
+        }));
+        for row in rows {
+            let (stack, tags) = (from.stacks().at(row), from.tags().get(row));
+            if !is_kept(stack, tags) {
                 continue;
             }
             weights.clear();
@@ -184,8 +218,14 @@ impl Copier<'_> {
                 let (metric, factor) = self.metrics[metric.index()];
                 (metric, weight.saturating_mul(factor))
             }));
-            let time = from.times()[row].saturating_add(self.part.shift);
-            samples.push(time, self.stack(stack), &weights, self.tags(tags));
+            let time = from.times().at(row).saturating_add(self.part.shift);
+            samples.push_aged(
+                time,
+                from.ages().get(row),
+                self.stack(stack),
+                &weights,
+                self.tags(tags),
+            );
         }
         samples
     }
@@ -307,10 +347,7 @@ impl Copier<'_> {
         if let Some(&copy) = self.tags.get(&id) {
             return copy;
         }
-        let from = self.from;
-        let copy = |tag: &Tag| Tag { key: self.string(tag.key), value: self.string(tag.value) };
-        let tags = from[id].iter().map(copy).collect();
-        let copy = self.to.tags(tags);
+        let copy = self.to.absorb_tags(self.from, id);
         self.tags.insert(id, copy);
         copy
     }

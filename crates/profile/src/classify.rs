@@ -15,6 +15,8 @@ pub struct Classifier {
     revision: u64,
     functions: Vec<Option<Classification>>,
     stacks: Vec<Classification>,
+    /// By pair.
+    is_used: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +31,7 @@ enum Priority {
     Kernel,
     Rule,
     RuleCoveringKernel,
+    RuleCoveringCallees,
     Given,
 }
 
@@ -44,18 +47,34 @@ impl Classifier {
         if self.revision != profile.revision || self.stacks.is_empty() {
             let root =
                 Classification { pair: CategoryPair::Other.into(), priority: Priority::Fallback };
-            *self = Self { revision: profile.revision, functions: Vec::new(), stacks: vec![root] };
+            *self = Self { revision: profile.revision, ..Self::default() };
+            self.push(root);
         }
         self.functions.resize(profile.functions.len().max(self.functions.len()), None);
+        self.stacks.reserve(profile.stacks.len().saturating_sub(self.stacks.len()));
         let mut chain = Vec::new();
         for stack in profile.stacks.range(self.stacks.len()..profile.stacks.len()) {
-            chain.extend(profile.inline_chain(stack.frame));
+            profile.inline_chain(stack.frame).for_each(|frame| chain.push(frame));
             let mut classified = self.stacks[stack.parent.index()];
             while let Some(frame) = chain.pop() {
-                classified = self.step(profile, classified, &profile[frame]);
+                let frame = &profile[frame];
+                let known = &mut self.functions[frame.function.index()];
+                let own =
+                    || *known.get_or_insert_with(|| classify(profile, &profile[frame.function]));
+                classified = step(classified, frame, own);
             }
-            self.stacks.push(classified);
+            self.push(classified);
         }
+    }
+
+    #[inline]
+    fn push(&mut self, stack: Classification) {
+        let pair = usize::from(stack.pair.0);
+        if self.is_used.len() <= pair {
+            self.is_used.resize(pair + 1, false);
+        }
+        self.is_used[pair] = true;
+        self.stacks.push(stack);
     }
 
     #[inline]
@@ -63,34 +82,46 @@ impl Classifier {
         self.stacks[stack.index()].pair
     }
 
+    /// Each category that some stack has, once.
+    pub fn pairs(&self) -> impl Iterator<Item = PairId> {
+        (0..).zip(&self.is_used).filter(|(_, is_used)| **is_used).map(|(id, _)| PairId(id as u16))
+    }
+
     /// The category at each of `frames`, outermost first, when called from `parent`.
     pub fn along<'a>(
-        &'a mut self,
+        &'a self,
         profile: &'a Profile,
         parent: StackId,
         frames: impl Iterator<Item = &'a Frame> + 'a,
     ) -> impl Iterator<Item = PairId> + 'a {
         let mut classified = self.stacks[parent.index()];
         frames.map(move |frame| {
-            classified = self.step(profile, classified, frame);
+            let (known, function) = (self.functions[frame.function.index()], frame.function);
+            let own = || known.unwrap_or_else(|| classify(profile, &profile[function]));
+            classified = step(classified, frame, own);
             classified.pair
         })
     }
+}
 
-    fn step(&mut self, profile: &Profile, caller: Classification, frame: &Frame) -> Classification {
-        if let Some(pair) = frame.category {
-            return Classification { pair, priority: Priority::Given };
-        }
-        if caller.priority == Priority::Given {
-            return caller;
-        }
-        let own = *self.functions[frame.function.index()]
-            .get_or_insert_with(|| classify(profile, &profile[frame.function]));
-        match (own.priority, caller.priority) {
-            (_, Priority::Fallback) => own,
-            (Priority::Fallback, _) | (Priority::Kernel, Priority::RuleCoveringKernel) => caller,
-            _ => own,
-        }
+/// `own` is that of the frame's function.
+#[inline]
+fn step(
+    caller: Classification,
+    frame: &Frame,
+    own: impl FnOnce() -> Classification,
+) -> Classification {
+    if let Some(pair) = frame.category {
+        return Classification { pair, priority: Priority::Given };
+    }
+    if matches!(caller.priority, Priority::Given | Priority::RuleCoveringCallees) {
+        return caller;
+    }
+    let own = own();
+    match (own.priority, caller.priority) {
+        (_, Priority::Fallback) => own,
+        (Priority::Fallback, _) | (Priority::Kernel, Priority::RuleCoveringKernel) => caller,
+        _ => own,
     }
 }
 
@@ -99,15 +130,18 @@ fn classify(profile: &Profile, function: &Function) -> Classification {
     match function.kind {
         FunctionKind::JavaScript => return classified(CategoryPair::JavaScript, Priority::Rule),
         FunctionKind::Python => return classified(CategoryPair::Python, Priority::Rule),
-        FunctionKind::Java => return classified(CategoryPair::Java, Priority::Rule),
         _ => {}
     }
     let library = function.library.map_or("", |library| &profile[library].name);
     let rule = MATCHER.first(&profile[function.name], library, &profile[function.file]);
     match (rule, function.kind) {
+        (Some(rule), _) if rule.covers_callees => {
+            classified(rule.pair, Priority::RuleCoveringCallees)
+        }
         (Some(rule), _) if rule.covers_kernel => {
             classified(rule.pair, Priority::RuleCoveringKernel)
         }
+        (_, FunctionKind::Java) => classified(CategoryPair::Java, Priority::Rule),
         (_, FunctionKind::Kernel) => classified(CategoryPair::Kernel, Priority::Kernel),
         (Some(rule), _) if rule.fallback => classified(rule.pair, Priority::Fallback),
         (Some(rule), _) => classified(rule.pair, Priority::Rule),
@@ -124,6 +158,7 @@ fn classify(profile: &Profile, function: &Function) -> Classification {
 struct Rule {
     pair: CategoryPair,
     covers_kernel: bool,
+    covers_callees: bool,
     fallback: bool,
     within: &'static [&'static str],
     functions: &'static [&'static str],
@@ -149,20 +184,16 @@ static MATCHER: LazyLock<Matcher> = LazyLock::new(|| Matcher {
 });
 
 fn compile(patterns: fn(&Rule) -> &'static [&'static str]) -> RegexSet {
-    let expression = |rule: &Rule| match patterns(rule) {
-        [] => r"[^\s\S]".to_owned(),
-        globs => {
-            let escaped: Vec<String> = globs.iter().map(|glob| regex::escape(glob)).collect();
-            format!("^(?:{})$", escaped.join("|").replace(r"\*", "(?s-u:.)*"))
-        }
-    };
-    RegexSet::new(RULES.iter().map(expression)).expect("escaped patterns are valid")
+    crate::globs::compile(RULES.iter().map(patterns))
 }
 
 impl Matcher {
     fn first(&self, function: &str, library: &str, file: &str) -> Option<&'static Rule> {
         let sets = [(&self.functions, function), (&self.libraries, library), (&self.files, file)];
-        let matches = sets.into_iter().filter(|(_, text)| !text.is_empty());
+        // Most text matches nothing, and asking that alone allocates nothing.
+        let matches = sets
+            .into_iter()
+            .filter(|(set, text)| !text.is_empty() && set.is_match(text.as_bytes()));
         let rule = matches
             .flat_map(|(set, text)| set.matches(text.as_bytes()))
             .filter(|&rule| {

@@ -5,6 +5,10 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::thread;
+
+/// As much as a main thread has.
+const STACK_BYTES: usize = 8 << 20;
 
 /// What is counted, over all the builders that the work uses on its thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,14 +28,38 @@ thread_local! {
 
 /// Runs `work`, or abandons it and says which limit it passed.
 pub fn limited<T>(limit: impl Fn(Growth) -> u64, work: impl FnOnce() -> T) -> Result<T, Growth> {
-    let set = |new: [u64; 3]| ROOM.with(|room| [0, 1, 2].map(|it| room[it].replace(new[it])));
-    let outer = set(ALL.map(limit));
+    let outer = set_room(ALL.map(limit));
     let result = panic::catch_unwind(AssertUnwindSafe(work));
-    set(outer);
+    set_room(outer);
     result.map_err(|cause| match cause.downcast() {
         Ok(growth) => *growth,
         Err(real_panic) => panic::resume_unwind(real_panic),
     })
+}
+
+/// Runs `work` on a new thread, under this thread's limits, and `meanwhile` here, which must add no
+/// rows.
+pub fn on_another_thread<T: Send>(
+    work: impl FnOnce() -> T + Send,
+    meanwhile: impl FnOnce(),
+) -> std::io::Result<T> {
+    let room = ROOM.with(|room| room.each_ref().map(Cell::get));
+    thread::scope(|scope| {
+        let other =
+            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+                let unlimited = set_room(room);
+                (work(), set_room(unlimited))
+            })?;
+        meanwhile();
+        let (result, room) = other.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+        set_room(room);
+        Ok(result)
+    })
+}
+
+/// Gives the room that there was.
+fn set_room(new: [u64; ALL.len()]) -> [u64; ALL.len()] {
+    ROOM.with(|room| std::array::from_fn(|it| room[it].replace(new[it])))
 }
 
 #[inline]

@@ -55,6 +55,19 @@ pub struct Meta {
 }
 
 impl Meta {
+    /// The label of a fact for each function whose calls are slices.
+    pub const TIMED_FUNCTION: &str = "Timed function";
+    /// Sampling rates closer than this are taken as one, since a measured rate is never exact.
+    pub const SAME_RATE_RATIO: f64 = 1.25;
+    /// The fact that says how a launched program failed, such as `exit status 1`.
+    pub const ENDED_WITH: &str = "Ended with";
+    /// The fact that a view was saved with its Idle samples shown.
+    pub const IDLE_SHOWN: (&str, &str) = ("Idle samples", "shown when saved");
+
+    pub fn fact(&self, label: &str) -> Option<&str> {
+        self.facts.iter().find(|(known, _)| known == label).map(|(_, value)| value.as_str())
+    }
+
     /// Time zero, in nanoseconds since the Unix epoch.
     pub fn wall_clock_start(&self) -> Option<Time> {
         self.origin.checked_add(self.wall_clock_offset?)
@@ -76,6 +89,8 @@ pub struct Metric {
 pub enum MetricSource {
     Samples,
     SliceSelfTime,
+    /// Samples that take memory, and later ones that give it back.
+    Memory(Holding),
 }
 
 impl Metric {

@@ -56,6 +56,12 @@ pub enum FunctionKind {
     Label,
 }
 
+impl FunctionKind {
+    pub fn is_script(self) -> bool {
+        !matches!(self, Self::Native | Self::Kernel | Self::Label)
+    }
+}
+
 /// A place in a function.
 ///
 /// One address can be several frames. If `main` inlines `mix`, a stack holds the frame for `mix`,

@@ -117,12 +117,13 @@ impl Thread {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bounds().is_none()
+        self.bounds().is_none() && self.samples.earlier().is_empty()
     }
 
     /// From the first event to the end of the last, over every kind of row.
     pub fn bounds(&self) -> Option<Range<Time>> {
-        let samples = extent(self.samples.times(), |&time| time..time);
+        let times = self.samples.times();
+        let samples = times.first().zip(times.last()).map(|(first, last)| first..last);
         let markers = extent(&self.markers, |marker| marker.time..marker.time);
         let states = extent(&self.states, |state| state.start..state.end);
         let slices = self.lanes.iter().flatten().map(|row| extent(row, |s| s.start..s.end));

@@ -13,12 +13,10 @@ impl Profile {
         range: Option<&Range<Time>>,
     ) -> Vec<i64> {
         let mut weights = vec![0i64; self.stacks.len()];
-        for &thread in threads {
-            self.each_weight(metric, thread, range, |stack, weight| {
-                let sum = &mut weights[stack.index()];
-                *sum = sum.saturating_add(weight);
-            });
-        }
+        self.each_weight_of(metric, threads, range, |_, stack, weight| {
+            let sum = &mut weights[stack.index()];
+            *sum = sum.saturating_add(weight);
+        });
         if self[metric].source == MetricSource::SliceSelfTime {
             // Children that overlap each other can outlast their parent.
             weights.iter_mut().for_each(|weight| *weight = (*weight).max(0));
@@ -28,13 +26,34 @@ impl Profile {
 
     /// The largest sum of a metric's sample weights, taken without their signs.
     pub fn heaviest_sum(&self) -> u128 {
-        let size = |weight: &i64| u128::from(weight.unsigned_abs());
-        let of_thread = |samples: &Samples, metric| match samples.weights(metric) {
-            SparseColumn::Uniform { value, len } => size(value) * *len as u128,
-            SparseColumn::Varied(weights) => weights.iter().map(size).sum(),
-        };
+        let size = |weight: i64| u128::from(weight.unsigned_abs());
+        let of_thread =
+            |samples: &Samples, metric| match samples.summed(0..samples.len()).0.weights(metric) {
+                SparseColumn::Uniform { value, len } => size(*value) * *len as u128,
+                SparseColumn::Varied(weights) => weights.iter().map(size).sum(),
+            };
         let sum = |metric| self.threads.iter().map(|it| of_thread(&it.samples, metric)).sum();
         (0..self.metrics.len()).map(MetricId::new).map(sum).max().unwrap_or(0)
+    }
+
+    /// As [`Self::each_weight`], for threads that share one peak of memory.
+    pub fn each_weight_of(
+        &self,
+        metric: MetricId,
+        threads: &[ThreadId],
+        range: Option<&Range<Time>>,
+        mut add: impl FnMut(ThreadId, StackId, i64),
+    ) {
+        let range = range.filter(|_| self.meta.timed).unwrap_or(&(Time::MIN..Time::MAX));
+        let window = self.memory_window(metric, threads, range);
+        for &id in threads {
+            match self[metric].holding() {
+                Some(_) => {
+                    self.each_held(metric, id, &window, |_, it| add(id, it.stack, it.weight))
+                }
+                None => self.each_weight(metric, id, Some(range), |stack, it| add(id, stack, it)),
+            }
+        }
     }
 
     /// Calls `add` with terms whose sum by stack is that stack's self weight.
@@ -51,14 +70,18 @@ impl Profile {
                 add(stack, i64::from(sign) * time.end.saturating_sub(time.start));
             });
         }
+        if self[metric].holding().is_some() {
+            let window = self.memory_window(metric, &[thread], range);
+            return self.each_held(metric, thread, &window, |_, held| add(held.stack, held.weight));
+        }
         let samples = &self[thread].samples;
-        let rows = samples.rows_in(range);
+        let (samples, rows) = samples.summed(samples.rows_in(range));
         let stacks = samples.stacks().range(rows.clone());
         match samples.weights(metric) {
             SparseColumn::Uniform { value: 0, .. } => {}
-            SparseColumn::Uniform { value, .. } => stacks.for_each(|&stack| add(stack, *value)),
+            SparseColumn::Uniform { value, .. } => stacks.for_each(|stack| add(stack, *value)),
             SparseColumn::Varied(weights) => {
-                stacks.zip(weights.range(rows)).for_each(|(&stack, &weight)| add(stack, weight));
+                stacks.zip(weights.range(rows)).for_each(|(stack, weight)| add(stack, weight));
             }
         }
     }

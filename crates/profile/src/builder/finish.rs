@@ -124,7 +124,7 @@ fn usual_interval(profile: &Profile) -> Option<Time> {
     let mut gaps: Vec<Time> = Vec::new();
     for times in profile.threads.iter().map(|thread| thread.samples.times()) {
         let pairs = times.range(0..1000).zip(times.range(1..1001));
-        gaps.extend(pairs.map(|(a, b)| b.saturating_sub(*a)).filter(|&gap| gap > 0));
+        gaps.extend(pairs.map(|(a, b)| b.saturating_sub(a)).filter(|&gap| gap > 0));
     }
     gaps.sort_unstable();
     gaps.get(gaps.len() / 2).copied()

@@ -1,6 +1,7 @@
 //! Finds a table's rows by their content.
 
 use std::hash::{BuildHasher, Hash};
+use std::num::NonZeroU32;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
@@ -36,13 +37,13 @@ impl RowIndex {
         self.entries.insert_unique(widen(hash), (id, hash), |entry| widen(entry.1));
     }
 
-    pub fn remove(&mut self, hash: u32, id: u32) {
+    fn remove(&mut self, hash: u32, id: u32) {
         if let Ok(entry) = self.entries.find_entry(widen(hash), |entry| entry.0 == id) {
             entry.remove();
         }
     }
 
-    pub fn intern<T: Hash + Eq>(&mut self, rows: &mut Column<T>, row: T) -> u32 {
+    fn intern<T: Hash + Eq>(&mut self, rows: &mut Column<T>, row: T) -> u32 {
         let hash = self.hash(&row);
         self.find(hash, |id| rows[id as usize] == row).unwrap_or_else(|| {
             let id = rows.len() as u32;
@@ -50,6 +51,54 @@ impl RowIndex {
             self.insert(hash, id);
             id
         })
+    }
+}
+
+/// For rows that each name a row of another table, their key. Most names have one function and most
+/// functions one frame, which is then found by the key alone. Only the others are hashed.
+#[derive(Debug, Default)]
+pub(super) struct KeyedIndex {
+    /// By key, its first row, counted from 1.
+    first: Vec<Option<NonZeroU32>>,
+    others: RowIndex,
+}
+
+impl KeyedIndex {
+    pub fn of<T: Hash>(rows: &Column<T>, key: impl Fn(&T) -> usize) -> Self {
+        let mut index = Self::default();
+        for (row, id) in rows.iter().zip(0..) {
+            match index.first_of(key(row)) {
+                first @ None => *first = NonZeroU32::new(id + 1),
+                Some(_) => index.others.insert(index.others.hash(row), id),
+            }
+        }
+        index
+    }
+
+    #[inline]
+    pub fn intern<T: Hash + Eq>(&mut self, rows: &mut Column<T>, key: usize, row: T) -> u32 {
+        match self.first_of(key) {
+            first @ None => {
+                rows.push(row);
+                *first = NonZeroU32::new(rows.len() as u32);
+                rows.len() as u32 - 1
+            }
+            Some(first) if rows[first.get() as usize - 1] == row => first.get() - 1,
+            Some(_) => self.others.intern(rows, row),
+        }
+    }
+
+    /// For a row that is about to change. As its key's first, it only ever matches what it holds.
+    pub fn remove(&mut self, row: impl Hash, id: u32) {
+        self.others.remove(self.others.hash(row), id);
+    }
+
+    #[inline]
+    fn first_of(&mut self, key: usize) -> &mut Option<NonZeroU32> {
+        if self.first.len() <= key {
+            self.first.resize(key + 1, None);
+        }
+        &mut self.first[key]
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use self::index::{RowIndex, StackIndex};
+use self::index::{KeyedIndex, RowIndex, StackIndex};
 use crate::growth::{self, Growth};
 use crate::nesting::Pending;
 use crate::*;
@@ -20,8 +20,8 @@ pub struct Builder {
     profile: Profile,
     strings: RowIndex,
     libraries: HashMap<Library, LibraryId>,
-    functions: RowIndex,
-    frames: RowIndex,
+    functions: KeyedIndex,
+    frames: KeyedIndex,
     stacks: StackIndex,
     tag_sets: HashMap<Arc<[Tag]>, TagsId>,
     /// By thread, then by lane.
@@ -72,7 +72,8 @@ impl Builder {
 
     pub fn function(&mut self, function: Function) -> FunctionId {
         let known = self.profile.functions.len();
-        let id = FunctionId(self.functions.intern(&mut self.profile.functions, function));
+        let (rows, key) = (&mut self.profile.functions, function.name.index());
+        let id = FunctionId(self.functions.intern(rows, key, function));
         if id.index() == known {
             let bytes = self.profile[function.name].len() + self.profile[function.file].len();
             growth::count(Growth::NameBytes, bytes);
@@ -81,7 +82,7 @@ impl Builder {
     }
 
     pub fn frame(&mut self, frame: Frame) -> FrameId {
-        FrameId(self.frames.intern(&mut self.profile.frames, frame))
+        FrameId(self.frames.intern(&mut self.profile.frames, frame.function.index(), frame))
     }
 
     /// A frame that has only a name, and perhaps a category.
@@ -105,7 +106,7 @@ impl Builder {
 
     /// As [`Self::rename_frame`], for a frame that no snapshot holds yet.
     pub fn replace_new_frame(&mut self, id: FrameId, frame: Frame) {
-        self.frames.remove(self.frames.hash(self.profile[id]), id.0);
+        self.frames.remove(self.profile[id], id.0);
         self.profile.frames.set(id.index(), frame);
     }
 
@@ -148,6 +149,13 @@ impl Builder {
             });
             MetricId::new(self.profile.metrics.len() - 1)
         })
+    }
+
+    /// A metric in bytes, of memory that is held for a while.
+    pub fn memory_metric(&mut self, name: &str, holding: Holding) -> MetricId {
+        let id = self.metric(name, Metric::BYTES);
+        self.profile.metrics[id.index()].source = MetricSource::Memory(holding);
+        id
     }
 
     /// The metric that counts samples.

@@ -1,7 +1,7 @@
 //! Reopens a finished profile.
 
 use super::Builder;
-use super::index::{RowIndex, StackIndex};
+use super::index::{KeyedIndex, RowIndex, StackIndex};
 use crate::*;
 
 impl Builder {
@@ -12,8 +12,8 @@ impl Builder {
         Self {
             strings: RowIndex::of(strings),
             libraries: libraries.zip((0..).map(LibraryId)).collect(),
-            functions: RowIndex::of(profile.functions.iter()),
-            frames: RowIndex::of(profile.frames.iter()),
+            functions: KeyedIndex::of(&profile.functions, |function| function.name.index()),
+            frames: KeyedIndex::of(&profile.frames, |frame| frame.function.index()),
             stacks: StackIndex::of(&profile.stacks),
             tag_sets: profile.tag_sets.iter().cloned().zip((0..).map(TagsId)).collect(),
             pending: Vec::new(),

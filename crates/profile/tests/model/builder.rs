@@ -11,7 +11,7 @@ fn rows_of(mut samples: Samples) -> Vec<Row> {
     samples.sort();
     let row = |row: usize| {
         let weights = [0, 1].map(|metric| samples.weights(MetricId(metric)).get(row));
-        (samples.times()[row], samples.stacks()[row].0, samples.tags().get(row).0, weights)
+        (samples.times().at(row), samples.stacks().at(row).0, samples.tags().get(row).0, weights)
     };
     (0..samples.len()).map(row).collect()
 }
@@ -49,7 +49,7 @@ proptest! {
                 by_row.push(time, stack, &[(MetricId(metric), weight)], tags);
             }
             let (times, stacks, tags, weights): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = rows.collect();
-            by_column.extend(&times, &stacks, &[(MetricId(metric), weights)], &tags);
+            by_column.extend(&times, &vec![0; times.len()], &stacks, &[(MetricId(metric), weights)], &tags);
         }
         prop_assert_eq!(rows_of(by_column), rows_of(by_row));
     }

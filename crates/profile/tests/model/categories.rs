@@ -65,7 +65,8 @@ fn ids_never_change() {
         56 MEDIA_PLAYBACK, 57 MEDIA_RT, 58 A11Y, 59 PROFILER
         60 TIMER, 61 REMOTE_PROTOCOL, 62 APPLICATION, 63 LIBRARY
         64 KERNEL, 65 MEMORY, 66 MEMORY_Allocation, 67 MEMORY_Copying
-        68 LOCKS, 69 FILE_IO, 70 PYTHON
+        68 LOCKS, 69 FILE_IO, 70 PYTHON, 71 WAITING
+        72 WAITING_Sleep, 73 WAITING_Poll, 74 WAITING_Condition, 75 JIT
     "#]].assert_eq(&lines.map(|line| line.join(", ") + "\n").collect::<String>());
 }
 
@@ -73,7 +74,7 @@ fn ids_never_change() {
 fn a_pair_leads_to_its_category_position_and_label() {
     let reflow = PairInfo { category: Category::Layout, subcategory: 2, label: "Reflow" };
     assert_eq!(CategoryPair::LayoutReflow.info(), reflow);
-    assert_eq!((Category::COUNT, CategoryPair::COUNT), (28, 71));
+    assert_eq!((Category::COUNT, CategoryPair::COUNT), (30, 76));
 }
 
 #[test]
@@ -93,7 +94,11 @@ fn category_of(stack: &str) -> String {
     for frame in stack.split(' ') {
         let (frame, given) = frame.split_once('=').unwrap_or((frame, ""));
         let (name, library) = frame.split_once('@').unwrap_or((frame, ""));
-        let kind = if library == "kernel" { FunctionKind::Kernel } else { FunctionKind::Native };
+        let kind = match library {
+            "kernel" => FunctionKind::Kernel,
+            "java" => FunctionKind::Java,
+            _ => FunctionKind::Native,
+        };
         let library = (!library.is_empty()).then(|| builder.library(Library::at(library)));
         let name = builder.string(name);
         let function = builder.function(Function { name, library, kind, ..Function::default() });
@@ -122,6 +127,31 @@ fn the_nearest_claim_gives_a_stack_its_category() {
         ("read@libc.so.6 ksys_read@kernel", "Kernel"),
         ("paint=Graphics malloc@libc.so.6", "Graphics"),
         ("paint=Graphics script=Script malloc@libc.so.6", "Script"),
+    ] {
+        assert_eq!(category_of(stack), category, "{stack}");
+    }
+}
+
+#[test]
+fn runtimes_compile_collect_and_wait() {
+    let park = "jdk.internal.misc.Unsafe.park@java pthread_cond_wait@libc.so.6";
+    for (stack, category) in [
+        ("v8::internal::compiler::PipelineImpl::OptimizeGraph@node Visit@node", "JIT compilation"),
+        ("CompileBroker::compiler_thread_loop@libjvm.so Node::clone@libjvm.so", "JIT compilation"),
+        ("CompileBroker::compiler_thread_loop@libjvm.so pthread_cond_wait@libc.so.6", "Waiting"),
+        ("WorkerThread::run@libjvm.so OopMapSet::oops_do@libjvm.so", "GC / CC"),
+        ("WorkerThread::run@app", "Application"),
+        ("main.link@app runtime.gcWriteBarrier2@app", "GC / CC"),
+        ("main@app clock_nanosleep@libc.so.6 schedule@kernel", "Waiting"),
+        ("uv__io_poll@node epoll_pwait@libc.so.6", "Waiting"),
+        ("main@app poll@libc.so.6", "Waiting"),
+        ("main@app poll@app", "Application"),
+        ("worker@app pthread_cond_wait@libc.so.6 do_futex@kernel", "Waiting"),
+        ("pthread_cond_wait@libc.so.6 __pthread_mutex_cond_lock@libc.so.6", "Locks"),
+        ("take_gil@python3 pthread_cond_timedwait@libc.so.6", "Locks"),
+        ("runtime.cost@java", "Java"),
+        (&format!("java.util.concurrent.ThreadPoolExecutor.getTask@java {park}"), "Waiting"),
+        (&format!("java.util.concurrent.locks.ReentrantLock.lock@java {park}"), "Locks"),
     ] {
         assert_eq!(category_of(stack), category, "{stack}");
     }
