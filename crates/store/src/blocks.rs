@@ -54,6 +54,11 @@ impl<W: Write> BlockWriter<W> {
         self.out.write_all(&[&lengths[..], &checksum, &packed].concat())?;
         self.out.flush()
     }
+
+    pub fn write_pages(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.offset += bytes.len() as u64;
+        self.out.write_all(bytes)
+    }
 }
 
 /// An LZ4 block that repeats nothing: a token, the length past the token's 15 in steps of 255, and
@@ -71,7 +76,7 @@ fn checksum(lengths: &[u8], packed: &[u8]) -> u32 {
 }
 
 pub struct BlockReader<R> {
-    input: R,
+    pub input: R,
     pub version: u32,
     /// Where the next block starts.
     pub offset: u64,

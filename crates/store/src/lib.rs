@@ -5,6 +5,7 @@
 
 mod blocks;
 mod numbers;
+mod pages;
 mod read;
 mod record;
 mod rows;
@@ -15,7 +16,8 @@ mod version_1;
 mod write;
 
 pub use blocks::{MAGIC, MAX_RATIO, VERSION};
-pub use read::read;
+pub use pages::UnreadPages;
+pub use read::{read, read_lazily};
 pub use write::{Writer, write};
 
 #[derive(Debug, thiserror::Error)]

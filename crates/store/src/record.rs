@@ -22,3 +22,11 @@ pub const POINTS: u8 = 17;
 pub const FLOWS: u8 = 18;
 /// A recorder keeps fewer states than samples, and drops the oldest.
 pub const DROPPED_STATES: u8 = 19;
+/// The memory that a thread held before its first sample.
+pub const EARLIER_MEMORY: u8 = 20;
+/// As [`SAMPLES`], with the age of the memory that each gives back.
+pub const AGED_SAMPLES: u8 = 21;
+/// All of a thread's samples so far, in pages that follow the block. It ends its block.
+pub const PAGED_SAMPLES: u8 = 22;
+/// As [`PAGED_SAMPLES`], for what those and the samples after them add up to.
+pub const TOTALS: u8 = 23;

@@ -1,13 +1,19 @@
 //! The record of the small parts of a profile, each of which replaces the one before.
 
-use flamewatch_profile::{Meta, Metric, MetricId, MetricSource, Profile, Warning};
+use flamewatch_profile::{Holding, Meta, Metric, MetricId, MetricSource, Profile, Warning};
 
 use crate::Checked;
 use crate::numbers::{Decoder, Encoder};
 
 /// Each sample costs a step for each metric.
 pub const MAX_METRICS: usize = 1024;
-const SOURCES: &[MetricSource] = &[MetricSource::Samples, MetricSource::SliceSelfTime];
+const SOURCES: &[MetricSource] = &[
+    MetricSource::Samples,
+    MetricSource::SliceSelfTime,
+    MetricSource::Memory(Holding::Leaked),
+    MetricSource::Memory(Holding::Peak),
+    MetricSource::Memory(Holding::AtEnd),
+];
 
 pub fn put(profile: &Profile, out: &mut Encoder) {
     let Meta {

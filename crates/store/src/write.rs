@@ -10,7 +10,7 @@ use flamewatch_profile::*;
 use crate::blocks::BlockWriter;
 use crate::numbers::Encoder;
 use crate::rows::{CounterHeading, Row, ThreadHeading};
-use crate::{record, samples, summary};
+use crate::{pages, record, samples, summary};
 
 /// LZ4 looks no further back, so larger blocks would pack no better, and lose more to a cut.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -46,7 +46,19 @@ impl<W: Write> Writer<W> {
 
     /// Appends the last snapshot, and marks the file as whole.
     pub fn finish(mut self, snapshot: &Profile) -> io::Result<W> {
+        let was_empty =
+            |id: usize| self.written.threads.get(id).is_none_or(|it| it.samples.is_empty());
+        let is_afresh = !has_only_grown(&self.written, snapshot);
+        let threads = snapshot.threads.iter().enumerate();
+        let paged: Vec<_> = threads
+            .filter(|&(id, it)| (is_afresh || was_empty(id)) && is_paged(&it.samples))
+            .collect();
         self.changes(snapshot)?;
+        for (id, thread) in paged {
+            if let Some(totals) = thread.samples.totals() {
+                self.pages(record::TOTALS, id, &totals, snapshot.metrics.len())?;
+            }
+        }
         self.record(record::END, &[], |_| ())?;
         self.end_block()?;
         Ok(self.blocks.out)
@@ -109,9 +121,24 @@ impl<W: Write> Writer<W> {
         metrics: usize,
     ) -> io::Result<()> {
         let is_continued = are_continued(&old.samples, &new.samples, metrics);
-        for run in pieces(if is_continued { old.samples.len() } else { 0 }..new.samples.len()) {
-            self.record(record::SAMPLES, &[id], |out| {
-                samples::put(&new.samples, run, metrics, out)
+        let mut first = if is_continued { old.samples.len() } else { 0 };
+        if first == 0 && is_paged(&new.samples) {
+            self.pages(record::PAGED_SAMPLES, id, &new.samples, metrics)?;
+            first = new.samples.len() / Page::ROWS * Page::ROWS;
+        }
+        for run in pieces(first..new.samples.len()) {
+            let has_ages = samples::has_ages(&new.samples, run.clone());
+            self.record(
+                if has_ages { record::AGED_SAMPLES } else { record::SAMPLES },
+                &[id],
+                |out| samples::put(&new.samples, run, metrics, out),
+            )?;
+        }
+        let kept_earlier =
+            if is_continued && !old.samples.is_empty() { old.samples.earlier() } else { &[] };
+        if new.samples.earlier() != kept_earlier || new.samples.earlier() != old.samples.earlier() {
+            self.record(record::EARLIER_MEMORY, &[id], |out| {
+                samples::put_earlier(&new.samples, out)
             })?;
         }
         for (lane, (old_rows, new_rows)) in old.lanes.iter().zip(&new.lanes).enumerate() {
@@ -130,6 +157,13 @@ impl<W: Write> Writer<W> {
         }
         self.column(record::STATES, &[id], &kept, &new.states)?;
         self.column(record::MARKERS, &[id], &old.markers, &new.markers)
+    }
+
+    fn pages(&mut self, kind: u8, id: usize, samples: &Samples, metrics: usize) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        self.record(kind, &[id], |out| bytes = pages::put(samples, metrics, out))?;
+        self.end_block()?;
+        self.blocks.write_pages(&bytes)
     }
 
     fn headings<T, H: Row + PartialEq>(
@@ -189,10 +223,17 @@ impl<W: Write> Writer<W> {
     }
 
     fn end_block(&mut self) -> io::Result<()> {
+        if self.block.bytes.is_empty() {
+            return Ok(());
+        }
         self.blocks.write(&self.block.bytes)?;
         self.block.bytes.clear();
         Ok(())
     }
+}
+
+fn is_paged(samples: &Samples) -> bool {
+    samples.len() >= pages::LEAST_ROWS && !samples::has_ages(samples, 0..samples.len())
 }
 
 fn pieces(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
@@ -219,7 +260,8 @@ fn has_only_grown(old: &Profile, new: &Profile) -> bool {
 
 fn thread_has_only_grown(old: &Thread, new: &Thread) -> bool {
     let mut lanes = old.lanes.iter().zip(&new.lanes);
-    grew(old.samples.times(), new.samples.times())
+    old.samples.len() <= new.samples.len()
+        && old.samples.times().dropped() == new.samples.times().dropped()
         && old.states.dropped() <= new.states.dropped()
         && old.states.dropped() + old.states.len() <= new.states.dropped() + new.states.len()
         && grew(&old.markers, &new.markers)
@@ -234,21 +276,16 @@ fn grew<T>(old: &Column<T>, new: &Column<T>) -> bool {
 
 fn are_continued(old: &Samples, new: &Samples, metrics: usize) -> bool {
     let mut metrics = (0..metrics).map(MetricId::new);
-    changed_rows(old.times(), new.times()).next().is_none()
-        && changed_rows(old.stacks(), new.stacks()).next().is_none()
+    new.times().starts_with(old.times())
+        && new.stacks().starts_with(old.stacks())
+        && start_alike(old.ages(), new.ages(), old.len())
         && start_alike(old.tags(), new.tags(), old.len())
         && metrics.all(|metric| start_alike(old.weights(metric), new.weights(metric), old.len()))
 }
 
-fn start_alike<T: Copy + PartialEq>(
-    old: &SparseColumn<T>,
-    new: &SparseColumn<T>,
-    rows: usize,
-) -> bool {
+fn start_alike<T: Whole>(old: &SparseColumn<T>, new: &SparseColumn<T>, rows: usize) -> bool {
     match (old, new) {
-        (SparseColumn::Varied(old), SparseColumn::Varied(new)) => {
-            changed_rows(old, new).next().is_none()
-        }
+        (SparseColumn::Varied(old), SparseColumn::Varied(new)) => new.starts_with(old),
         (SparseColumn::Uniform { .. }, SparseColumn::Uniform { .. }) => {
             rows == 0 || old.get(0) == new.get(0)
         }

@@ -70,3 +70,24 @@ fn an_append_costs_only_what_changed() {
     assert!(before > 50_000 && file.len() - before < 300, "{before}, then {}", file.len());
     assert_eq!(read(&file[..]).unwrap().frame_name(FrameId(3)), "named late");
 }
+
+#[test]
+fn frees_and_the_memory_from_before_a_ring_are_kept() {
+    use flamewatch_profile::{Block, Builder, HeapMetrics, TagsId};
+
+    let mut builder = Builder::new("test", true);
+    let metrics = HeapMetrics::new(&mut builder, "allocations");
+    let process = builder.add_process(None, "app");
+    let frame = builder.named_frame("grow", FunctionKind::Native, None);
+    let (thread, stack) = (builder.add_thread(process, None, ""), builder.stack_of([frame]));
+    let block = |time, bytes| Block { thread, time, stack, tags: TagsId::NONE, bytes, count: 1 };
+    metrics.allocate(&mut builder, &block(10, 5));
+    metrics.allocate(&mut builder, &block(20, 7));
+    let mut writer = Writer::new(Vec::new()).unwrap();
+    writer.append(&builder.snapshot()).unwrap();
+    metrics.free(&mut builder, &block(10, 5), 30);
+    let part = Part { range: Some(15..40), ..Part::default() };
+    let read = read(&writer.finish(&builder.finish().extract(&part)).unwrap()[..]).unwrap();
+    let sum = |metric| read.stack_weights(metric, &[thread], None).iter().sum::<i64>();
+    assert_eq!([metrics.leaked, metrics.peak].map(sum), [7, 12]);
+}

@@ -2,6 +2,7 @@
 
 mod damage;
 mod growing;
+mod pages;
 mod profiles;
 mod round_trip;
 

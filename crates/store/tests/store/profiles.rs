@@ -169,7 +169,12 @@ pub fn contents(profile: &Profile) -> String {
         lanes.iter().for_each(|lane| show(&lane.iter().map(list).collect::<Vec<_>>()));
         for row in 0..samples.len() {
             let weights: Vec<_> = samples.weights_of(row).collect();
-            show(&(samples.times()[row], samples.stacks()[row], samples.tags().get(row), weights));
+            show(&(
+                samples.times().at(row),
+                samples.stacks().at(row),
+                samples.tags().get(row),
+                weights,
+            ));
         }
     }
     text

@@ -2,7 +2,7 @@ use flamewatch_profile::ThreadId;
 use flamewatch_store::read;
 use proptest::prelude::*;
 
-use crate::profiles::{Growing, contents, fixed_steps, steps};
+use crate::profiles::{Growing, KINDS_OF_STEP, contents, fixed_steps, steps};
 use crate::{saved, seeded};
 
 proptest! {
@@ -29,6 +29,17 @@ fn tables_longer_than_a_record_or_a_block_survive() {
 fn a_file_of_version_1_still_opens() {
     let profile = read(&include_bytes!("version-1.flamewatch")[..]).unwrap();
     assert_eq!(contents(&profile), contents(&Growing::finished(&fixed_steps(96))));
+}
+
+/// Never write this file anew either.
+#[test]
+fn a_file_of_version_2_still_opens() {
+    let step = |n: u32| ((n % u32::from(KINDS_OF_STEP)) as u8, n.wrapping_mul(2_654_435_761) >> 3);
+    let profile = Growing::finished(&Vec::from_iter((0..300).map(step)));
+    assert_eq!(
+        contents(&read(&include_bytes!("version-2.flamewatch")[..]).unwrap()),
+        contents(&profile)
+    );
 }
 
 /// Written bit by bit, with a restart, replaced rows and dropped states. Never write it anew.
