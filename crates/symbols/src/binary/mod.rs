@@ -12,7 +12,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use self::elf::{Elf, Source, hex};
+use self::elf::{Elf, Source, hex, span};
+use crate::names::variables::Variable;
 use crate::unwind::UnwindTables;
 
 /// It stays readable after the file is deleted or replaced.
@@ -26,6 +27,7 @@ pub struct Binary {
     /// The folder that is `/` to its process.
     pub(crate) root: PathBuf,
     tables: OnceLock<UnwindTables>,
+    pub(crate) variables: OnceLock<Vec<Variable>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +62,15 @@ impl Binary {
         let first = elf.segments.first()?;
         let base = first.address.checked_sub(first.offsets.start)?;
         let (root, path) = (root.into(), path.into());
-        Some(Self { elf, arch, base, path, root, tables: OnceLock::new() })
+        Some(Self {
+            elf,
+            arch,
+            base,
+            path,
+            root,
+            tables: OnceLock::new(),
+            variables: OnceLock::new(),
+        })
     }
 
     /// Lower-case hex; empty if it has none.
@@ -93,6 +103,54 @@ impl Binary {
     /// Whether an executable segment holds this offset in the file.
     pub fn has_code_at(&self, offset: u64) -> bool {
         self.elf.segments.iter().any(|it| it.executable && it.offsets.contains(&offset))
+    }
+
+    /// The relative addresses of a section.
+    pub fn section(&self, name: &str) -> Option<Range<u64>> {
+        let section = self.elf.sections.iter().find(|section| section.name == name)?;
+        self.relative(section.addresses.clone())
+    }
+
+    /// The relative addresses of each of these functions and variables, if it is exported.
+    pub fn exports<const N: usize>(&self, names: [&str; N]) -> [Option<Range<u64>>; N] {
+        crate::names::exports(&self.elf, names).map(|linked| self.relative(linked?))
+    }
+
+    /// What the file holds for these relative addresses.
+    pub fn initial_bytes(&self, relative: Range<u64>) -> Option<Vec<u8>> {
+        self.elf.bytes_at(self.linked(relative.start)..self.linked(relative.end))
+    }
+
+    /// The relative addresses from the start of its machine code to the end.
+    pub fn code(&self) -> Range<u64> {
+        let segments = self.elf.segments.iter().filter(|segment| segment.executable);
+        let spans = segments.map(|it| span(it.address, it.offsets.end - it.offsets.start));
+        let all = spans.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end));
+        all.and_then(|linked| self.relative(linked)).unwrap_or_default()
+    }
+
+    /// The relative addresses of the `.cold` parts of a large function, even if they have no names.
+    ///
+    /// Such a part has an unwind entry of its own, and jumps back into the function in many places.
+    pub fn moved_parts(&self, function: Range<u64>) -> Vec<Range<u64>> {
+        const FEWEST_JUMPS: usize = 8;
+        let function = self.linked(function.start)..self.linked(function.end);
+        let targets = |part: &Range<u64>| {
+            let code = self.elf.bytes_at(part.clone()).unwrap_or_default();
+            Vec::from_iter(instructions::jump_targets(self.arch, &code, part.start))
+        };
+        let outside = targets(&function).into_iter().filter(|target| !function.contains(target));
+        let entries = outside.filter_map(|target| self.tables().function_at(target));
+        let mut parts: Vec<_> = entries.map(|entry| entry.addresses.clone()).collect();
+        parts.sort_unstable_by_key(|part| part.start);
+        parts.dedup();
+        let is_inside = |target: &&u64| function.contains(target) && **target != function.start;
+        parts.retain(|part| targets(part).iter().filter(is_inside).count() >= FEWEST_JUMPS);
+        parts.into_iter().filter_map(|linked| self.relative(linked)).collect()
+    }
+
+    fn relative(&self, linked: Range<u64>) -> Option<Range<u64>> {
+        Some(linked.start.checked_sub(self.base)?..linked.end.checked_sub(self.base)?)
     }
 
     pub(crate) fn linked(&self, relative: u64) -> u64 {

@@ -1,8 +1,9 @@
 //! Finds a binary's separate debug files. A file counts only if its build id or checksum matches.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::{SYSTEM_DEBUG_FILES, by_build_id, under};
+use super::{SYSTEM_DEBUG_FILES, by_build_id, in_client_cache, under};
 use crate::Binary;
 use crate::binary::compression;
 use crate::binary::elf::{Elf, Source, hex, string_at, u32_at};
@@ -10,6 +11,29 @@ use crate::binary::elf::{Elf, Source, hex, string_at, u32_at};
 pub(crate) struct Search<'a> {
     pub binary: &'a Binary,
     pub symbol_dirs: &'a [PathBuf],
+}
+
+/// The build ids in a binary or a debug file, as lower-case hex.
+pub struct DebugIds {
+    pub own: String,
+    /// Of the file into which `dwz` moved a part of it.
+    pub shared: Option<String>,
+}
+
+impl DebugIds {
+    pub fn of(file: &File) -> Option<Self> {
+        let elf = Elf::parse(Source::file(file.try_clone().ok()?)?)?;
+        Some(Self { own: hex(&elf.build_id), shared: elf.shared_file_link().map(|it| hex(&it.1)) })
+    }
+}
+
+impl Binary {
+    /// Whether DWARF is in it, or in a debug file on this machine.
+    pub fn has_debug_info(&self, symbol_dirs: &[PathBuf]) -> bool {
+        let has_dwarf = |elf: &Elf| elf.section(".debug_info").is_some();
+        let separate = || Search { binary: self, symbol_dirs }.debug_file();
+        has_dwarf(&self.elf) || separate().is_some_and(|(elf, _)| has_dwarf(&elf))
+    }
 }
 
 impl Search<'_> {
@@ -61,7 +85,8 @@ impl Search<'_> {
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
         let (id, system) = (hex(build_id), self.in_each_root(Path::new(SYSTEM_DEBUG_FILES)));
         let paths = self.symbol_dirs.iter().chain(&system).filter_map(|it| by_build_id(it, &id));
-        paths.map(|path| path.with_added_extension("debug")).collect()
+        let fetched = in_client_cache(self.symbol_dirs, &id, "debuginfo");
+        paths.map(|path| path.with_added_extension("debug")).chain(fetched).collect()
     }
 
     /// The process's root is gone once it has exited. A symbol folder may be a copy of a root.

@@ -118,16 +118,27 @@ fn candidates(wanted: &Wanted<'_>, symbol_dirs: &[PathBuf]) -> Vec<Candidate> {
         copies.extend(["elf", "vdso"].map(|name| folder.join(name)));
         debug_files.push(folder.join("debug"));
     }
+    copies.extend(in_client_cache(symbol_dirs, build_id, "executable"));
+    debug_files.extend(in_client_cache(symbol_dirs, build_id, "debuginfo"));
     let given =
         |file: PathBuf| Candidate { home: ("/".into(), file.clone()), file, is_given: true };
     all.extend(copies.into_iter().chain(debug_files).map(given));
     all
 }
 
-/// `FOLDER/.build-id/ab/cdef…`. `None` if the id, which comes from outside, is not hex.
+/// `FOLDER/.build-id/ab/cdef…`.
 fn by_build_id(folder: &Path, id: &str) -> Option<PathBuf> {
-    let is_build_id = id.len() > 2 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-    is_build_id.then(|| folder.join(".build-id").join(&id[..2]).join(&id[2..]))
+    is_build_id(id).then(|| folder.join(".build-id").join(&id[..2]).join(&id[2..]))
+}
+
+/// `FOLDER/abcdef…/NAME`, as the clients of debuginfod keep what they have fetched.
+fn in_client_cache(folders: &[PathBuf], id: &str, name: &str) -> Vec<PathBuf> {
+    folders.iter().filter(|_| is_build_id(id)).map(|folder| folder.join(id).join(name)).collect()
+}
+
+/// An id comes from outside, and must be hex before it goes into a path or a URL.
+pub fn is_build_id(id: &str) -> bool {
+    (3..=128).contains(&id.len()) && id.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
 fn under(root: &Path, path: &Path) -> PathBuf {

@@ -54,6 +54,7 @@ const FLAT_LANGUAGES: [gimli::DwLang; 6] = [
 ];
 
 pub(crate) struct Dwarf {
+    pub(super) sections: Arc<gimli::Dwarf<Reader>>,
     context: Context<Reader>,
     package: Option<DwarfPackage<Reader>>,
     scopes: Scopes,
@@ -71,8 +72,10 @@ impl Dwarf {
             let load = |id| section(&file, id, id.dwo_name()).map_err(|never| match never {});
             DwarfPackage::load::<_, gimli::Error>(load, reader(Vec::new())).ok()
         });
+        let sections = Arc::new(sections);
         Some(Self {
-            context: Context::from_dwarf(sections).ok()?,
+            context: Context::from_arc_dwarf(sections.clone()).ok()?,
+            sections,
             package,
             scopes: Scopes::default(),
         })

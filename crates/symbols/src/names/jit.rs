@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use flamewatch_profile::{Builder, Frame, FunctionKind, Time};
 
-use super::jit_symbol::generated_frame;
+use super::jit_symbol::{generated_frame, is_v8_bytecode};
 use crate::binary::elf::{span, string_at, u32_at, u64_at};
 
 const JITDUMP_MAGIC: u32 = 0x4a69_5444;
@@ -166,6 +166,10 @@ impl JitTable {
 impl JitCode {
     pub fn is_python(&self) -> bool {
         self.symbol.starts_with("py::")
+    }
+
+    pub fn is_bytecode(&self) -> bool {
+        is_v8_bytecode(&self.symbol)
     }
 
     /// `other` is the kind of a symbol that does not show its language.

@@ -28,6 +28,14 @@ pub fn generated_frame(builder: &mut Builder, symbol: &str, other: FunctionKind)
     innermost.unwrap_or_else(|| frame(builder, &demangle(symbol), "", other))
 }
 
+/// The mark of the interpreter's tier is `~`. A function that can never be optimized has none.
+pub(super) fn is_v8_bytecode(symbol: &str) -> bool {
+    let is_compiled = |rest: &str| rest.starts_with(['^', '+', '*']);
+    symbol
+        .split_once(':')
+        .is_some_and(|(kind, rest)| !is_compiled(rest) && V8_KINDS.contains(&kind))
+}
+
 /// Far more than the JVM inlines, and within what a saved profile may hold.
 const DEEPEST_INLINING: u16 = 256;
 

@@ -1,15 +1,19 @@
 //! Names for the addresses of a binary, or of the kernel.
 
+pub(crate) mod boundaries;
 mod cpp20;
 pub(crate) mod demangle;
 mod dwarf;
 pub(crate) mod go;
+mod inlining;
+pub(crate) mod java;
 pub(crate) mod jit;
 pub(crate) mod jit_symbol;
 mod listing;
 mod scopes;
 pub(crate) mod site;
 mod symbol_table;
+pub(crate) mod variables;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -19,6 +23,7 @@ use std::sync::Arc;
 use self::dwarf::Dwarf;
 use self::go::for_each_go_function;
 use self::symbol_table::SymbolTable;
+pub(crate) use self::symbol_table::exports;
 use crate::Binary;
 use crate::binary::instructions::jump_targets;
 use crate::locate::debug_files::{Search, mini_debug_info};
@@ -55,17 +60,27 @@ pub struct Place {
 impl Names {
     /// Finds and reads the debug files, which can take seconds.
     pub fn load(binary: Arc<Binary>, symbol_dirs: &[PathBuf]) -> Self {
+        Self::read(binary, symbol_dirs, true)
+    }
+
+    /// Without inline frames and lines, which is much quicker.
+    pub fn load_symbols(binary: Arc<Binary>, symbol_dirs: &[PathBuf]) -> Self {
+        Self::read(binary, symbol_dirs, false)
+    }
+
+    fn read(binary: Arc<Binary>, symbol_dirs: &[PathBuf], wants_lines: bool) -> Self {
         let (elf, search) = (&binary.elf, Search { binary: &binary, symbol_dirs });
         let mut symbols = SymbolTable::default();
         symbols.is_go = elf.section(".go.buildinfo").is_some();
         symbols.add_section(elf, ".dynsym");
         let mut has_all = symbols.add_section(elf, ".symtab");
-        let mut dwarf = Dwarf::load(elf, &binary.path, &search);
-        if (dwarf.is_none() || !has_all)
+        let lines = |elf: &_, path: &_| wants_lines.then(|| Dwarf::load(elf, path, &search))?;
+        let mut dwarf = lines(elf, &binary.path);
+        if (wants_lines && dwarf.is_none() || !has_all)
             && let Some((debug, path)) = search.debug_file()
         {
             has_all = has_all || symbols.add_section(&debug, ".symtab");
-            dwarf = dwarf.or_else(|| Dwarf::load(&debug, &path, &search));
+            dwarf = dwarf.or_else(|| lines(&debug, &path));
         }
         has_all = has_all
             || mini_debug_info(elf).is_some_and(|mini| symbols.add_section(&mini, ".symtab"))

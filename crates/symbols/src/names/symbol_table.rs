@@ -9,7 +9,7 @@ use object::{LittleEndian as LE, pod};
 use super::demangle::{demangle, function_name, without_version};
 use crate::Binary;
 use crate::binary::address_index::AddressIndex;
-use crate::binary::elf::{Elf, string_at};
+use crate::binary::elf::{Elf, span, string_at};
 use crate::binary::instructions::stubs;
 
 #[derive(Default)]
@@ -61,6 +61,36 @@ impl Entries {
     fn name(&self, symbol: &Sym64<LE>) -> &str {
         name_at(&self.strings, symbol.st_name.get(LE))
     }
+}
+
+/// The linked addresses of each of these symbols, if `.dynsym` defines it. Of several
+/// versions, it is the one that new programs get.
+pub(crate) fn exports<const N: usize>(elf: &Elf, names: [&str; N]) -> [Option<Range<u64>>; N] {
+    let mut found = [const { None }; N];
+    let Some(entries) = Entries::read(elf, ".dynsym") else { return found };
+    let versions = elf.bytes_of(".gnu.version").unwrap_or_default();
+    let is_old = |index: usize| {
+        let version = versions.as_chunks().0.get(index).copied().map(u16::from_le_bytes);
+        version.is_some_and(|version| version & elf::VERSYM_HIDDEN != 0)
+    };
+    let all = entries.all().iter().enumerate().filter(|&(index, _)| !is_old(index));
+    for (_, symbol) in all.filter(|(_, it)| it.st_shndx.get(LE) != elf::SHN_UNDEF) {
+        let text = entries.strings.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
+        let is_it =
+            |name: &&str| text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes());
+        if let Some(index) = names.iter().position(is_it) {
+            found[index] = Some(span(symbol.st_value.get(LE), symbol.st_size.get(LE)));
+        }
+    }
+    found
+}
+
+/// Whether the function at a linked address only picks the version of an indirect function.
+pub(crate) fn is_resolver(elf: &Elf, address: u64) -> bool {
+    let is_it =
+        |it: &Sym64<LE>| it.st_type() == elf::STT_GNU_IFUNC && it.st_value.get(LE) == address;
+    let mut tables = [".dynsym", ".symtab"].into_iter().filter_map(|it| Entries::read(elf, it));
+    tables.any(|entries| entries.all().iter().any(is_it))
 }
 
 fn name_at(strings: &[u8], offset: u32) -> &str {
@@ -150,6 +180,10 @@ impl SymbolTable {
     /// The name of the function that a symbol of this file belongs to.
     pub fn function_name(&self, symbol: &str) -> String {
         if self.is_go { demangle(symbol) } else { function_name(symbol) }.into()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.rows.iter().map(|row| self.symbol(row))
     }
 
     pub fn sized(&self) -> impl Iterator<Item = Range<u64>> {

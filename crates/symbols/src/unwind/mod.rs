@@ -7,16 +7,19 @@
 
 mod calls;
 mod cfi;
+mod managed;
 mod registers;
 mod rule;
 mod sites;
 mod tables;
+mod v8;
 mod walk;
 mod x86;
 
-pub use self::registers::{Memory, Registers};
+pub use self::managed::{Caller, ManagedCode, ManagedFrame, Suspended};
+pub use self::registers::{Memory, Registers, word_in};
 use self::rule::Position;
-pub use self::rule::Slot;
+pub use self::rule::{Slot, Stop};
 use self::sites::Sites;
 pub(crate) use self::tables::UnwindTables;
 use self::walk::Walk;
@@ -29,7 +32,10 @@ pub enum Code<'a> {
     In(&'a Binary, u64),
     /// Generated code, or a file that cannot be read: frame pointers are the only hope.
     Opaque,
+    /// What V8 lists for an interpreted function, with its start.
+    Bytecode(u64),
     PythonTrampoline,
+    Managed(&'a dyn ManagedCode),
 }
 
 /// A walk stops after this many, so that no stack costs much more than the time between samples.
@@ -49,6 +55,14 @@ pub enum WalkEnd {
     /// The last frame's caller is in memory of which there is no copy.
     Outside(Box<Edge>),
     Lost,
+}
+
+/// What a chain of return addresses that reaches the root tells of its frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chain {
+    Named,
+    /// Some are an interpreter's, and only a copy of the stack says which functions they run.
+    Interpreted,
 }
 
 /// The last frame that a walk found before it left its copies.
@@ -94,7 +108,7 @@ impl Unwinder {
         self.start(memory, code_at, frames).up_from_edge(&edge.position, needs_direct_call)
     }
 
-    /// Adds the callers of `edge` if `chain` leads from it to the root, and says whether it did.
+    /// Adds the callers of `edge` if `chain` leads from it to the root.
     ///
     /// `chain` holds the return addresses that following `registers`' frame pointer gave at the
     /// instant of the sample. It is right only as far as each function keeps a frame record.
@@ -105,13 +119,13 @@ impl Unwinder {
         memory: &[Memory<'_>],
         code_at: &dyn Fn(u64) -> Option<Code<'b>>,
         frames: &mut Vec<StackFrame>,
-    ) -> bool {
+    ) -> Option<Chain> {
         let known = frames.len();
         let end = self.start(memory, code_at, frames).along_chain(&edge.position, registers, chain);
         if end.is_none() {
             frames.truncate(known);
         }
-        end.is_some()
+        end
     }
 
     fn start<'a, 'b>(

@@ -60,11 +60,16 @@ impl Registers {
         Some(registers)
     }
 
+    /// Of the general registers. One that is unknown is 0.
+    pub fn values(&self) -> impl Iterator<Item = u64> {
+        self.general.into_iter()
+    }
+
     pub fn frame_pointer(&self, arch: Arch) -> Option<u64> {
         self.get(arch, arch.frame_pointer())
     }
 
-    pub(super) fn get(&self, arch: Arch, number: u16) -> Option<u64> {
+    pub fn get(&self, arch: Arch, number: u16) -> Option<u64> {
         if number == arch.stack_pointer() {
             return Some(self.sp);
         }
@@ -109,6 +114,6 @@ impl Memory<'_> {
 }
 
 /// The word in the first of the copies that has it.
-pub(super) fn word_in(memory: &[Memory<'_>], address: u64) -> Option<u64> {
+pub fn word_in(memory: &[Memory<'_>], address: u64) -> Option<u64> {
     memory.iter().find_map(|copy| copy.word(address))
 }

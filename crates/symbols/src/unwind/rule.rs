@@ -48,7 +48,7 @@ pub(super) enum Saved {
 
 /// Why a step failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
+pub enum Stop {
     /// No copy holds this address.
     Outside(u64),
     UnknownRegister,

@@ -11,6 +11,7 @@ use crate::{Arch, Binary};
 
 /// With more, all are forgotten. A compiler's stacks pass through about a tenth as many.
 const MOST_SITES: usize = 400_000;
+const MOST_INTERPRETERS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Sites {
@@ -21,6 +22,8 @@ pub(super) struct Sites {
     rule_ids: HashMap<Rule, u32>,
     /// By binary, target of the call, and function that was running.
     tail_calls: HashMap<(u64, u64, Option<u64>), bool>,
+    /// By binary, the few linked addresses at which V8's interpreter has been seen to call.
+    interpreters: Vec<(u64, u64)>,
     context: UnwindContext<usize>,
 }
 
@@ -55,6 +58,16 @@ impl Sites {
 
     pub fn rule(&self, site: Site) -> &Rule {
         &self.rules[site.rule as usize]
+    }
+
+    pub fn is_interpreter(&self, binary: &Binary, address: u64) -> bool {
+        self.interpreters.iter().any(|&(id, known)| known == address && id == binary.tables().id)
+    }
+
+    pub fn add_interpreter(&mut self, binary: &Binary, address: u64) {
+        if self.interpreters.len() < MOST_INTERPRETERS && !self.is_interpreter(binary, address) {
+            self.interpreters.push((binary.tables().id, address));
+        }
     }
 
     /// See [`may_lead_to`].

@@ -9,6 +9,7 @@ use object::elf::{self, Sym64};
 use object::{LittleEndian as LE, pod};
 
 use super::cfi::{Cfi, Entry};
+use super::rule::{Cfa, Rule};
 use super::x86::{Bounds, Frames};
 use crate::binary::elf::Elf;
 use crate::names::go::for_each_go_function;
@@ -80,6 +81,13 @@ impl UnwindTables {
     /// The unwind entry around an address, whose bounds are a function's.
     pub fn function_at(&self, address: u64) -> Option<&Entry> {
         self.cfi.entry_at(address)
+    }
+
+    /// Whether x86-64 code has more than its return address on the stack there, if the tables say.
+    pub fn has_frame_at(&self, address: u64) -> Option<bool> {
+        let rule = self.cfi.rule(self.cfi.entry_at(address)?, address, &mut Default::default());
+        let Rule::Frame(layout) = rule else { return None };
+        Some(layout.cfa != Cfa::Register(Arch::X86_64.stack_pointer(), 8))
     }
 
     /// The function around an address by any source, or the part of it if the compiler split it.

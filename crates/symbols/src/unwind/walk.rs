@@ -4,7 +4,7 @@ use super::calls::Origin;
 use super::registers::{Memory, Registers, word_in};
 use super::rule::{Cfa, Position, Rule, Step, Stop};
 use super::sites::{Site, Sites};
-use super::{Code, Edge, MOST_FRAMES, StackFrame, WalkEnd};
+use super::{Chain, Code, Edge, MOST_FRAMES, ManagedFrame, StackFrame, Suspended, WalkEnd, v8};
 use crate::{Arch, Binary};
 
 /// A function that calls nothing may use this many bytes below the stack pointer.
@@ -37,6 +37,7 @@ enum Place<'b> {
     In(&'b Binary, u64, Site),
     Opaque,
     PythonTrampoline,
+    Managed(ManagedFrame),
 }
 
 type Found<'b> = Result<(Position, Place<'b>), Stop>;
@@ -54,8 +55,9 @@ impl<'a, 'b> Walk<'a, 'b> {
 
     pub fn up_from_leaf(mut self, registers: &Registers) -> WalkEnd {
         let at = Position::interrupted(*registers);
-        self.frames.push(StackFrame { address: registers.pc, slot: None });
-        self.place_of(&at).map_or(WalkEnd::Lost, |place| self.run(at, place))
+        let place = self.place_of(&at);
+        self.record(&at, place.unwrap_or(Place::Opaque));
+        place.map_or(WalkEnd::Lost, |place| self.run(at, place))
     }
 
     pub fn up_from_edge(mut self, at: &Position, needs_direct_call: bool) -> WalkEnd {
@@ -64,7 +66,12 @@ impl<'a, 'b> Walk<'a, 'b> {
     }
 
     /// `None` unless it reaches the root.
-    pub fn along_chain(mut self, at: &Position, leaf: &Registers, mut chain: &[u64]) -> Option<()> {
+    pub fn along_chain(
+        mut self,
+        at: &Position,
+        leaf: &Registers,
+        mut chain: &[u64],
+    ) -> Option<Chain> {
         // The records that the copy holds tell which part of the chain lies beyond it.
         let (mut record, wanted) = (leaf.frame_pointer(self.arch)?, at.registers);
         while record != wanted.frame_pointer(self.arch)? {
@@ -73,7 +80,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             (word(record.wrapping_add(8))? == return_address).then_some(())?;
             (record, chain) = (word(record)?, rest);
         }
-        let mut place = self.place_of(at)?;
+        let (mut place, mut told) = (self.place_of(at).ok()?, Chain::Named);
         for &return_address in chain {
             match (place, self.rule_of(place)) {
                 (_, Rule::Frame(layout)) if layout.has_frame_record && !layout.interrupts => {}
@@ -83,8 +90,11 @@ impl<'a, 'b> Walk<'a, 'b> {
             let caller = Position::returning_to(self.arch, return_address, 0);
             (_, place) = self.check(Ok(caller), place, Proof::Possible).ok()?;
             self.record(&caller, place);
+            if self.is_interpreter(place) {
+                told = Chain::Interpreted;
+            }
             if *self.rule_of(place) == Rule::Root {
-                return Some(());
+                return Some(told);
             }
         }
         None
@@ -95,8 +105,11 @@ impl<'a, 'b> Walk<'a, 'b> {
         let words: usize = self.memory.iter().map(|copy| copy.bytes.len() / 8).sum();
         let most = MOST_FRAMES.min(self.frames.len() + words + 1);
         while *self.rule_of(place) != Rule::Root {
-            match self.caller_of(&at, place) {
-                Ok(caller) if self.frames.len() < most => (at, place) = caller,
+            match self.caller_of(&at, place).and_then(|caller| self.if_nameable(caller)) {
+                Ok(caller) if self.frames.len() < most => {
+                    self.record_frame_of_handler(&at, place, &caller.0);
+                    (at, place) = caller;
+                }
                 Err(Stop::Outside(address)) => {
                     return WalkEnd::Outside(Box::new(Edge { address, position: at }));
                 }
@@ -108,15 +121,49 @@ impl<'a, 'b> Walk<'a, 'b> {
         WalkEnd::Root
     }
 
+    /// An interpreter's frame that the copy ends in is left to a copy that holds its function.
+    fn if_nameable(&self, (at, place): (Position, Place<'b>)) -> Found<'b> {
+        let fp = at.registers.frame_pointer(self.arch).filter(|_| self.is_interpreter(place));
+        match fp
+            .map(v8::lowest_word)
+            .filter(|&low| word_in(self.memory, low.wrapping_add(8)).is_none())
+        {
+            Some(low) => Err(Stop::Outside(low)),
+            None => Ok((at, place)),
+        }
+    }
+
+    /// A bytecode's handler runs in its function's frame, which a step by the frame pointer passes.
+    fn record_frame_of_handler(&mut self, at: &Position, place: Place<'b>, caller: &Position) {
+        if let (Place::In(..), true) = (place, at.interrupted)
+            && let Some(fp) = at.registers.frame_pointer(self.arch)
+            && caller.registers.sp > fp
+        {
+            self.frames.extend(v8::interpreted_frame(fp, self.memory, self.code_at));
+        }
+    }
+
+    fn is_interpreter(&self, place: Place<'b>) -> bool {
+        matches!(place, Place::In(binary, address, _) if self.sites.is_interpreter(binary, address))
+    }
+
     fn record(&mut self, at: &Position, place: Place<'b>) {
-        let address = match place {
+        if let (Place::In(binary, address, _), false) = (place, at.interrupted)
+            && let Some(fp) = at.registers.frame_pointer(self.arch)
+            && let Some(frame) = v8::interpreted_frame(fp, self.memory, self.code_at)
+        {
+            self.sites.add_interpreter(binary, address);
+            return self.frames.push(frame);
+        }
+        let (address, slot) = match place {
             // Nothing called a trampoline: its first instruction is the return address.
             Place::In(.., Site { origin: Some(Origin::Signal | Origin::Context), .. }) => {
-                at.registers.pc
+                (at.registers.pc, at.slot)
             }
-            _ => at.address(),
+            Place::Managed(frame) => (frame.address, frame.slot.or(at.slot)),
+            _ => (at.address(), at.slot),
         };
-        self.frames.push(StackFrame { address, slot: at.slot });
+        self.frames.push(StackFrame { address, slot });
     }
 
     fn caller_of(&mut self, at: &Position, place: Place<'b>) -> Found<'b> {
@@ -125,6 +172,10 @@ impl<'a, 'b> Walk<'a, 'b> {
             Place::In(binary, address, site) => (binary, address, site),
             Place::PythonTrampoline if self.arch == Arch::X86_64 => {
                 return self.leave_python_trampoline(&step);
+            }
+            Place::Managed(frame) => {
+                let caller = frame.caller.map(|caller| caller.position(self.arch));
+                return self.check(caller, place, Proof::Possible);
             }
             _ => return self.check(step.by_frame_pointer(), place, Proof::Possible),
         };
@@ -223,7 +274,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         proof: Proof,
     ) -> Found<'b> {
         let (caller, proof) = (caller?, proof.max(self.proof));
-        let place = self.place_of(&caller).ok_or(Stop::Lost)?;
+        let place = self.place_of(&caller)?;
         let passes = match place {
             _ if caller.interrupted => true,
             Place::In(binary, _, site) => match site.origin {
@@ -232,7 +283,7 @@ impl<'a, 'b> Walk<'a, 'b> {
                 Some(Origin::CallTo(target)) => self.leads_to(binary, target, callee, proof),
                 Some(_) => proof < Proof::Direct,
             },
-            Place::Opaque | Place::PythonTrampoline => proof < Proof::Direct,
+            Place::Opaque | Place::PythonTrampoline | Place::Managed(_) => proof < Proof::Direct,
         };
         if passes { Ok((caller, place)) } else { Err(Stop::Lost) }
     }
@@ -252,22 +303,27 @@ impl<'a, 'b> Walk<'a, 'b> {
             && (proof < Proof::Direct || !self.sites.may_lead_to(binary, target, None))
     }
 
-    fn place_of(&mut self, at: &Position) -> Option<Place<'b>> {
-        Some(match (self.code_at)(at.address())? {
+    fn place_of(&mut self, at: &Position) -> Result<Place<'b>, Stop> {
+        Ok(match (self.code_at)(at.address()).ok_or(Stop::Lost)? {
             Code::In(binary, relative) => {
                 let address = binary.linked(relative);
                 let pc = address.wrapping_add((!at.interrupted).into());
                 Place::In(binary, address, self.sites.at(binary, pc, at.interrupted))
             }
-            Code::Opaque => Place::Opaque,
+            Code::Opaque | Code::Bytecode(_) => Place::Opaque,
             Code::PythonTrampoline => Place::PythonTrampoline,
+            Code::Managed(code) => Place::Managed(code.step(Suspended {
+                registers: &at.registers,
+                is_interrupted: at.interrupted,
+                stack: self.memory,
+            })?),
         })
     }
 
     fn rule_of(&self, place: Place<'b>) -> &Rule {
         match place {
             Place::In(.., site) => self.sites.rule(site),
-            Place::Opaque | Place::PythonTrampoline => &Rule::Unknown,
+            Place::Opaque | Place::PythonTrampoline | Place::Managed(_) => &Rule::Unknown,
         }
     }
 }
