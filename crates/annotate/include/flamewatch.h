@@ -87,6 +87,11 @@ enum {
     FLAMEWATCH_LOCKS = 68,
     FLAMEWATCH_FILE_IO = 69,
     FLAMEWATCH_PYTHON = 70,
+    FLAMEWATCH_WAITING = 71,
+    FLAMEWATCH_WAITING_Sleep = 72,
+    FLAMEWATCH_WAITING_Poll = 73,
+    FLAMEWATCH_WAITING_Condition = 74,
+    FLAMEWATCH_JIT = 75,
     /* End of the generated part. */
 };
 

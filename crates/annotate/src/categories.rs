@@ -76,4 +76,9 @@ pub enum CategoryPair {
     Locks = 68,
     FileIO = 69,
     Python = 70,
+    Waiting = 71,
+    WaitingSleep = 72,
+    WaitingPoll = 73,
+    WaitingCondition = 74,
+    JITCompilation = 75,
 }

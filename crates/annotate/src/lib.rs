@@ -18,6 +18,7 @@ mod categories;
 pub mod channel;
 #[cfg(feature = "tracing")]
 mod layer;
+mod sampled;
 #[cfg_attr(all(target_os = "linux", target_pointer_width = "64"), path = "linux/mod.rs")]
 #[cfg_attr(not(all(target_os = "linux", target_pointer_width = "64")), path = "elsewhere.rs")]
 mod system;
@@ -28,6 +29,7 @@ pub use categories::CategoryPair;
 use channel::{Kind, NO_CATEGORY};
 #[cfg(feature = "tracing")]
 pub use layer::Layer;
+pub use sampled::Sampled;
 
 /// Keeps a guard on the thread whose state it undoes.
 type OnThisThread = PhantomData<*const ()>;
