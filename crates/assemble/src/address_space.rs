@@ -82,6 +82,15 @@ impl AddressSpace {
         self.at(map.start)?.module.as_ref().filter(is_same).cloned()
     }
 
+    /// The name of a static variable. A binary's variables lie above its code.
+    pub fn variable_at(&self, address: u64) -> Option<String> {
+        let mut below = self.mappings.overlapping(0..address).rev();
+        let (code, mapping) = below.find(|(_, mapping)| mapping.module.is_some())?;
+        let binary = mapping.module.as_ref()?.opened_image()?.binary()?;
+        let start = binary.relative_start(mapping.offset(code.start)..mapping.offset(code.end))?;
+        binary.variable_at(start.wrapping_add(address - code.start))
+    }
+
     pub fn libraries(&self, pid: u32) -> Vec<LoadedLibrary> {
         let describe = |(addresses, mapping): (&std::ops::Range<u64>, &Mapping)| {
             let Library { name, path, build_id } = mapping.module.as_ref()?.library();

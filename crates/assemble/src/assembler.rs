@@ -3,19 +3,25 @@
 use std::collections::BTreeMap;
 
 use flamewatch_profile::{
-    Builder, FunctionKind, Marker, Metric, Point, Profile, State, StringId, Tag, ThreadId, Time,
+    Builder, Frame, FrameId, FunctionKind, Marker, Metric, Point, Profile, State, StringId,
+    ThreadId, Time,
 };
 use hashbrown::HashMap;
 
 use crate::annotations::PauseState;
+use crate::blame::RunningHolders;
+use crate::captured::with_task;
 use crate::cpu_clocks::Account;
+use crate::ledger::Cause;
+use crate::memory::Memory;
 use crate::retention::Retention;
 use crate::rows::Rows;
 use crate::stacks::Stacks;
 use crate::tasks::{Process, Thread};
+use crate::wakers::Wakers;
 use crate::{
-    BlockedStack, Buffer, Event, Host, Kind, LoadedLibrary, MILLISECOND, Options, Sample, Settling,
-    Timing, Trouble,
+    Buffer, Event, Host, Kind, LoadedLibrary, MILLISECOND, Options, Sample, Settling, Timing,
+    Trouble,
 };
 
 /// The least time between two rows that only say that some thread is still blocked.
@@ -27,7 +33,10 @@ pub struct Assembler<H> {
     pub(crate) options: Options,
     pub(crate) rows: Rows,
     retention: Retention,
+    pub(crate) memory: Memory,
     pub(crate) stacks: Stacks,
+    pub(crate) holders: RunningHolders,
+    pub(crate) wakers: Option<Wakers>,
     /// The live ones, by pid and by tid.
     pub(crate) processes: HashMap<u32, Process>,
     pub(crate) threads: HashMap<u32, Thread>,
@@ -56,11 +65,15 @@ pub struct Assembler<H> {
 
 impl<H: Host> Assembler<H> {
     pub fn new(options: Options, host: H) -> Self {
+        let mut rows = Rows::new(&options);
         Self {
             host,
-            rows: Rows::new(&options),
+            memory: Memory::new(&options, &mut rows.builder),
+            rows,
             retention: Retention::new(&options),
             stacks: Stacks::new(&options),
+            holders: RunningHolders::default(),
+            wakers: options.has_wakes.then(Wakers::default),
             processes: HashMap::new(),
             threads: HashMap::new(),
             filters: options.thread_filters.iter().map(|filter| filter.to_lowercase()).collect(),
@@ -102,6 +115,11 @@ impl<H: Host> Assembler<H> {
             Kind::Maps(maps) => self.map(pid, tid, &maps, true),
             Kind::KernelMap(map) => self.stacks.kernel.map(&map),
             Kind::Switch(state) => self.switch(tid, state),
+            Kind::Sample(sample) if sample.weight.is_memory() => {
+                self.sample_memory(time, pid, tid, &sample);
+            }
+            Kind::OwnAllocator => self.memory.hide_heap(pid),
+            Kind::Free { id, share_left } => self.memory.free(&mut self.rows, id, share_left),
             Kind::Sample(sample) => self.sample(time, pid, tid, &sample),
             Kind::StackCopy(copy) => self.stacks.add_copy(tid, *copy, time),
             Kind::Unsampled { cpu } => {
@@ -109,11 +127,15 @@ impl<H: Host> Assembler<H> {
                     thread.ledger.add_unsampled(&mut self.rows, cpu);
                 }
             }
-            Kind::Blocked(stack) => self.blocked(tid, *stack),
+            Kind::Blocked(stack) => _ = self.blocked(tid, *stack),
             Kind::Awake(read) => {
                 if let Some(thread) = self.threads.get_mut(&tid) {
                     thread.ledger.note_awake_at(&self.rows, read);
                 }
+            }
+            Kind::Wake(wake) => _ = self.wake(pid, tid, *wake),
+            Kind::MissingWakesUntil(end) => {
+                self.wakers.iter_mut().for_each(|it| it.miss_until(end))
             }
             Kind::FineSampling(period) => self.rows.fine_period = period,
             Kind::LosingSamplesUntil(end) => self.rows.lost_until = self.rows.lost_until.max(end),
@@ -125,7 +147,13 @@ impl<H: Host> Assembler<H> {
             Kind::Pause => self.pause_by_owner(true),
             Kind::Resume => self.pause_by_owner(false),
             Kind::Annotation(annotation) => self.annotate(pid, tid, *annotation),
+            Kind::Call(call) => self.add_call(tid, *call),
             Kind::Marker(name) => self.marker(time, pid, tid, &name),
+            Kind::NewDebugFile(build_id) => {
+                for module in self.stacks.modules.of_build(&build_id) {
+                    self.stacks.frames.name_again(&mut self.rows, &mut self.host, module);
+                }
+            }
             Kind::Trouble(trouble, count) => {
                 self.lost_task_records |= trouble == Trouble::LostTaskRecords;
                 trouble.report(&mut self.rows.builder, count);
@@ -143,11 +171,16 @@ impl<H: Host> Assembler<H> {
             self.read_tasks_again();
         }
         self.select_unnamed_threads();
+        self.read_titles();
         self.settle_threads(settling);
+        self.settle_memory();
         self.threads.values().for_each(|thread| thread.context.stretch(&mut self.rows));
         for process in self.processes.values_mut() {
             process.generated.name_late(&mut self.rows);
         }
+        self.holders.forget_old(time, |tid| self.threads.contains_key(&tid));
+        let blocked_since = |tid| Some(self.threads.get(&tid)?.ledger.blocked_since());
+        self.wakers.iter_mut().for_each(|wakers| wakers.forget_old(time, blocked_since));
         self.stacks.modules.close_unused();
         self.stacks.forget_old_copies(time);
         if settling == Settling::Due {
@@ -163,6 +196,7 @@ impl<H: Host> Assembler<H> {
     pub fn finish(&mut self, time: Time) {
         self.advance(time);
         self.rows.is_closing_ring = self.options.entries.is_some();
+        self.memory.finish(&mut self.rows);
         let mut pids: Vec<u32> = self.processes.keys().copied().collect();
         pids.sort_unstable();
         pids.into_iter().for_each(|pid| self.remove_process(pid));
@@ -184,13 +218,20 @@ impl<H: Host> Assembler<H> {
         self.stacks.frames.take_answers(&mut self.rows, &mut self.host, false);
     }
 
+    /// For a name that the source finds out itself.
+    pub fn rename_frame(&mut self, id: FrameId, frame: Frame) {
+        self.rows.rename_frame(id, frame);
+    }
+
     pub fn is_waiting_for_names(&self) -> bool {
         self.stacks.frames.is_waiting()
     }
 
-    /// A name in a perf map is only timed by when it was read.
+    /// A name in a perf map is only timed by when it was read, and a JVM names nothing once it is gone.
     pub fn follows_generated_code(&self) -> bool {
-        self.processes.values().any(|process| !process.generated.table.is_empty())
+        self.processes.values().any(|process| {
+            !process.generated.table.is_empty() || process.runtimes.has_managed_code()
+        })
     }
 
     pub fn snapshot(&mut self) -> Profile {
@@ -268,6 +309,9 @@ impl<H: Host> Assembler<H> {
         }
         let is_shown = self.rows.timing.states || !self.options.is_live();
         if let Some(thread) = self.threads.get_mut(&tid).filter(|_| is_shown) {
+            if thread.ledger.is_blocked() {
+                self.holders.note_wake(tid, self.rows.now());
+            }
             thread.ledger.switch(&mut self.rows, Some(state));
         }
     }
@@ -276,6 +320,8 @@ impl<H: Host> Assembler<H> {
         if self.threads.get(&tid).is_none_or(|thread| !thread.ledger.is_recorded()) {
             self.adopt(pid, tid);
         }
+        let capture = sample.capture.as_ref().map(|(capture, _)| &**capture);
+        self.take_thread_name(tid, sample.user.as_ref(), capture);
         if self.rows.timing.states {
             self.switch(tid, State::Running { cpu: sample.cpu });
         }
@@ -289,22 +335,15 @@ impl<H: Host> Assembler<H> {
             process.generated.catch_up(host, tid, time);
             let stack =
                 self.stacks.intern(rows, host, process, (tid, thread.context.root()), sample);
-            thread.ledger.sample(rows, stack, time, &sample.weight);
+            let tags = with_task(&mut rows.builder, thread.ledger.tags(), sample);
+            thread.ledger.sample(rows, (stack, tags), time, &sample.weight);
             process.samples += 1;
-        }
-    }
-
-    fn blocked(&mut self, tid: u32, BlockedStack { user, read }: BlockedStack) {
-        if let Some(thread) = self.threads.get_mut(&tid)
-            && let Some(process) = self.processes.get_mut(&thread.pid)
-            && thread.ledger.needs_stack_read_at(&self.rows, read)
-        {
-            let (rows, host) = (&mut self.rows, &mut self.host);
-            process.generated.catch_up(host, tid, rows.now());
-            let sample = Sample { user: Some(user), ..Sample::default() };
-            let stack =
-                self.stacks.intern(rows, host, process, (tid, thread.context.root()), &sample);
-            thread.ledger.catch(rows, stack);
+            if let Some(holder) = thread.row.map(|thread| Cause { thread, place: (stack, tags) }) {
+                sample
+                    .held_locks
+                    .iter()
+                    .for_each(|&it| self.holders.note_holding((pid, it), holder));
+            }
         }
     }
 
@@ -340,11 +379,20 @@ impl<H: Host> Assembler<H> {
 
     /// Rebuilds the tables from the rows that are left, and renews every id that points into them.
     fn compact(&mut self) {
-        let in_use =
-            self.threads.values().filter_map(|thread| thread.row).chain(self.target_row).collect();
+        let in_use = self
+            .threads
+            .values()
+            .filter_map(|thread| thread.row)
+            .chain(self.threads.values().flat_map(|thread| thread.ledger.blamed_threads()))
+            .chain(self.target_row)
+            .chain(self.memory.threads())
+            .collect();
         let (old, moved) = self.retention.compact(&mut self.rows.builder, &in_use);
         let builder = &mut self.rows.builder;
         self.stacks.relocate(builder);
+        self.holders = RunningHolders::default();
+        self.wakers.iter_mut().for_each(|wakers| wakers.relocate(builder, &old));
+        self.memory.relocate(builder, &old, &moved);
         self.processes.values_mut().for_each(|process| process.generated.relocate(builder));
         self.target_row = self.target_row.map(|row| moved[&row]);
         let places = self.threads.values_mut().flat_map(|thread| thread.ledger.places_mut());
@@ -352,16 +400,12 @@ impl<H: Host> Assembler<H> {
             places.map(|(stack, tags)| (stack, tags)).unzip();
         builder.absorb_stacks(&old, stacks.into_iter());
         for tags in tag_sets {
-            let mut text = |id: StringId| builder.string(&old[id]);
-            let set =
-                old[*tags].iter().map(|tag| Tag { key: text(tag.key), value: text(tag.value) });
-            let set = set.collect();
-            *tags = builder.tags(set);
+            *tags = builder.absorb_tags(&old, *tags);
         }
         let mut process_rows = HashMap::new();
         for thread in self.threads.values_mut() {
             thread.row = thread.row.map(|row| moved[&row]);
-            thread.ledger.relocate(thread.row);
+            thread.ledger.relocate(thread.row, &moved);
             thread.context.relocate(builder, thread.row);
             thread.ledger.set_labels(thread.context.place(builder));
             process_rows.extend(thread.row.map(|row| (thread.pid, builder.profile()[row].process)));

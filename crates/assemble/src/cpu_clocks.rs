@@ -59,7 +59,6 @@ impl Account {
 }
 
 impl<H: Host> Assembler<H> {
-    /// Threads take the missing time by how often they switched.
     pub(crate) fn read_process_clock(&mut self, pid: u32, clock: Time) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         let (mut in_threads, mut running, mut shares) = (0, 0, Vec::new());
@@ -84,7 +83,13 @@ impl<H: Host> Assembler<H> {
                 thread.ledger.set_stolen_share(stolen_share);
             }
         }
-        let Some(mut missing) = missing.filter(|_| !is_blind) else { return };
+        if let Some(missing) = missing.filter(|_| !is_blind) {
+            self.share_out(missing, shares);
+        }
+    }
+
+    /// Threads take the missing time by how often they switched.
+    fn share_out(&mut self, mut missing: Time, shares: Vec<(Option<ThreadId>, i64)>) {
         self.family.settled += missing;
         let mut switches: i64 = shares.iter().map(|(_, switches)| switches).sum();
         for (row, own) in shares {

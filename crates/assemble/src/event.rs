@@ -1,9 +1,12 @@
 //! What samplers and recordings report. Nothing after this point knows which sampler ran.
 
+use std::sync::Arc;
+
 use flamewatch_profile::{MetricId, State, TagsId, Time};
+use flamewatch_runtimes::{Capture, Lag};
 use flamewatch_symbols::{FileId, Registers};
 
-use crate::{Annotation, Trouble};
+use crate::{Annotation, BlockedStack, Trouble, Wake};
 
 /// The pid or tid of a task that has lost it, or of a file that does not say.
 pub const UNKNOWN_ID: u32 = u32::MAX;
@@ -36,6 +39,13 @@ pub enum Kind {
     KernelMap(Box<Map>),
     Switch(State),
     Sample(Box<Sample>),
+    /// Of a sampled block. A mapping can go in parts.
+    Free {
+        id: u32,
+        share_left: f64,
+    },
+    /// The program has an allocator whose blocks are not sampled.
+    OwnAllocator,
     /// Its time may be earlier than the read, so that it comes before the samples that it serves.
     StackCopy(Box<StackCopy>),
     /// CPU time that no sample stands for, from a source that reads the thread's CPU clock.
@@ -45,6 +55,9 @@ pub enum Kind {
     Blocked(Box<BlockedStack>),
     /// A read that began at this time found no stack, since the thread was not asleep.
     Awake(Time),
+    Wake(Box<Wake>),
+    /// Wakes up to this time may not be reported.
+    MissingWakesUntil(Time),
     /// From now on, fine samples come with this period. `None` ends them.
     FineSampling(Option<Time>),
     /// Samples are lost from now up to this time.
@@ -63,7 +76,10 @@ pub enum Kind {
     Resume,
     Marker(String),
     Annotation(Box<Annotation>),
+    Call(Box<crate::Call>),
     Trouble(Trouble, u64),
+    /// A debug file can now be found for the binary with this build id.
+    NewDebugFile(String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -101,6 +117,10 @@ pub struct Sample {
     pub kernel: Vec<u64>,
     /// The thread was in the kernel, whose frames are hidden.
     pub in_kernel: bool,
+    /// The frames that a runtime keeps off the native stack.
+    pub capture: Option<(Arc<Capture>, Lag)>,
+    /// The addresses of the contended locks that the thread was seen to hold.
+    pub held_locks: Vec<u64>,
     pub cpu: u16,
     pub weight: Weight,
 }
@@ -112,8 +132,26 @@ pub enum Weight {
     /// From a faster timer, which gives tasks that live under one period their share.
     Fine,
     CpuTime(Time),
+    /// An allocation, and the chance that it had of being sampled.
+    Block {
+        id: u32,
+        size: u64,
+        chance: f64,
+    },
+    /// A page fault.
+    Fault {
+        address: u64,
+    },
     /// As a file gives them, in metrics and tags of [`crate::Assembler::builder`].
     Given(Vec<(MetricId, i64)>, TagsId),
+    /// The same for a free, with the age of its block.
+    GivenBack(Vec<(MetricId, i64)>, Time),
+}
+
+impl Weight {
+    pub fn is_memory(&self) -> bool {
+        matches!(self, Self::Block { .. } | Self::Fault { .. })
+    }
 }
 
 impl Default for Weight {
@@ -137,13 +175,6 @@ pub struct StackCopy {
     pub bytes: Vec<u8>,
 }
 
-#[derive(Debug)]
-pub struct BlockedStack {
-    pub user: UserStack,
-    /// When the read began.
-    pub read: Time,
-}
-
 impl Map {
     /// Without the kernel's mark for a deleted file.
     pub fn file_path(&self) -> &str {
@@ -157,9 +188,15 @@ impl Event {
         let stack = match &self.kind {
             Kind::Sample(sample) => sample.user.as_ref().map_or(0, |user| user.bytes.len()),
             Kind::Blocked(stack) => stack.user.bytes.len(),
+            Kind::Wake(wake) => wake.user.bytes.len(),
             Kind::StackCopy(copy) => copy.bytes.len(),
             _ => 0,
         };
-        size_of::<Self>() + stack
+        let capture = match &self.kind {
+            Kind::Sample(sample) => sample.capture.as_ref().map(|(capture, _)| capture.bytes()),
+            Kind::Blocked(stack) => stack.capture.as_ref().map(Capture::bytes),
+            _ => None,
+        };
+        size_of::<Self>() + stack + capture.unwrap_or(0)
     }
 }

@@ -4,11 +4,13 @@
 //! samples. Until then the frame has a placeholder for a function.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use flamewatch_profile::{Address, Builder, Frame, FrameId, Function, FunctionKind, Library};
 use flamewatch_symbols::{Place, Site};
 use hashbrown::HashMap;
 
+use crate::lookup::Image;
 use crate::modules::{Module, Modules, Origin, relative};
 use crate::rows::Rows;
 use crate::{Answer, Gap, Host, KERNEL_IMAGE, Lookup};
@@ -56,12 +58,8 @@ impl Frames {
             return *known.entry(offset).or_insert(builder.frame(frame));
         };
         let address = image.binary().map_or(offset, |binary| relative(binary, offset));
-        let is_kernel = module.kind() == FunctionKind::Kernel;
-        let needs_same_boot = is_kernel && module.name() != KERNEL_IMAGE;
-        self.tickets += 1;
-        let (ticket, library) = (self.tickets, module.name().into());
-        let frame = match host.look_up(Lookup { ticket, image, address, library, needs_same_boot })
-        {
+        let (ticket, answer) = self.look_up(host, module, image, address);
+        let frame = match answer {
             Some(answer) => {
                 let frame = self.describe(builder, host, module, address, answer);
                 builder.frame(frame)
@@ -77,6 +75,20 @@ impl Frames {
         *known.entry(offset).or_insert(frame)
     }
 
+    /// Its frames keep their present names until the answers come.
+    pub fn name_again(&mut self, rows: &mut Rows, host: &mut dyn Host, module: &Rc<Module>) {
+        let Some(image) = module.opened_image() else { return };
+        image.forget_names();
+        for (&offset, &frame) in self.known_frames(module).iter() {
+            let address = image.binary().map_or(offset, |binary| relative(binary, offset));
+            let waiting = Waiting { module: module.clone(), offset, address, frame };
+            match self.look_up(host, module, image.clone(), address) {
+                (_, Some(answer)) => self.name(rows, host, waiting, answer),
+                (ticket, None) => _ = self.waiting.insert(ticket, waiting),
+            }
+        }
+    }
+
     pub fn is_waiting(&self) -> bool {
         !self.waiting.is_empty()
     }
@@ -84,13 +96,31 @@ impl Frames {
     /// Names the frames whose answers have come, or, with `wait`, all of them.
     pub fn take_answers(&mut self, rows: &mut Rows, host: &mut dyn Host, wait: bool) {
         for answer in host.take_answers(wait) {
-            if let Some(Waiting { module, address, frame, .. }) =
-                self.waiting.remove(&answer.ticket)
-            {
-                let named = self.describe(&mut rows.builder, host, &module, address, answer);
-                rows.rename_frame(frame, named);
+            if let Some(waiting) = self.waiting.remove(&answer.ticket) {
+                self.name(rows, host, waiting, answer);
             }
         }
+    }
+
+    /// Also gives the ticket by which a later answer is known.
+    fn look_up(
+        &mut self,
+        host: &mut dyn Host,
+        module: &Module,
+        image: Arc<Image>,
+        address: u64,
+    ) -> (u64, Option<Answer>) {
+        let needs_same_boot =
+            module.kind() == FunctionKind::Kernel && module.name() != KERNEL_IMAGE;
+        self.tickets += 1;
+        let (ticket, library) = (self.tickets, module.name().into());
+        (ticket, host.look_up(Lookup { ticket, image, address, library, needs_same_boot }))
+    }
+
+    fn name(&mut self, rows: &mut Rows, host: &mut dyn Host, waiting: Waiting, answer: Answer) {
+        let named =
+            self.describe(&mut rows.builder, host, &waiting.module, waiting.address, answer);
+        rows.rename_frame(waiting.frame, named);
     }
 
     /// After a compaction. Equal frames are one row, so adding a placeholder again finds its new id.
@@ -125,18 +155,14 @@ impl Frames {
             host.warn(builder, Gap::KernelSymbols);
         }
         let mut places = places.unwrap_or_default();
-        if places.first().is_none_or(|place| place.unnamed) {
-            match module.origin {
-                Origin::Kernel(start) => {
-                    let name = match start {
-                        Some(start) => by_offset(module, address.wrapping_sub(start)),
-                        None => module.name().into(),
-                    };
-                    places = vec![Place { name, unnamed: true, ..Place::default() }];
-                }
-                Origin::File(..) if module.name().starts_with('[') => {}
-                Origin::File(..) => host.warn(builder, Gap::Symbol),
-            }
+        if let Origin::Kernel(start) = module.origin
+            && places.first().is_none_or(|place| place.unnamed)
+        {
+            let name = match start {
+                Some(start) => by_offset(module, address.wrapping_sub(start)),
+                None => module.name().into(),
+            };
+            places = vec![Place { name, unnamed: true, ..Place::default() }];
         }
         let library = builder.library(module.library());
         Site { library, kind: module.kind(), address: Some(address), category: None }

@@ -59,7 +59,7 @@ impl Generated {
         } else if name.starts_with("jit-") && name.ends_with(".dump") {
             // A runtime maps its jitdump file only to tell profilers of it.
             self.follow(host, JitFile::Jitdump(&map.path));
-        } else if is_anonymous && !self.follows_perf_map {
+        } else if (is_anonymous || is_node(name)) && !self.follows_perf_map {
             self.follow(host, JitFile::PerfMap);
         }
     }
@@ -123,6 +123,11 @@ impl Generated {
         self.follows_perf_map |= matches!(file, JitFile::PerfMap);
         host.follow_jit_file(self.process, file, &mut self.table);
     }
+}
+
+/// Its map lists bytecode, long before it generates any machine code.
+fn is_node(name: &str) -> bool {
+    matches!(name, "node" | "nodejs") || name.starts_with("libnode.so")
 }
 
 fn unnamed_frame(builder: &mut Builder, pid: u32, address: Option<u64>) -> FrameId {

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use flamewatch_profile::{Builder, FunctionKind, Library, Time};
+use flamewatch_runtimes::Memory;
 use flamewatch_symbols::{Arch, JitTable, Located};
 
-use crate::{Answer, Found, Lookup, Map};
+use crate::{Answer, Found, Lookup, Map, Residency};
 
 /// A recording's host reads `/proc` and looks names up on another thread. An import's host
 /// distrusts the paths that it is given, and answers at once.
@@ -31,6 +32,21 @@ pub trait Host {
     /// The executable mappings of a thread's process, as they are now.
     fn maps(&self, _tid: u32) -> Vec<Map> {
         Vec::new()
+    }
+
+    /// The memory of a thread's process, as it is now. Without it, no runtime is read.
+    fn memory(&self, _tid: u32) -> Option<Box<dyn Memory>> {
+        None
+    }
+
+    /// On the events' clock. It says which samples a read of that memory comes after.
+    fn now(&self) -> Time {
+        Time::MIN
+    }
+
+    /// Which pages of a thread's process are in memory now, in the regions that start at these.
+    fn residency(&self, _tid: u32, _first_pages: &[u64]) -> Option<Residency> {
+        None
     }
 
     /// A walk needed this memory. The host may send copies of it with the thread's next samples.
@@ -74,8 +90,6 @@ pub enum Gap<'a> {
     Binary(&'a Library),
     /// Reported once.
     KernelSymbols,
-    /// Reported for each address.
-    Symbol,
     /// Reported for each sample.
     Root,
 }

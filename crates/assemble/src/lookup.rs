@@ -1,5 +1,6 @@
 //! The slow part of naming an address, packed so that any thread can run it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use flamewatch_symbols::{Binary, Names, Place};
@@ -25,6 +26,8 @@ pub struct Answer {
 pub(crate) struct Image {
     pub build: Build,
     loaded: Mutex<Option<Option<Loaded>>>,
+    /// Apart from `loaded`, whose lock a look-up may hold for seconds.
+    is_stale: AtomicBool,
 }
 
 pub(crate) enum Build {
@@ -50,6 +53,7 @@ impl Lookup {
         kallsyms: impl FnOnce(&str) -> Option<String>,
     ) -> Answer {
         let mut loaded = self.image.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        loaded.take_if(|_| self.image.is_stale.swap(false, Ordering::Relaxed));
         let loaded = loaded.get_or_insert_with(|| match &self.image.build {
             Build::Binary(binary) => Some(Loaded { names: names(binary.clone()), shift: 0 }),
             Build::Kernel { build_id, anchor } => {
@@ -66,7 +70,12 @@ impl Lookup {
 
 impl Image {
     pub fn new(build: Build) -> Arc<Self> {
-        Arc::new(Self { build, loaded: Mutex::default() })
+        Arc::new(Self { build, loaded: Mutex::default(), is_stale: false.into() })
+    }
+
+    /// The next look-up searches for debug files again.
+    pub fn forget_names(&self) {
+        self.is_stale.store(true, Ordering::Relaxed);
     }
 
     pub fn binary(&self) -> Option<&Arc<Binary>> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use flamewatch_profile::{FrameId, FunctionKind, Library};
+use flamewatch_runtimes::{self as runtimes, Runtimes};
 use flamewatch_symbols::{Binary, FileId, Located};
 use hashbrown::HashMap;
 
@@ -26,6 +27,8 @@ pub(crate) struct Module {
     /// By file offset, or in the kernel by address, for the tables of one generation.
     pub frames: RefCell<(u64, HashMap<u64, FrameId>)>,
     last_mapped: Cell<u64>,
+    /// False once it has been searched for a runtime in vain.
+    may_hold_runtime: Cell<bool>,
 }
 
 pub(crate) enum Origin {
@@ -46,7 +49,8 @@ pub(crate) struct Modules {
 
 impl Module {
     fn new(library: Library, origin: Origin, image: OnceCell<Option<Arc<Image>>>) -> Rc<Self> {
-        Rc::new(Self { library, origin, image, frames: RefCell::default(), last_mapped: 0.into() })
+        let (frames, last_mapped, may_hold_runtime) = (RefCell::default(), 0.into(), true.into());
+        Rc::new(Self { library, origin, image, frames, last_mapped, may_hold_runtime })
     }
 
     pub fn in_kernel(library: Library, start: Option<u64>, image: Arc<Image>) -> Rc<Self> {
@@ -69,6 +73,17 @@ impl Module {
         match self.opened_image().and_then(|image| image.binary()) {
             Some(binary) => Library { build_id: binary.build_id(), ..self.library.clone() },
             None => self.library.clone(),
+        }
+    }
+
+    /// Adds the runtime that this mapping of it holds, if there is one.
+    pub fn find_runtime(&self, map: &Map, is_program: bool, runtimes: &mut Runtimes) {
+        if self.may_hold_runtime.get()
+            && let Some(binary) = self.opened_image().and_then(|image| image.binary())
+            && let place = (map.start..map.end, map.offset)
+            && let Some(image) = runtimes::Image::mapped(binary, map.file_path(), place, is_program)
+        {
+            self.may_hold_runtime.set(runtimes.notice(&image));
         }
     }
 
@@ -121,6 +136,10 @@ impl Modules {
 
     pub fn binary<'m>(&self, host: &dyn Host, module: &'m Module) -> Option<&'m Arc<Binary>> {
         self.image(host, module)?.binary()
+    }
+
+    pub fn of_build(&self, build_id: &str) -> impl Iterator<Item = &Rc<Module>> {
+        self.known.values().filter(move |module| module.library().build_id == build_id)
     }
 
     pub fn close_unused(&mut self) {

@@ -2,6 +2,8 @@
 
 use flamewatch_profile::{Meta, Time};
 
+use crate::MemoryOptions;
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub meta: Meta,
@@ -17,12 +19,15 @@ pub struct Options {
     pub walks_stacks: bool,
     /// A thread is recorded while its name holds one of these, in any letter case.
     pub thread_filters: Vec<String>,
+    /// The source reports who wakes futexes.
+    pub has_wakes: bool,
     pub starts_paused: bool,
     /// It starts paused, and a recorded program may resume it.
     pub awaits_program: bool,
     /// How many of the newest samples to keep.
     pub entries: Option<usize>,
     pub memory_limit: usize,
+    pub memory: MemoryOptions,
 }
 
 /// What the source of the events can tell about time.
@@ -53,10 +58,12 @@ impl Options {
             follows_children: true,
             walks_stacks: true,
             thread_filters: Vec::new(),
+            has_wakes: false,
             starts_paused: false,
             awaits_program: false,
             entries: None,
             memory_limit: usize::MAX,
+            memory: MemoryOptions::default(),
         }
     }
 

@@ -4,7 +4,8 @@
 //! later, by copying what is left into new tables once the old ones have doubled.
 
 use flamewatch_profile::{
-    Builder, CounterId, Marker, Part, Point, Profile, Slice, StateSlice, Thread, ThreadId, Time,
+    Builder, CounterId, FunctionKind, Marker, Part, Point, Profile, Slice, StateSlice, Thread,
+    ThreadId, Time,
 };
 use hashbrown::{HashMap, HashSet};
 
@@ -177,9 +178,11 @@ impl Retention {
         drop_states(builder, cutoff);
         for id in (0..builder.profile().threads.len()).map(ThreadId::new) {
             let thread = &builder.profile()[id];
-            let samples = thread.samples.times().partition_point(is_old);
+            let samples = thread.samples.times().partition_point(|time| is_old(&time));
             // Changing a thread copies its newest rows away from the last snapshot.
             if samples > 0 {
+                let held = thread.samples.held_before(samples, &builder.profile().metrics);
+                builder.thread(id).samples.set_earlier(held);
                 builder.thread(id).samples.drop_front(samples);
             }
         }
@@ -200,7 +203,8 @@ fn drop_states(builder: &mut Builder, cutoff: Time) {
     }
 }
 
-/// A slice that reaches past `cutoff` is cut there. One that ends at it may still be open.
+/// A label that reaches past `cutoff` is cut there, and a timed call keeps its duration. A slice that
+/// ends at it may still be open.
 fn drop_annotations(builder: &mut Builder, cutoff: Time) {
     for id in (0..builder.profile().threads.len()).map(ThreadId::new) {
         let thread = &builder.profile()[id];
@@ -209,14 +213,20 @@ fn drop_annotations(builder: &mut Builder, cutoff: Time) {
         if markers == 0 && firsts.all(|slice| slice.start >= cutoff) {
             continue;
         }
-        let thread = builder.thread(id);
-        thread.markers.drop_front(markers);
-        for row in thread.lanes.iter_mut().flatten() {
+        builder.thread(id).markers.drop_front(markers);
+        let mut lanes = std::mem::take(&mut builder.thread(id).lanes);
+        let profile = builder.profile();
+        let is_cut = |slice: &&Slice| {
+            let function = profile[profile[slice.stack].frame].function;
+            slice.start < cutoff && profile[function].kind == FunctionKind::Label
+        };
+        for row in lanes.iter_mut().flatten() {
             row.drop_front(row.partition_point(|slice| slice.end < cutoff));
-            if let Some(&first) = row.first().filter(|first| first.start < cutoff) {
+            if let Some(&first) = row.first().filter(is_cut) {
                 row.set(0, Slice { start: cutoff, ..first });
             }
         }
+        builder.thread(id).lanes = lanes;
     }
     for id in (0..builder.profile().counters.len()).map(CounterId::new) {
         let points = builder.profile()[id].points.partition_point(|point| point.time <= cutoff);
@@ -247,9 +257,11 @@ fn warn_once(builder: &mut Builder, trouble: Trouble) {
 impl Usage {
     fn of(profile: &Profile) -> Self {
         let mut usage = Self::default();
+        let sample_bytes =
+            SAMPLE_BYTES + profile.metrics.len().saturating_sub(5) * size_of::<i64>();
         for thread in &profile.threads {
             usage.states += thread.states.len() * size_of::<StateSlice>();
-            usage.rows += thread.samples.len() * SAMPLE_BYTES;
+            usage.rows += thread.samples.len() * sample_bytes;
             // A thread that the ring has left behind still holds its last chunk of each column.
             if thread.is_empty() {
                 usage.tables += thread.samples.times().dropped().min(CHUNK_ROWS) * SAMPLE_BYTES

@@ -42,7 +42,7 @@ pub(crate) struct Rows {
     /// How many frames the last snapshot had.
     published_frames: usize,
     /// For the fields of [`Weights`], in order. `None` is a metric that this recording lacks.
-    metrics: [Option<MetricId>; 5],
+    metrics: [Option<MetricId>; 6],
 }
 
 /// The name of a made-up frame.
@@ -63,6 +63,7 @@ pub(crate) struct Weights {
     pub blocked: Time,
     pub wall: Time,
     pub events: i64,
+    pub caused: Time,
 }
 
 impl Rows {
@@ -76,6 +77,7 @@ impl Rows {
             (timing.states, "blocked", Metric::NANOSECONDS),
             (timing.states, "wall", Metric::NANOSECONDS),
             (timing.event.is_some(), timing.event.unwrap_or_default(), "events"),
+            (timing.states, Metric::CAUSED, Metric::NANOSECONDS),
         ]
         .map(|(wanted, name, unit)| wanted.then(|| builder.metric(name, unit)));
         let paused = options.starts_paused;
@@ -189,10 +191,11 @@ impl Rows {
             self.clock += 1;
         }
         self.last_row = Some(self.clock);
-        let Weights { samples, cpu, blocked, wall, events } = weights;
+        let Weights { samples, cpu, blocked, wall, events, caused } = weights;
         self.samples += samples;
-        let (mut given, mut count) = ([(MetricId::default(), 0); 5], 0);
-        for (metric, weight) in self.metrics.into_iter().zip([samples, cpu, blocked, wall, events])
+        let (mut given, mut count) = ([(MetricId::default(), 0); 6], 0);
+        for (metric, weight) in
+            self.metrics.into_iter().zip([samples, cpu, blocked, wall, events, caused])
         {
             if let Some(metric) = metric {
                 given[count] = (metric, weight);

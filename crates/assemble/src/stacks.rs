@@ -3,14 +3,18 @@
 use std::rc::Rc;
 
 use flamewatch_profile::{Builder, FrameId, Function, FunctionKind, StackId, Time};
-use flamewatch_symbols::{Code, Memory, StackFrame, Unwinder, WalkEnd};
+use flamewatch_runtimes::{Managed, Merged};
+use flamewatch_symbols::{Chain, Code, Memory, StackFrame, Unwinder, WalkEnd};
 use hashbrown::HashMap;
 
 use crate::address_space::AddressSpace;
+use crate::captured;
 use crate::deep_stacks::{Interned, OuterStack, Unfinished};
 use crate::frames::Frames;
 use crate::kernel::Kernel;
+use crate::managed::borrow_machine;
 use crate::modules::{Module, Modules, relative};
+use crate::named::NamedFrames;
 use crate::rows::Rows;
 use crate::tasks::Process;
 use crate::{Gap, Host, MILLISECOND, Options, Sample, StackCopy, UserStack};
@@ -22,6 +26,7 @@ pub(crate) struct Stacks {
     pub frames: Frames,
     pub modules: Modules,
     pub kernel: Kernel,
+    named: NamedFrames,
     walks_stacks: bool,
     is_live: bool,
     /// Made for the first copy of a stack.
@@ -38,6 +43,7 @@ impl Stacks {
             frames: Frames::default(),
             modules: Modules::default(),
             kernel: Kernel::new(),
+            named: NamedFrames::default(),
             walks_stacks: options.walks_stacks,
             is_live: options.is_live(),
             unwinder: None,
@@ -57,6 +63,7 @@ impl Stacks {
     /// The builder has been replaced, and its ids with it.
     pub fn relocate(&mut self, builder: &mut Builder) {
         self.frames.relocate(builder);
+        self.named = NamedFrames::default();
         self.outer.values_mut().for_each(|outer| outer.interned.rows.clear());
     }
 
@@ -70,14 +77,30 @@ impl Stacks {
         sample: &Sample,
     ) -> StackId {
         let now = rows.now();
-        let is_whole = self.unwind(host, process, (tid, now), sample);
+        let managed = borrow_machine(host, process, tid, now);
+        let is_whole = self.unwind(host, (process, managed.as_ref()), (tid, now), sample);
         let (builder, mut stack) = (&mut rows.builder, root);
+        let native = (&self.walked[..], is_whole);
+        let merged = self.walks_stacks.then(|| captured::merge(process, native, sample)).flatten();
         if !is_whole {
             host.warn(builder, Gap::Root);
+        }
+        if !is_whole && merged.is_none() {
             let root = builder.named_frame("[truncated]", FunctionKind::Label, None);
             stack = builder.stack(stack, root);
         }
-        let outer = self.outer.get_mut(&tid).filter(|_| is_whole);
+        if let Some(merged) = merged {
+            self.walked.clear();
+            for frame in merged {
+                let frame = match frame {
+                    Merged::Native(address) => self.frame_at(builder, host, process, address),
+                    Merged::Named(named) => self.named.frame(builder, named),
+                };
+                stack = builder.stack(stack, frame);
+            }
+        }
+        // A virtual machine gives a method's address to another at any time.
+        let outer = self.outer.get_mut(&tid).filter(|_| managed.is_none());
         let mut last = outer.map(|outer| std::mem::take(&mut outer.interned));
         let mut new = self.walked.len();
         if let Some(last) = &mut last {
@@ -90,9 +113,23 @@ impl Stacks {
         }
         for index in (0..new).rev() {
             let address = self.walked[index].address;
-            let frame = self.frame_at(builder, host, process, address);
-            stack = builder.stack(stack, frame);
+            match managed.as_ref().and_then(|managed| managed.frames_at(address)) {
+                Some(frames) => {
+                    for frame in &frames {
+                        let frame = self.named.frame(builder, frame);
+                        stack = builder.stack(stack, frame);
+                    }
+                }
+                None => {
+                    let frame = self.frame_at(builder, host, process, address);
+                    stack = builder.stack(stack, frame);
+                }
+            }
             last.iter_mut().for_each(|last| last.rows.push((address, stack)));
+        }
+        process.runtimes.give_back(managed);
+        for warning in process.runtimes.iter_mut().filter_map(|runtime| runtime.take_warning()) {
+            builder.warn(warning.kind, warning.count, || warning.message);
         }
         if let Some((outer, last)) = self.outer.get_mut(&tid).zip(last) {
             outer.interned = last;
@@ -118,7 +155,7 @@ impl Stacks {
     fn unwind(
         &mut self,
         host: &mut dyn Host,
-        process: &Process,
+        (process, managed): (&Process, Option<&Managed>),
         (tid, time): (u32, Time),
         sample: &Sample,
     ) -> bool {
@@ -128,7 +165,10 @@ impl Stacks {
             walked.extend(into_calls(&sample.chain).map(given));
             return !sample.is_chain_cut;
         };
-        let code_at = |address| code_at(&self.modules, host, process, address);
+        let code_at = |address| {
+            let managed = managed.and_then(|managed| managed.code_at(address));
+            managed.or_else(|| code_at(&self.modules, host, process, address))
+        };
         // In `exec` and `exit` the registers outlive the memory that they point to.
         if !sample.kernel.is_empty() && (bytes.is_empty() || code_at(registers.pc).is_none()) {
             return true;
@@ -144,9 +184,12 @@ impl Stacks {
             end => return matches!(end, WalkEnd::Root),
         };
         let chain = (registers, sample.chain.get(1..).unwrap_or_default());
-        if unwinder.follow_chain(&edge, chain, &[own], &code_at, walked) {
-            return true;
-        }
+        let copied = walked.len();
+        let chained = match unwinder.follow_chain(&edge, chain, &[own], &code_at, walked) {
+            Some(Chain::Named) => return true,
+            Some(Chain::Interpreted) => Some(walked.split_off(copied)),
+            None => None,
+        };
 
         let sample = Unfinished { time, own, frames: walked, wanted: edge.address };
         let (mut callers, mut wanted) = (None, edge.address);
@@ -158,7 +201,7 @@ impl Stacks {
             callers = outer.choose(&sample, found);
         }
         host.ask_for_stack(tid, sample.range_for(wanted));
-        callers.map(|callers| walked.extend(callers)).is_some()
+        callers.or(chained).map(|callers| walked.extend(callers)).is_some()
     }
 
     fn frame_at(
@@ -217,6 +260,7 @@ fn code_at<'p>(
     }
     match process.generated.table.at(address) {
         Some(code) if code.is_python() => Some(Code::PythonTrampoline),
+        Some(code) if code.is_bytecode() => Some(Code::Bytecode(code.addresses.start)),
         Some(_) => Some(Code::Opaque),
         None if process.annotations.code.at(address).is_some() => Some(Code::Opaque),
         None => process.space.at(address).map(|_| Code::Opaque),

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use flamewatch_profile::{Builder, CounterId, ProcessId, State, ThreadId, Time};
+use flamewatch_runtimes::Runtimes;
 
 use crate::address_space::AddressSpace;
 use crate::annotations::{Annotations, Context};
 use crate::cpu_clocks::Account;
 use crate::generated::Generated;
 use crate::ledger::{Ledger, Settling};
+use crate::titles::TitleWatch;
 use crate::{Assembler, Found, Host, Kind, MILLISECOND, Map, UNKNOWN_ID};
 
 /// A process that did less than this before `exec` only existed to start the new program.
@@ -16,12 +18,13 @@ const SAMPLES_OF_A_PROGRAM: u64 = 10;
 /// A new thread has its parent's name, and usually changes it within this time.
 const TIME_TO_TAKE_A_NAME: Time = 20 * MILLISECOND;
 /// The kernel cuts names to this many bytes.
-const LONGEST_NAME: usize = 15;
+pub(crate) const LONGEST_NAME: usize = 15;
 
 pub(crate) struct Process {
     pub name: String,
     parent_pid: Option<u32>,
-    command: Vec<String>,
+    pub command: Vec<String>,
+    pub title_watch: Option<TitleWatch>,
     /// It has not started a program of its own, so it goes by its main thread's name.
     has_parents_name: bool,
     /// It was launched, and has mapped nothing yet. The kernel is still freeing its copy of the
@@ -33,6 +36,7 @@ pub(crate) struct Process {
     pub counters: [Option<CounterId>; 2],
     pub space: AddressSpace,
     pub generated: Generated,
+    pub runtimes: Runtimes,
     pub annotations: Annotations,
     pub libraries_changed: bool,
     pub samples: u64,
@@ -41,7 +45,9 @@ pub(crate) struct Process {
 
 pub(crate) struct Thread {
     pub pid: u32,
-    name: String,
+    pub name: String,
+    /// The name is as long as the kernel allows, and no runtime has been asked for the rest.
+    pub is_name_cut: bool,
     /// Attaching may find a thread whose fork is still on its way.
     may_be_forked_yet: bool,
     /// When it was created, until the filters have been applied to its name.
@@ -59,6 +65,7 @@ impl Process {
             name,
             parent_pid: None,
             command: Vec::new(),
+            title_watch: None,
             has_parents_name: true,
             is_in_first_exec: false,
             tids: BTreeSet::new(),
@@ -66,6 +73,7 @@ impl Process {
             counters: [None; 2],
             space: AddressSpace::default(),
             generated,
+            runtimes: Runtimes::default(),
             annotations: Annotations::default(),
             libraries_changed: true,
             samples: 0,
@@ -73,7 +81,7 @@ impl Process {
         }
     }
 
-    fn describe(&self, builder: &mut Builder) {
+    pub fn describe(&self, builder: &mut Builder) {
         let Some(row) = self.row.map(|row| builder.process(row)) else { return };
         row.name.clone_from(&self.name);
         row.command.clone_from(&self.command);
@@ -122,7 +130,9 @@ impl<H: Host> Assembler<H> {
             let child = match parent {
                 Some(parent) => Process {
                     command: parent.command.clone(),
+                    title_watch: Some(TitleWatch::new(now)),
                     space: parent.space.clone(),
+                    runtimes: parent.runtimes.forked(),
                     annotations: parent.annotations.inherited(now),
                     ..Process::new(
                         parent.name.clone(),
@@ -197,6 +207,7 @@ impl<H: Host> Assembler<H> {
         if !self.processes.contains_key(&pid) {
             return;
         }
+        self.memory.end_program(&mut self.rows, pid);
         // The thread that called exec takes the pid as its tid, and is the only one left.
         self.add_thread(pid, pid, name.clone(), Some(State::Runnable));
         for tid in self.processes[&pid].tids.clone().into_iter().filter(|&tid| tid != pid) {
@@ -214,6 +225,7 @@ impl<H: Host> Assembler<H> {
         }
         (process.space, process.libraries_changed) = (AddressSpace::default(), true);
         process.generated.start_program();
+        process.runtimes = Runtimes::default();
         process.annotations.start_program(self.rows.now());
         std::mem::take(&mut thread.context).stretch(&mut self.rows);
         thread.ledger.set_labels(Default::default());
@@ -222,14 +234,18 @@ impl<H: Host> Assembler<H> {
             thread.ledger.record_on(&mut self.rows, None);
             (process.row, process.counters, thread.row) = (None, [None; 2], None);
         }
-        process.has_parents_name = false;
+        (process.has_parents_name, process.title_watch) = (false, None);
         self.name_process(pid, &name);
         self.rename(pid, name);
     }
 
     pub(crate) fn rename(&mut self, tid: u32, name: String) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        thread.name.clone_from(&name);
+        thread.is_name_cut = name.len() == LONGEST_NAME;
+        // A sampler may tell of the kernel's name after a runtime has given the rest of it.
+        if !(thread.is_name_cut && thread.pid != tid && thread.name.starts_with(&name)) {
+            thread.name.clone_from(&name);
+        }
         if self.processes.get(&tid).is_some_and(|process| process.has_parents_name) {
             self.name_process(tid, &name);
         }
@@ -274,6 +290,7 @@ impl<H: Host> Assembler<H> {
         let tids = self.processes.get(&pid).map(|process| process.tids.clone());
         tids.into_iter().flatten().for_each(|tid| self.remove_thread(pid, tid));
         let Some(mut process) = self.processes.remove(&pid) else { return };
+        self.memory.end_program(&mut self.rows, pid);
         process.generated.finish(&mut self.rows, &mut self.host);
         let is_target = self.options.roots.contains(&pid);
         self.library_news.insert(pid, is_target.then(|| process.space.libraries(pid)));
@@ -282,7 +299,7 @@ impl<H: Host> Assembler<H> {
     pub(crate) fn map(&mut self, pid: u32, tid: u32, maps: &[Map], replace: bool) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         let earlier = if replace { std::mem::take(&mut process.space) } else { Default::default() };
-        let mut whole_name = None;
+        let (mut whole_name, reads_runtimes) = (None, self.host.memory(tid).is_some());
         for map in maps {
             let add = || self.stacks.modules.add(&self.host, tid, map, self.options.is_live());
             let module = earlier.module_of(map).or_else(add);
@@ -293,6 +310,9 @@ impl<H: Host> Assembler<H> {
                 }
             }
             process.generated.notice(&mut self.host, tid, map, module.is_none());
+            if let Some(module) = module.as_ref().filter(|_| reads_runtimes) {
+                module.find_runtime(map, process.space.program().is_none(), &mut process.runtimes);
+            }
             process.space.insert(map, module);
         }
         if std::mem::take(&mut process.is_in_first_exec) {
@@ -352,6 +372,7 @@ impl<H: Host> Assembler<H> {
         let ledger = Ledger::new(state.filter(|_| self.rows.timing.states), now);
         let thread = Thread {
             pid,
+            is_name_cut: name.len() == LONGEST_NAME,
             name,
             may_be_forked_yet: true,
             unfiltered_since: Some(now),

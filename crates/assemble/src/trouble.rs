@@ -9,14 +9,16 @@ pub enum Trouble {
     LostTaskRecords,
     Throttled,
     TruncatedStacks,
-    UnnamedFrames,
     UnreadableBinaries,
     HiddenKernelSymbols,
     HiddenKernelCallers,
     BlockedStacksRefused,
+    MissedWakes,
+    NoBreakpointForWakers,
     MemoryLimit,
     StatesCut,
     DroppedAnnotations,
+    UntimedCalls,
     TooManyLabels,
     TooManyTags,
     TooManyCounters,
@@ -32,6 +34,14 @@ pub enum Trouble {
     TracerKilled,
     LeftRunning,
     NodeCodeCache,
+    LostAllocations,
+    LostFaults,
+    NoHeap,
+    NoResidentMemory,
+    SanitizedHeap,
+    SandboxedHeap,
+    UnhookedPrograms,
+    UnknownAllocators,
 }
 
 impl Trouble {
@@ -71,11 +81,6 @@ impl Trouble {
                  through code that cannot be unwound, are deeper than 4 MiB, or had outer frames \
                  that changed before they were read. For those, use --sampler ptrace.",
             ),
-            Self::UnnamedFrames => (
-                "unnamed_frames",
-                "Addresses with no symbol are shown by library and offset. Install the debug \
-                 symbols, or name their folder with --symbol-dir.",
-            ),
             Self::UnreadableBinaries => (
                 "unreadable_binaries",
                 "Binaries have no names or stacks, because they were deleted or rebuilt before \
@@ -97,6 +102,16 @@ impl Trouble {
                 "The kernel would not show where threads were blocked. Launch the program from \
                  flamewatch, or run flamewatch with sudo.",
             ),
+            Self::MissedWakes => (
+                "missed_wakes",
+                "Threads woke each other too often to follow at a tenth of their time, so --wakers \
+                 was off for a while, and the metric caused is too low. Record a lighter load.",
+            ),
+            Self::NoBreakpointForWakers => (
+                "no_breakpoint_for_wakers",
+                "Some wakers were not found, since a thread has only four hardware breakpoints. \
+                 Record without --time-calls, and with no debugger attached.",
+            ),
             Self::MemoryLimit => (
                 "memory_limit",
                 "The recording reached its memory limit, and now keeps only its newest part. \
@@ -106,6 +121,12 @@ impl Trouble {
                 "dropped_annotations",
                 "Labels, markers or other annotations came faster than they could be read. \
                  Annotate larger pieces of work.",
+            ),
+            Self::UntimedCalls => (
+                "untimed_calls",
+                "These calls have no duration, since their return was not seen. They threw an \
+                 exception, were still running at the end, or took an exit for which no \
+                 breakpoint was set. If they are many, time their caller.",
             ),
             Self::TooManyLabels => (
                 "too_many_labels",
@@ -177,9 +198,48 @@ impl Trouble {
             ),
             Self::NodeCodeCache => (
                 "node_code_cache",
-                "JavaScript has no names, since the script uses V8's code caches, and the options \
-                 that name code would make V8 reject them. If it can do without its caches, start \
-                 node with --perf-basic-prof-only-functions --interpreted-frames-native-stack.",
+                "JavaScript has no names, since the script uses V8's code caches, and the option \
+                 that names code would make V8 reject them. If it can do without its caches, start \
+                 node with --perf-basic-prof-only-functions.",
+            ),
+            Self::LostAllocations => (
+                "lost_allocations",
+                "Sampled allocations came faster than they could be read, so the heap's metrics \
+                 are too low. None of them shows as a leak. Record on a machine that is less busy.",
+            ),
+            Self::LostFaults => (
+                "lost_faults",
+                "Page faults came faster than they could be read, so some memory is under \
+                 [resident, no stack]. Raise the locked-memory limit (ulimit -l).",
+            ),
+            Self::NoHeap => (
+                "no_heap",
+                "The heap was not sampled, since that takes a dynamically linked 64-bit program \
+                 that flamewatch launches. Use the metric resident.",
+            ),
+            Self::NoResidentMemory => (
+                "no_resident_memory",
+                "There is no metric resident, since it takes perf events: see `flamewatch doctor`.",
+            ),
+            Self::SanitizedHeap => (
+                "sanitized_heap",
+                "The heap of a program was not sampled, since a sanitizer has replaced its \
+                 allocator. Build it without the sanitizer.",
+            ),
+            Self::SandboxedHeap => (
+                "sandboxed_heap",
+                "The heap of a process was sampled only until it set up a seccomp filter, which \
+                 might forbid the sampling. Turn its sandbox off, or use the metric resident.",
+            ),
+            Self::UnhookedPrograms => (
+                "unhooked_programs",
+                "The heap of some programs was not sampled, since they are static or 32-bit, or \
+                 were started as another user or without LD_PRELOAD. Use the metric resident.",
+            ),
+            Self::UnknownAllocators => (
+                "unknown_allocators",
+                "Allocations were left out, since their processes are in another pid namespace or \
+                 were not followed. Run flamewatch inside the container.",
             ),
             Self::StatesCut => (
                 "states_cut",

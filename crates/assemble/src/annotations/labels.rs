@@ -37,6 +37,10 @@ impl Context {
         self.labels.last().map_or(StackId::ROOT, |&(_, stack)| stack)
     }
 
+    pub fn depth(&self) -> usize {
+        self.labels.len()
+    }
+
     pub fn place(&mut self, builder: &mut Builder) -> Place {
         (self.root(), self.tags(builder))
     }

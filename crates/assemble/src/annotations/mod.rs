@@ -97,7 +97,7 @@ impl<H: Host> Assembler<H> {
     }
 
     /// A new thread's first annotation has the filters applied to it at once.
-    fn is_recording(&mut self, tid: u32) -> bool {
+    pub(crate) fn is_recording(&mut self, tid: u32) -> bool {
         self.filter_new_thread(tid);
         !self.rows.is_paused() && self.threads.get(&tid).is_some_and(|it| it.ledger.is_recorded())
     }

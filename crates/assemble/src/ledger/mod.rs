@@ -8,11 +8,13 @@ mod states;
 mod waits;
 
 use flamewatch_profile::{StackId, State, StateSlice, TagsId, ThreadId, Time};
+use hashbrown::HashMap;
 
 use self::running::Running;
 pub(crate) use self::running::{KERNEL, RUNNING};
 use self::states::States;
 use self::waits::Waits;
+pub(crate) use self::waits::{Caught, Cause};
 use crate::Weight;
 use crate::rows::Rows;
 
@@ -39,6 +41,8 @@ pub(crate) struct Ledger {
     drawn: Time,
     /// Time up to here has been handed to the parts below.
     counted: Time,
+    /// When its last sample was taken, unless it has blocked since.
+    sampled: Option<Time>,
     running: Running,
     waits: Waits,
     states: States,
@@ -73,8 +77,14 @@ impl Ledger {
     }
 
     /// Follows its row to a new id, after a compaction.
-    pub fn relocate(&mut self, row: Option<ThreadId>) {
+    pub fn relocate(&mut self, row: Option<ThreadId>, moved: &HashMap<ThreadId, ThreadId>) {
         self.row = self.row.and(row);
+        self.waits.relocate(moved);
+    }
+
+    /// Those that may yet be charged for its waits.
+    pub fn blamed_threads(&self) -> impl Iterator<Item = ThreadId> {
+        self.waits.blamed_threads()
     }
 
     /// What a compaction must carry over.
@@ -88,8 +98,13 @@ impl Ledger {
         }
         if let Some(row) = self.draw(rows) {
             self.waits.end(rows, row, rows.now() - self.entered);
+            // At a snapshot, the time of uncaught waits could land in a slice that had none of them.
+            if self.is_blocked() {
+                self.waits.settle(rows, row, false);
+            }
         }
         self.waits.forget_stack();
+        self.sampled.take_if(|_| state == Some(State::Blocked));
         if let Some(State::Running { cpu }) = state {
             self.running.visit(cpu);
             self.switches += 1;
@@ -100,6 +115,10 @@ impl Ledger {
     /// The labels and tags that are in force. Time without a stack still goes under them.
     pub fn set_labels(&mut self, labels: Place) {
         self.running.labels = labels;
+    }
+
+    pub fn tags(&self) -> TagsId {
+        self.running.labels.1
     }
 
     /// The thread is new, or has just made another.
@@ -113,13 +132,23 @@ impl Ledger {
         is_fine == Some(matches!(weight, Weight::Fine))
     }
 
-    pub fn sample(&mut self, rows: &mut Rows, stack: StackId, time: Time, weight: &Weight) {
+    pub fn sample(&mut self, rows: &mut Rows, place: Place, time: Time, weight: &Weight) {
         match (self.count(rows), weight) {
             (Some(row), Weight::Given(weights, tags)) => {
-                rows.builder.thread(row).samples.push(time, stack, weights, *tags);
+                rows.builder.thread(row).samples.push(time, place.0, weights, *tags);
+            }
+            (Some(row), Weight::GivenBack(weights, age)) => {
+                rows.builder.thread(row).samples.push_aged(
+                    time,
+                    *age,
+                    place.0,
+                    weights,
+                    Default::default(),
+                );
             }
             (Some(row), _) => {
-                let cpu = self.running.sample(rows, row, (stack, self.running.labels.1), weight);
+                let cpu = self.running.sample(rows, row, place, weight);
+                self.sampled = Some(time);
                 self.cpu_time += if rows.timing.states { 0 } else { cpu };
             }
             (None, _) => {}
@@ -152,21 +181,57 @@ impl Ledger {
         self.running.stolen_share = share;
     }
 
-    /// A read is worth unwinding only if the thread has been blocked ever since it began.
+    /// Where it was last sampled, if that was after `time` and it has run on since.
+    pub fn sample_since(&self, time: Time) -> Option<Place> {
+        self.running.last_sample.filter(|_| self.sampled > Some(time))
+    }
+
+    pub fn has_missed_last_sample(&self) -> bool {
+        self.running.has_missed_samples && self.running.last_sample.is_none()
+    }
+
+    pub fn blocked_since(&self) -> Option<Time> {
+        self.is_blocked().then_some(self.entered)
+    }
+
+    /// A read counts only if the thread has been blocked ever since it began.
     /// Polled states are too coarse to tell, so there every read counts.
-    pub fn needs_stack_read_at(&self, rows: &Rows, read: Time) -> bool {
-        let is_new = self.is_blocked() && self.entered <= read && !self.waits.has_stack();
-        self.is_recorded() && (is_new || (rows.timing.states && !rows.timing.exact))
+    pub fn waited_at(&self, rows: &Rows, read: Time) -> bool {
+        let is_same_wait = self.is_blocked() && self.entered <= read;
+        self.is_recorded() && (is_same_wait || (rows.timing.states && !rows.timing.exact))
     }
 
     pub fn note_awake_at(&mut self, rows: &Rows, read: Time) {
-        self.waits.is_woken |= self.needs_stack_read_at(rows, read);
+        let is_new = self.caught().is_none() || !rows.timing.exact;
+        self.waits.is_woken |= is_new && self.waited_at(rows, read);
     }
 
-    pub fn catch(&mut self, rows: &mut Rows, stack: StackId) {
+    /// Where its present wait is, if a read has found that.
+    pub fn caught(&self) -> Option<Place> {
+        self.waits.caught.map(|caught| caught.place)
+    }
+
+    pub fn catch(&mut self, rows: &mut Rows, caught: Caught) {
         if let Some(row) = self.count(rows) {
-            self.waits.catch(rows, row, (stack, self.running.labels.1));
+            self.waits.catch(rows, row, caught);
         }
+    }
+
+    /// Writes the present wait so far, and gives the part of it that nobody has been charged for.
+    pub fn take_unblamed(&mut self, rows: &mut Rows) -> Option<Time> {
+        let row = self.count(rows)?;
+        Some(self.waits.take_unblamed(rows, row))
+    }
+
+    /// It is charged for what is left of the present wait as that ends.
+    pub fn set_waker(&mut self, cause: Option<Cause>) {
+        self.waits.waker = cause;
+    }
+
+    /// Known only for the last of its waits that had a cause.
+    pub fn cause_of_wait_at(&self, instant: Time) -> Option<Cause> {
+        let (time, cause) = self.waits.last_blamed.as_ref()?;
+        time.contains(&instant).then_some(*cause)
     }
 
     /// Writes rows up to the present. A thread that stays blocked gets them once in `idle_period`.

@@ -33,7 +33,7 @@ pub(super) struct Running {
     cpus: u64,
     /// `None` if the last timer gave no sample.
     pub last_sample: Option<Place>,
-    has_missed_samples: bool,
+    pub has_missed_samples: bool,
     pub labels: Place,
     /// The part of its running time that counts as no CPU time, and the sum of that so far.
     pub stolen_share: f64,
@@ -93,7 +93,7 @@ impl Running {
         rows.push_sample(
             row,
             place,
-            Weights { samples, cpu, wall, events, blocked: 0 },
+            Weights { samples, cpu, wall, events, ..Weights::default() },
             Ring::Extra,
         );
         self.last_sample = Some(place).filter(|_| timing.exact && timing.timed_samples);

@@ -120,7 +120,7 @@ impl Script {
         self.event(pid, tid, Kind::Sample(sample.into()));
     }
 
-    /// As the recorder does ten times a second.
+    /// As the recorder does seven times a second.
     pub fn publish(&mut self) -> Profile {
         self.assembler.settle(self.now, Settling::Due);
         self.assembler.take_names();
@@ -147,7 +147,7 @@ pub fn draw(profile: &Profile, metric: &str, unit: i64) -> String {
         writeln!(text, "{} {pid}{parent}: {} {tid}", process.name, thread.name).unwrap();
         let (weights, mut sums) =
             (thread.samples.weights(profile.metric_named(metric).unwrap()), BTreeMap::new());
-        for (row, &stack) in thread.samples.stacks().iter().enumerate() {
+        for (row, stack) in thread.samples.stacks().iter().enumerate() {
             *sums.entry(names(profile, stack)).or_insert(0) += weights.get(row);
         }
         for (stack, weight) in sums.into_iter().filter(|&(_, weight)| weight != 0) {

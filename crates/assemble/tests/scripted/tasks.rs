@@ -137,3 +137,19 @@ fn a_file_keeps_tasks_that_it_never_announced_and_their_last_steps() {
           1 [unknown]
     "#]]);
 }
+
+#[test]
+fn a_forked_worker_goes_by_the_command_line_that_it_writes_itself() {
+    let mut script = Script::new();
+    script.fork(2, 2, 1);
+    for (name, line, expected) in [
+        ("app", "app: idle", "app: idle"),
+        ("app", "app: busy", "app: busy"),
+        ("ls", "ls", "app: busy"),
+    ] {
+        let now = Found { command: vec![line.into()], ..found(name) };
+        script.assembler.host.live.insert(2, (now, Vec::new()));
+        (0..20).for_each(|_| script.sample(2, 0x1010));
+        assert_eq!(script.publish().processes.last().unwrap().command, [expected]);
+    }
+}

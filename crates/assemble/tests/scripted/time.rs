@@ -31,7 +31,13 @@ fn wait(script: &mut Script, tid: u32, length: Time, caught_at: Option<u64>) {
     script.event(1, tid, BLOCKED);
     if let Some(pc) = caught_at {
         let user = UserStack { registers: Registers::new(pc, 0), bytes: Vec::new() };
-        script.event(1, tid, Kind::Blocked(BlockedStack { user, read: script.now }.into()));
+        script.event(
+            1,
+            tid,
+            Kind::Blocked(
+                BlockedStack { user, capture: None, read: script.now, target: None }.into(),
+            ),
+        );
     }
     script.now += length;
     script.event(1, tid, RUNNING);
@@ -49,7 +55,7 @@ fn time_in_a_hidden_kernel_counts_as_samples_at_its_own_time_and_has_no_caller()
     assert_eq!(draw(&profile, "samples", 1), expected);
     assert_eq!(in_milliseconds(&profile, "cpu"), expected);
     assert_eq!(profile.warnings[0].kind, "hidden_kernel_callers");
-    let times: Vec<Time> = profile.threads[0].samples.times().iter().copied().collect();
+    let times: Vec<Time> = profile.threads[0].samples.times().iter().collect();
     assert!(times.windows(2).all(|pair| pair[1] - pair[0] <= 2 * MILLISECOND));
 }
 
@@ -63,6 +69,22 @@ fn time_in_a_hidden_kernel_is_under_the_labels_in_force() {
         app 1: app 1
           30 saving > [kernel, no stack]
     "#]]);
+}
+
+#[test]
+fn uncaught_waits_do_not_count_in_the_work_after_them() {
+    let mut script = with_states(None);
+    wait(&mut script, 1, MILLISECOND, Some(0x1020));
+    (0..400).for_each(|_| wait(&mut script, 1, MILLISECOND, None));
+    let work_began = script.now + 1;
+    (0..5).for_each(|_| script.sample(1, 0x1010));
+    let profile = script.publish();
+    let blocked = |range| {
+        let metric = profile.metric_named("blocked").unwrap();
+        profile.stack_weights(metric, &profile.listed_threads(), Some(&range)).iter().sum::<i64>()
+    };
+    assert!(blocked(0..work_began) > 300 * MILLISECOND);
+    assert_eq!(blocked(work_began..Time::MAX), 0);
 }
 
 #[test]
@@ -169,7 +191,13 @@ fn with_polled_states_each_read_stands_for_the_time_since_the_last() {
     for pc in [0x1010, 0x1020, 0x1020] {
         script.now += 20 * MILLISECOND;
         let user = UserStack { registers: Registers::new(pc, 0), bytes: Vec::new() };
-        script.event(1, 1, Kind::Blocked(BlockedStack { user, read: script.now }.into()));
+        script.event(
+            1,
+            1,
+            Kind::Blocked(
+                BlockedStack { user, capture: None, read: script.now, target: None }.into(),
+            ),
+        );
     }
     let expected = "app 1: app 1\n  20 app+0x10\n  40 app+0x20\n";
     assert_eq!(in_milliseconds(&script.finish(), "blocked"), expected);
