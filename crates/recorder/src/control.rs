@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use flamewatch_assemble::{Event, Kind, MILLISECOND};
 use flamewatch_profile::{Profile, State, Time};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use crate::linux::StackRequests;
+use crate::linux::Captures;
+use crate::linux::{Slots, StackRequests, WakeSite};
 use crate::plan::Plan;
 use crate::{Buffer, Ending, Error, LoadedLibrary, now};
 
@@ -36,6 +37,8 @@ pub(crate) struct Control {
     /// Tells the sampler of a pause, a resume or the end.
     bell: EventFd,
     pub stack_requests: Arc<StackRequests>,
+    pub captures: Captures,
+    pub slots: Arc<Slots>,
     watched: Mutex<Watched>,
     newly_blocked: Condvar,
     published: Mutex<Published>,
@@ -49,6 +52,10 @@ pub(crate) struct Watched {
     pub blocked: HashMap<u32, Watch>,
     /// Up to this time, they are worth reading more often.
     pub hurry_until: Time,
+    /// The locks of running holders, each with its pid, that the tracer has yet to be told of.
+    pub held_locks: HashSet<(u32, u64)>,
+    /// Where the sampler has yet to be asked to look for wakers, each with its pid.
+    pub wake_sites: HashSet<(u32, WakeSite)>,
     /// Each pid, with one of its live threads.
     pub processes: Vec<(u32, u32)>,
 }
@@ -83,6 +90,8 @@ impl Control {
             pump_is_eager: true.into(),
             bell: bell.map_err(|cause| Error::system("start recording", cause))?,
             stack_requests: Arc::default(),
+            captures: Captures::default(),
+            slots: Arc::default(),
             watched: Mutex::default(),
             newly_blocked: Condvar::new(),
             published: Mutex::default(),
@@ -206,6 +215,12 @@ impl Control {
         if was_empty && !blocked.is_empty() {
             self.newly_blocked.notify_one();
         }
+    }
+
+    /// For a wait whose cause can change while it lasts.
+    pub fn keep_watching(&self, pid: u32, tid: u32) {
+        let watch = Watch { pid, until: now() + WATCH_TIME, looks: FEWEST_LOOKS };
+        self.watched().blocked.insert(tid, watch);
     }
 
     /// Returns once there is a blocked thread to look at, or after `limit`.

@@ -1,7 +1,7 @@
 //! Internal to flamewatch: records running programs into a growing profile.
 //!
 //! [`Recording::start`] launches or attaches. The recording runs on threads of its own, and
-//! publishes a snapshot about ten times a second. All times are on the clock of [`now`].
+//! publishes a snapshot about seven times a second. All times are on the clock of [`now`].
 //!
 //! ```text
 //! sampler thread (perf or ptrace) ── batches of events ──┐
@@ -15,6 +15,7 @@ mod capabilities;
 mod control;
 mod error;
 mod linux;
+mod original_names;
 mod plan;
 mod pump;
 mod recording;
@@ -27,4 +28,4 @@ pub use flamewatch_assemble::{Buffer, LoadedLibrary};
 pub use linux::replay_channel;
 pub use linux::{Child, ProcessInfo, capabilities, list_processes, now, was_ignored_at_start};
 pub use recording::{Ending, Notice, Recording, Started};
-pub use settings::{Feature, Launch, Sampler, Settings, Stdio, Target, User};
+pub use settings::{Feature, Launch, Sampler, Settings, Stdio, Target, TerminalSize, User};

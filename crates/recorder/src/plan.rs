@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use flamewatch_assemble::{Options, Timing};
+use flamewatch_assemble::{MemoryOptions, Options, Timing};
 use flamewatch_profile::{Meta, Time};
 
 use crate::linux::{Access, PerfEvent, descriptor_limit, machine, now, proc, wants_own_perf_map};
@@ -11,6 +11,8 @@ use crate::{Error, Feature, Limit, Sampler, Settings, Target};
 
 const FINE_SAMPLES_PER_SAMPLE: Time = 10;
 const SHORTEST_FINE_PERIOD: Time = 50_000;
+/// One page fault in this many is sampled. A prime cannot fall in step with a buffer's size.
+const FAULT_PERIOD: u32 = 61;
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -22,7 +24,9 @@ pub(crate) struct Plan {
     /// The pids that were asked for, or the launched one.
     pub roots: Vec<u32>,
     pub launched: bool,
-    /// Node.js and Python write their perf maps only because we asked, so we remove them.
+    /// The launched program gets the heap hook.
+    pub samples_heap: bool,
+    /// Node.js writes its perf map only because we asked, so we remove it.
     pub removes_perf_maps: bool,
     /// Why ptrace is used though nobody asked for it.
     pub fallback: Option<Limit>,
@@ -35,9 +39,7 @@ impl Plan {
         let access = Access::probe();
         let is_open = settings.sampler.is_none() && event.is_clock();
         let crowd = match target {
-            Target::Attach(pids) if is_open && access.check_sampler(Sampler::Ptrace).is_ok() => {
-                descriptor_limit(pids)
-            }
+            Target::Attach(pids) if is_open && access.may_fall_back() => descriptor_limit(pids),
             _ => None,
         };
         let best = if crowd.is_some() { Some(Sampler::Ptrace) } else { access.best_sampler() };
@@ -47,6 +49,7 @@ impl Plan {
         let fallback = access.perf_limit().or(crowd).filter(|_| settings.sampler.is_none());
         settings.features = Some(choose_features(&settings, &access, sampler)?);
         settings.sampler = Some(sampler);
+        check_wakers(&settings, fallback.as_ref())?;
         let usual = Duration::from_millis(if sampler == Sampler::Perf { 1 } else { 5 });
         let interval = nanoseconds(*settings.interval.get_or_insert(usual));
 
@@ -73,6 +76,7 @@ impl Plan {
             event,
             roots,
             launched,
+            samples_heap: false,
             removes_perf_maps,
             fallback,
             command,
@@ -85,6 +89,11 @@ impl Plan {
 
     pub fn has(&self, feature: Feature) -> bool {
         self.features().contains(&feature)
+    }
+
+    /// Whether a runtime's frames are captured with each sample.
+    pub fn captures(&self) -> bool {
+        self.has(Feature::Jit) && self.has(Feature::Stackwalk)
     }
 
     pub fn starts_paused(&self) -> bool {
@@ -112,6 +121,11 @@ impl Plan {
         (is_useful && period * 2 < self.period()).then_some(period)
     }
 
+    /// `None` if page faults are not sampled.
+    pub fn fault_period(&self) -> Option<u32> {
+        (self.settings.memory && self.sampler == Sampler::Perf).then_some(FAULT_PERIOD)
+    }
+
     /// How many bytes of stack a sample copies.
     pub fn stack_size(&self) -> u32 {
         if self.has(Feature::Stackwalk) { self.settings.stack_size & !7 } else { 0 }
@@ -135,10 +149,17 @@ impl Plan {
             follows_children: self.has(Feature::Children),
             walks_stacks: self.has(Feature::Stackwalk),
             thread_filters: self.settings.threads.clone(),
+            has_wakes: self.settings.wakers,
             starts_paused: self.starts_paused(),
             awaits_program: self.awaits_program(),
             entries: self.settings.entries,
             memory_limit: self.settings.memory_limit,
+            memory: MemoryOptions {
+                heap: self.samples_heap,
+                fault_period: self.fault_period(),
+                page_size: proc::page_size() as u32,
+                starts_late: !self.launched || self.starts_paused(),
+            },
         }
     }
 
@@ -173,6 +194,20 @@ impl Plan {
             facts: facts.map(|(name, value)| (name.into(), value)).collect(),
             ..Meta::default()
         }
+    }
+}
+
+fn check_wakers(settings: &Settings, fallback: Option<&Limit>) -> Result<(), Error> {
+    let features = settings.features.as_deref().unwrap_or_default();
+    let has_waits = [Feature::OffCpu, Feature::WaitsOn].iter().all(|it| features.contains(it));
+    match fallback {
+        _ if !settings.wakers || (settings.sampler == Some(Sampler::Perf) && has_waits) => Ok(()),
+        Some(limit) => Err(Error::NotAllowed(format!("--wakers takes perf events. {limit}"))),
+        None => Err(Error::Setting(
+            "--wakers takes the perf sampler and the features off-cpu and waits-on. Leave out the \
+             option that turns one of them off."
+                .into(),
+        )),
     }
 }
 

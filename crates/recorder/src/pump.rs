@@ -1,12 +1,15 @@
 //! The thread that puts events in time order, hands them to the assembler, and publishes.
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
-use flamewatch_assemble::{Assembler, Event, Kind, Settling};
-use flamewatch_profile::Time;
+use flamewatch_assemble::{Assembler, Event, Kind, Settling, Trouble};
+use flamewatch_profile::{Meta, Time};
 
 use crate::control::Control;
-use crate::linux::{Annotations, LiveHost, MILLISECOND, Sampling, now, spawn};
+use crate::linux::{Annotations, Calls, Heap, LiveHost, MILLISECOND, Sampling, now, spawn};
+use crate::original_names::OriginalNames;
 use crate::plan::Plan;
 use crate::{Child, Ending, Error, Notice, Sampler};
 
@@ -17,8 +20,12 @@ struct Pump<'a> {
     control: &'a Control,
     assembler: Assembler<LiveHost>,
     annotations: Option<Annotations>,
-    /// The launched program, if the sampler does not read its CPU clock itself.
+    original_names: Option<OriginalNames>,
+    heap: Option<Heap>,
+    calls: Calls,
     child: Option<Child>,
+    /// The ptrace sampler reads the launched program's CPU clock itself.
+    sampler: Sampler,
     origin: Time,
     /// Events that an earlier one may still overtake.
     waiting: Vec<Event>,
@@ -35,7 +42,7 @@ pub(crate) fn start(
     plan: &Arc<Plan>,
     control: &Arc<Control>,
     sampling: Sampling,
-    annotations: Option<Annotations>,
+    (annotations, heap, calls): (Option<Annotations>, Option<Heap>, Calls),
     child: Option<Child>,
     notify: impl Fn(Notice) + Send + 'static,
 ) -> Result<(), Error> {
@@ -50,11 +57,20 @@ pub(crate) fn start(
         if let Some(limit) = &plan.fallback {
             assembler.builder().warn("ptrace_sampler", 1, || limit.to_string());
         }
+        if plan.settings.memory {
+            Trouble::NoHeap.report(assembler.builder(), heap.is_none().into());
+            let lacks_faults = plan.fault_period().is_none();
+            Trouble::NoResidentMemory.report(assembler.builder(), lacks_faults.into());
+        }
         let mut pump = Pump {
             control: &control,
             assembler,
             annotations,
-            child: child.filter(|_| plan.sampler == Sampler::Perf),
+            original_names: plan.settings.script_reader.clone().and_then(OriginalNames::start),
+            heap,
+            calls,
+            child,
+            sampler: plan.sampler,
             origin,
             waiting: Vec::new(),
             flushed: 0,
@@ -72,14 +88,20 @@ impl Pump<'_> {
         let mut published = sampling.origin;
         while let Some(batch) = sampling.next_batch() {
             self.annotations.iter_mut().for_each(|it| it.notice(&batch.events));
+            self.heap.iter_mut().for_each(|it| it.notice(&batch.events, self.assembler.builder()));
             self.waiting.extend(batch.events);
             let horizon = batch.horizon.min(self.control.ended().map_or(Time::MAX, |(end, _)| end));
             self.apply_until(horizon);
 
             self.assembler.take_names();
             let wanted = self.control.flush_wanted();
-            let patience =
-                if self.assembler.is_waiting_for_names() { FLUSH_WAITS_FOR_NAMES } else { 0 };
+            let waits_for_maps =
+                self.original_names.as_ref().is_some_and(OriginalNames::is_waiting);
+            let patience = if waits_for_maps || self.assembler.is_waiting_for_names() {
+                FLUSH_WAITS_FOR_NAMES
+            } else {
+                0
+            };
             let flush = wanted > self.flushed && horizon >= wanted + patience;
             if flush || batch.is_to_publish {
                 self.assembler.settle(horizon, if flush { Settling::All } else { Settling::Due });
@@ -91,12 +113,14 @@ impl Pump<'_> {
             self.control.set_pump_eager(
                 wanted > self.flushed
                     || self.annotations.as_ref().is_some_and(Annotations::is_in_use)
+                    || !self.calls.names().is_empty()
                     || self.assembler.follows_generated_code(),
             );
         }
         let end = self.control.ended().map_or(published, |(end, _)| end);
         self.apply_until(end);
         if let Some((exited, clock)) = self.child.as_ref().and_then(Child::exit_time_and_work)
+            && self.sampler == Sampler::Perf
             && exited <= end
         {
             self.assembler.apply(Event {
@@ -106,8 +130,15 @@ impl Pump<'_> {
                 kind: Kind::FamilyClock(clock),
             });
         }
-        self.annotations = None;
+        if let Some(how) = self.child.as_ref().and_then(Child::exit_status).and_then(failure) {
+            self.assembler.builder().meta().facts.push((Meta::ENDED_WITH.into(), how));
+        }
+        (self.annotations, self.heap) = (None, None);
+        self.calls.finish(end).into_iter().for_each(|event| self.assembler.apply(event));
         self.assembler.finish(end);
+        if let Some(names) = self.original_names.take() {
+            names.finish(&mut self.assembler);
+        }
         self.publish();
         // The kernel takes a while to close the sampler's events, and has been at it meanwhile.
         drop(sampling);
@@ -122,11 +153,23 @@ impl Pump<'_> {
             let processes = || [self.assembler.live_processes(), found].concat();
             annotations.read(self.origin, horizon, processes, &mut self.waiting);
         }
+        self.waiting.extend(self.heap.iter_mut().flat_map(|heap| heap.read(self.control)));
         self.waiting.sort_by_key(|event| event.time);
-        let due = self.waiting.partition_point(|event| event.time <= horizon);
+        let mut due = self.waiting.partition_point(|event| event.time <= horizon);
+        let calls = self.calls.until(horizon, &self.waiting[..due]);
+        if !calls.is_empty() {
+            due += calls.len();
+            self.waiting.splice(..0, calls);
+            self.waiting.sort_by_key(|event| event.time);
+        }
+        self.control.slots.notice(&self.waiting[..due]);
         self.waiting.drain(..due).for_each(|event| self.assembler.apply(event));
         if let Some(annotations) = &mut self.annotations {
             annotations.forget_ended(horizon, |pid| self.assembler.is_live(pid));
+        }
+        self.calls.forget_ended(horizon, |pid| self.assembler.is_live(pid));
+        if let Some(heap) = &mut self.heap {
+            heap.forget_ended(horizon, |pid| self.assembler.is_live(pid));
         }
         if self.assembler.take_started_by_program() {
             self.control.started_by_program();
@@ -140,9 +183,13 @@ impl Pump<'_> {
         // A frame that is named before its first snapshot costs readers nothing.
         self.assembler.host.wait_briefly_for_names();
         self.assembler.take_names();
+        if let Some(names) = &mut self.original_names {
+            names.update(&mut self.assembler);
+        }
         if self.assembler.take_wish_for_more_reads() {
             self.control.watched().hurry_until = now() + HURRY_TIME;
         }
+        self.calls.describe(self.assembler.builder());
         self.control.watched().processes = self.assembler.live_processes();
         let mut profile = Arc::new(self.assembler.snapshot());
         self.control.publish(|published| {
@@ -153,6 +200,12 @@ impl Pump<'_> {
             self.assembler.update_libraries(&mut published.libraries);
         });
     }
+}
+
+/// `None` for success.
+fn failure(status: ExitStatus) -> Option<String> {
+    let code = status.code().filter(|&code| code != 0).map(|code| format!("exit status {code}"));
+    code.or(status.signal().map(|signal| format!("signal {signal}")))
 }
 
 impl<F: Fn(Notice)> Drop for EndNotifier<F> {

@@ -6,7 +6,7 @@ use flamewatch_assemble::Kind;
 use flamewatch_profile::Profile;
 
 use crate::control::Control;
-use crate::linux::{self, Annotations, Gate, Watcher};
+use crate::linux::{self, Annotations, Calls, Gate, Heap, Watcher};
 use crate::plan::Plan;
 use crate::{Buffer, Child, Error, Feature, LoadedLibrary, Sampler, Settings, Target, pump};
 
@@ -15,6 +15,7 @@ use crate::{Buffer, Child, Error, Feature, LoadedLibrary, Sampler, Settings, Tar
 pub struct Recording {
     plan: Arc<Plan>,
     control: Arc<Control>,
+    calls: Calls,
 }
 
 #[derive(Debug)]
@@ -48,7 +49,7 @@ impl Recording {
     ///
     /// `notify` must be quick, and must neither stop nor drop the recording: send to a channel.
     pub fn start(
-        target: Target,
+        mut target: Target,
         settings: Settings,
         notify: impl Fn(Notice) + Send + 'static,
     ) -> Result<Started, Error> {
@@ -56,7 +57,9 @@ impl Recording {
         linux::raise_open_file_limit();
         let mut plan = Plan::new(&target, settings)?;
         let annotations =
-            plan.has(Feature::Annotations).then(|| Annotations::listen(&plan)).transpose()?;
+            plan.has(Feature::Annotations).then(|| Annotations::listen(&plan, &mut target));
+        let annotations = annotations.transpose()?;
+        let heap = Heap::prepare(&mut plan, &mut target)?;
         let (mut gate, recorder) = (None, annotations.as_ref().map(Annotations::id));
         if let Target::Launch(launch) = &target {
             plan.roots = vec![gate.insert(Gate::fork(launch, &plan, recorder)?).pid()];
@@ -65,20 +68,34 @@ impl Recording {
         let control = Arc::new(Control::new(plan.starts_paused())?);
         let listeners = annotations.as_ref().map(Annotations::listeners).unwrap_or_default();
         let family = gate.as_ref().map(|gate| gate.follow(&plan, &control)).transpose()?;
+        heap.iter().try_for_each(|heap| heap.start(&control))?;
+        let (calls, timed) = (Calls::start(&plan, &control)?, &plan.settings.time_calls);
         let sampling = linux::start_sampler(&plan, &control, listeners, family)?;
         let origin = sampling.origin;
-        let child = gate.map(Gate::open).transpose()?;
+        let time_calls =
+            (!timed.is_empty()).then_some(|is_held| calls.time_from_start(timed, is_held));
+        let child = gate.map(|gate| gate.open(time_calls)).transpose()?;
+        if child.is_none() && !timed.is_empty() {
+            calls.time(timed, false)?;
+        }
 
         let start_threads = || {
             Watcher::start(&plan, &control, origin)?;
-            pump::start(&plan, &control, sampling, annotations, child.clone(), notify)
+            pump::start(
+                &plan,
+                &control,
+                sampling,
+                (annotations, heap, calls.clone()),
+                child.clone(),
+                notify,
+            )
         };
         if let Err(error) = start_threads() {
             child.inspect(|child| child.signal(libc::SIGKILL));
             return Err(error);
         }
         control.wait_until(|published| published.profile.meta.end.is_some());
-        Ok(Started { recording: Self { plan, control }, child })
+        Ok(Started { recording: Self { plan, control, calls }, child })
     }
 
     /// No sample is taken from now until [`Self::resume`]. Pausing twice is harmless.
@@ -88,6 +105,7 @@ impl Recording {
 
     pub fn resume(&self) {
         self.control.set_paused(false);
+        self.calls.resume();
     }
 
     /// Also true during the delay.
@@ -98,6 +116,22 @@ impl Recording {
     /// An instant, now, on the first target's main thread.
     pub fn add_marker(&self, name: &str) {
         self.control.post(0, 0, Kind::Marker(name.into()));
+    }
+
+    /// From now on, makes each call of these functions a slice, and of no others. A name that is
+    /// refused changes nothing.
+    pub fn time_calls(&self, names: &[String]) -> Result<(), Error> {
+        self.calls.time(names, false)
+    }
+
+    /// The functions whose calls are being timed.
+    pub fn timed_functions(&self) -> Vec<String> {
+        self.calls.names()
+    }
+
+    /// Names the frames of this build again, since a debug file has come for it.
+    pub fn reload_names(&self, build_id: &str) {
+        self.control.post(0, 0, Kind::NewDebugFile(build_id.into()));
     }
 
     /// Blocks until the last samples are in and named, and gives the final profile. The targets

@@ -42,8 +42,14 @@ pub enum Stdio {
     /// The program shares flamewatch's terminal and process group, so Ctrl+C reaches it.
     #[default]
     Inherit,
-    /// The program gets no input, one pipe for both outputs, and a process group of its own.
-    Capture,
+    /// The program gets no input, one terminal for both outputs, and a session of its own.
+    Capture(TerminalSize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TerminalSize {
+    pub columns: u16,
+    pub rows: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +70,12 @@ pub struct Settings {
     pub event: Option<String>,
     /// `None` is perf where it is allowed, and else ptrace.
     pub sampler: Option<Sampler>,
+    /// Sample the heap and the resident pages too.
+    pub memory: bool,
+    /// Find who ends each wait on a futex that names no holder.
+    pub wakers: bool,
+    /// Make each call of these functions a slice.
+    pub time_calls: Vec<String>,
     pub paused: bool,
     /// Start paused, and resume after this long.
     pub delay: Option<Duration>,
@@ -71,6 +83,8 @@ pub struct Settings {
     pub duration: Option<Duration>,
     /// More folders to search for debug files.
     pub symbol_dirs: Vec<PathBuf>,
+    /// Reads JavaScript and its source maps. Without it, functions keep their bundled names.
+    pub script_reader: Option<flamewatch_source_maps::Reader>,
     /// In bytes. A profile that reaches it becomes a ring.
     pub memory_limit: usize,
 }
@@ -86,10 +100,14 @@ impl Default for Settings {
             no_features: Vec::new(),
             event: None,
             sampler: None,
+            memory: false,
+            wakers: false,
+            time_calls: Vec::new(),
             paused: false,
             delay: None,
             duration: None,
             symbol_dirs: Vec::new(),
+            script_reader: None,
             memory_limit: 1 << 30,
         }
     }
@@ -124,6 +142,7 @@ pub enum Feature {
     Stackwalk,
     Children,
     OffCpu,
+    WaitsOn,
     Kernel,
     Jit,
     Annotations,
@@ -131,10 +150,11 @@ pub enum Feature {
 }
 
 impl Feature {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Stackwalk,
         Self::Children,
         Self::OffCpu,
+        Self::WaitsOn,
         Self::Kernel,
         Self::Jit,
         Self::Annotations,
@@ -146,6 +166,7 @@ impl Feature {
             Self::Stackwalk => "stackwalk",
             Self::Children => "children",
             Self::OffCpu => "off-cpu",
+            Self::WaitsOn => "waits-on",
             Self::Kernel => "kernel",
             Self::Jit => "jit",
             Self::Annotations => "annotations",
@@ -158,6 +179,7 @@ impl Feature {
             Self::Stackwalk => "Whole call stacks, not just the running function",
             Self::Children => "Child processes too",
             Self::OffCpu => "When threads ran, waited for a CPU or blocked, and where they blocked",
+            Self::WaitsOn => "What blocked threads wait on, and who holds their locks",
             Self::Kernel => "Stacks inside the kernel",
             Self::Jit => "Names for Node.js, Python and JVM code",
             Self::Annotations => "The labels, markers, tags and pauses that programs ask for",

@@ -8,6 +8,8 @@ use super::{PerfEvent, proc, ptrace};
 use crate::{Capabilities, Error, Feature, Limit, Sampler};
 
 const CAP_SYS_PTRACE: u32 = 19;
+/// Only there can the tracer resume a system call that it has cut short.
+const PTRACE_IS_HARMLESS: bool = cfg!(target_arch = "x86_64");
 
 pub(crate) struct Access {
     /// Why perf events cannot be opened.
@@ -62,14 +64,21 @@ impl Access {
     pub fn best_sampler(&self) -> Option<Sampler> {
         match self.perf {
             None => Some(Sampler::Perf),
-            Some(_) => self.ptrace_limit().is_none().then_some(Sampler::Ptrace),
+            Some(_) => self.may_fall_back().then_some(Sampler::Ptrace),
         }
+    }
+
+    /// Whether ptrace may take over without being asked for.
+    pub fn may_fall_back(&self) -> bool {
+        PTRACE_IS_HARMLESS && self.ptrace_limit().is_none()
     }
 
     pub fn check_sampler(&self, sampler: Sampler) -> Result<(), Error> {
         let limit = match sampler {
             Sampler::Perf => {
-                self.perf_limit().map(|limit| saying("Perf events are refused.", limit))
+                let is_optional = !PTRACE_IS_HARMLESS && self.ptrace_limit().is_none();
+                let said = |limit| saying("Perf events are refused.", limit);
+                self.perf_limit().map(|limit| if is_optional { limit } else { said(limit) })
             }
             Sampler::Ptrace => self.ptrace_limit(),
         };
@@ -162,10 +171,15 @@ impl Access {
                 Some("docker run --cap-add PERFMON --cap-add SYS_PTRACE IMAGE"),
             ),
         };
-        let effect = "Samples are taken with ptrace, which slows the program more, and gives \
-                      200 samples a second, rough thread states, no kernel stacks and no other events.";
-        let effect =
-            if self.ptrace_limit().is_some() { "Nothing can be recorded." } else { effect };
+        let effect = if self.ptrace_limit().is_some() {
+            "Nothing can be recorded."
+        } else if PTRACE_IS_HARMLESS {
+            "Samples are taken with ptrace, which slows the program more, and gives \
+             200 samples a second, rough thread states, no kernel stacks and no other events."
+        } else {
+            "Only `--sampler ptrace` can record. On this architecture it can cut the program's \
+             reads, writes and waits short."
+        };
         Some(Limit { effect: effect.into(), cause, command: command.map(Into::into) })
     }
 

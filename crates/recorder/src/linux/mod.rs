@@ -3,8 +3,13 @@
 mod access;
 mod annotations;
 mod attach;
+mod calls;
+mod captures;
+mod heap;
 mod host;
 mod launch;
+mod memory;
+mod mutexes;
 mod perf;
 mod privilege;
 pub(crate) mod proc;
@@ -27,14 +32,18 @@ pub use self::access::capabilities;
 #[cfg(feature = "fuzzing")]
 pub use self::annotations::replay::replay_channel;
 pub(crate) use self::annotations::{Annotations, Listeners, Preload};
+pub(crate) use self::calls::Calls;
+pub(crate) use self::captures::Captures;
+pub(crate) use self::heap::Heap;
 pub(crate) use self::host::LiveHost;
 pub use self::launch::{Child, was_ignored_at_start};
 pub(crate) use self::launch::{Family, Gate, wants_own_perf_map};
+pub(crate) use self::perf::breakpoints::Slots;
 pub(crate) use self::perf::{PerfEvent, descriptor_limit};
 pub use self::processes::{ProcessInfo, list_processes};
 pub(crate) use self::sampling::{Sampling, start_sampler};
 pub(crate) use self::stack_copies::Requests as StackRequests;
-pub(crate) use self::watcher::Watcher;
+pub(crate) use self::watcher::{WakeSite, Watcher};
 use crate::Error;
 
 /// The soft and hard limit as they were, for launched programs to get back.

@@ -3,16 +3,16 @@
 //! `/proc/TID` works for any thread, and still does when the main thread has exited.
 
 use std::fs::{self, File};
-use std::io::{IoSliceMut, Read};
+use std::io::Read;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use flamewatch_assemble::{FileId, Found, Map};
 use flamewatch_profile::{State, Time};
 use flamewatch_symbols::{Link, open_regular};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::time::ClockId;
-use nix::unistd::{Pid, SysconfVar, sysconf};
+use nix::unistd::{SysconfVar, sysconf};
 
 use super::{MILLISECOND, now, read_clock};
 
@@ -33,6 +33,8 @@ pub(crate) struct Stat {
     pub cpu_time: Time,
     /// Of the children that it has waited for, and theirs.
     pub childrens_cpu_time: Time,
+    /// The scheduler prefers a lower number. It is negative for a real-time thread.
+    pub priority: i64,
     pub threads: u64,
     /// Since boot.
     pub started: Time,
@@ -70,6 +72,7 @@ impl Stat {
             faults: number(10)? + number(12)?,
             cpu_time: (number(14)? + number(15)?) as Time * CLOCK_TICK,
             childrens_cpu_time: (number(16)? + number(17)?) as Time * CLOCK_TICK,
+            priority: fields.get(18 - 3)?.parse().ok()?,
             threads: number(20)?,
             started: number(22)? as Time * CLOCK_TICK,
             virtual_bytes: number(23)?,
@@ -139,6 +142,17 @@ pub(crate) fn attribute(path: &str, name: &std::ffi::CStr) -> Option<Vec<u8>> {
     value.get(..usize::try_from(len).ok()?).map(Vec::from)
 }
 
+/// It shares the file with the process's own descriptor.
+#[allow(unsafe_code)]
+pub(crate) fn copy_of_descriptor(pid: u32, fd: i32) -> Option<OwnedFd> {
+    // SAFETY: both calls take numbers, and give a new descriptor that nothing else owns.
+    unsafe {
+        let owned = |fd: i64| (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32));
+        let process = owned(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
+        owned(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0))
+    }
+}
+
 pub(crate) fn pids() -> Vec<u32> {
     numbered_entries("/proc")
 }
@@ -194,17 +208,33 @@ pub(crate) fn own_vdso() -> Option<Vec<u8>> {
 
 /// Up to `len` bytes of a thread's stack: as many as can be read.
 pub(crate) fn read_stack(tid: u32, sp: u64, len: u32) -> Vec<u8> {
-    // A read only promises to succeed in part between two of its pieces.
-    const PIECE: usize = 4096;
+    const PAGE: usize = 4096;
     let (start, end) = (sp as usize, (sp as usize).saturating_add(len as usize));
-    let pieces: Vec<RemoteIoVec> = (start / PIECE..end.div_ceil(PIECE))
-        .map(|page| ((page * PIECE).max(start), (page + 1).saturating_mul(PIECE).min(end)))
-        .map(|(base, end)| RemoteIoVec { base, len: end - base })
-        .collect();
-    let mut bytes = vec![0; len as usize];
-    let read =
-        process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(&mut bytes)], &pieces);
-    bytes.truncate(read.unwrap_or(0));
+    let piece = |base: usize, end: usize| libc::iovec { iov_base: base as _, iov_len: end - base };
+    // Zeroing the room first would take a third as long as the copy.
+    let mut bytes = Vec::<u8>::with_capacity(len as usize);
+    let room = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: len as usize };
+    #[allow(unsafe_code)]
+    let read = |pieces: &[libc::iovec]| {
+        // SAFETY: the kernel writes only into `room`, which is the vector's own.
+        let count = unsafe {
+            libc::process_vm_readv(tid as i32, &room, 1, pieces.as_ptr(), pieces.len() as _, 0)
+        };
+        usize::try_from(count).ok()
+    };
+    // One piece is quicker, but a read only promises to succeed in part between two of its pieces.
+    let by_page = || {
+        let pages = start / PAGE..end.div_ceil(PAGE);
+        let pieces =
+            pages.map(|it| piece((it * PAGE).max(start), (it + 1).saturating_mul(PAGE).min(end)));
+        read(&Vec::from_iter(pieces))
+    };
+    let count = read(&[piece(start, end)]).or_else(by_page).unwrap_or(0);
+    #[allow(unsafe_code)]
+    // SAFETY: the kernel has written that many bytes.
+    unsafe {
+        bytes.set_len(count);
+    }
     bytes
 }
 

@@ -17,7 +17,8 @@ use crate::{Ending, Error, Sampler};
 
 /// How often a sampler offers what it has, even if that is nothing.
 pub(super) const OFFER_EVERY: Time = 20 * MILLISECOND;
-const PUBLISH_EVERY: Time = 90 * MILLISECOND;
+/// An open page asks about each snapshot, which costs more than all the sampling.
+const PUBLISH_EVERY: Time = 130 * MILLISECOND;
 /// Stacks are unwound before this many pile up, while the CPU's caches still hold them.
 const HELD_BYTES: usize = 2 << 20;
 const QUEUE_BYTES: usize = 64 << 20;
@@ -158,7 +159,8 @@ impl BatchSender {
         self.held_count = events.len();
         self.held_bytes += new.iter().map(Event::bytes).sum::<usize>();
         // A binary that was just mapped, above all, must be opened while it exists.
-        let can_wait = |event: &Event| matches!(event.kind, Kind::Sample(_) | Kind::Switch(_));
+        let can_wait =
+            |event: &Event| matches!(event.kind, Kind::Sample(_) | Kind::Switch(_) | Kind::Wake(_));
         if horizon >= self.published + PUBLISH_EVERY
             || self.held_bytes > HELD_BYTES
             || !new.iter().all(can_wait)
@@ -184,16 +186,19 @@ impl BatchSender {
         if queued > QUEUE_BYTES {
             let samples = events.extract_if(.., |it| matches!(it.kind, Kind::Sample(_))).count();
             let switches = events.extract_if(.., |it| matches!(it.kind, Kind::Switch(_))).count();
+            let wakes = events.extract_if(.., |it| matches!(it.kind, Kind::Wake(_))).count();
             let is_task = |it: &mut Event| it.pid != 0 && queued > 2 * QUEUE_BYTES;
             let tasks = events.extract_if(.., is_task).count();
             let losses = [
                 (Trouble::LostSamples, samples),
                 (Trouble::LostSwitches, switches),
+                (Trouble::MissedWakes, wakes),
                 (Trouble::LostTaskRecords, tasks),
             ];
             let losses = losses.into_iter().filter(|&(_, count)| count > 0);
             let kinds = losses.map(|(trouble, count)| Kind::Trouble(trouble, count as u64));
-            let kinds = kinds.chain([Kind::LosingSamplesUntil(horizon)]);
+            let kinds =
+                kinds.chain([Kind::LosingSamplesUntil(horizon), Kind::MissingWakesUntil(horizon)]);
             events.extend(kinds.map(|kind| Event { time: self.sent, pid: 0, tid: 0, kind }));
             events.shrink_to_fit();
         }
@@ -214,7 +219,7 @@ impl BatchSender {
 /// Asks for short time slices, with which Linux 6.12 and later run a waking thread at once, and
 /// for a higher priority, which only root gets. Being refused costs nothing but precision.
 #[allow(unsafe_code)]
-fn ask_for_prompt_wakeups() {
+pub(super) fn ask_for_prompt_wakeups() {
     // SAFETY: getpriority takes no pointers.
     let present = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
     for sched_nice in [present, present.min(-10)] {

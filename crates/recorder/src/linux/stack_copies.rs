@@ -148,10 +148,14 @@ impl Copier {
 
 /// The stack of a thread that is stopped or blocked: `len` bytes, and all the rest if it has more.
 pub(super) fn whole_stack(pid: u32, tid: u32, sp: u64, len: u32) -> Vec<u8> {
-    let mut bytes = proc::read_stack(tid, sp, len);
+    // What lies above another thread's stack can be read too, so the copy would run on into it.
+    let thread_top = (pid != tid).then(|| top_of_stack(pid, tid)).flatten();
+    let to_top = thread_top.and_then(|top| u32::try_from(top.checked_sub(sp)?).ok());
+    let mut bytes = proc::read_stack(tid, sp, to_top.map_or(len, |to_top| to_top.min(len)));
+    let top = || thread_top.or_else(|| top_of_stack(pid, tid));
     if len > 0
         && bytes.len() == len as usize
-        && let Some(rest) = rest_of_stack(sp, bytes.len(), top_of_stack(pid, tid))
+        && let Some(rest) = rest_of_stack(sp, bytes.len(), top())
     {
         append(tid, rest, &mut bytes);
     }
@@ -191,7 +195,7 @@ fn rest_of_stack(sp: u64, len: usize, top: Option<u64>) -> Option<Range<u64>> {
 /// The kernel knows where a main thread's stack starts. glibc keeps each other thread's descriptor
 /// just above its stack, and tells the kernel of the list of robust mutexes in it.
 #[allow(unsafe_code)]
-fn top_of_stack(pid: u32, tid: u32) -> Option<u64> {
+pub(super) fn top_of_stack(pid: u32, tid: u32) -> Option<u64> {
     if pid == tid {
         return proc::thread_stat(pid, tid).map(|stat| stat.start_of_stack);
     }

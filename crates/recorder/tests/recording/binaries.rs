@@ -5,7 +5,7 @@ use std::path::Path;
 use flamewatch_profile::Profile;
 use flamewatch_recorder::Settings;
 
-use crate::reading::{Stacks, sample_count, warning_count};
+use crate::reading::{Stacks, sample_count};
 use crate::stage::{Stage, stop, tool, wait_until};
 use crate::users::{as_ordinary_user, cannot_run};
 
@@ -80,7 +80,7 @@ fn copies_of_one_build_share_its_debug_file() {
 
 fn leaf_names(profile: &Profile, library: &str) -> Vec<String> {
     let stacks = profile.threads.iter().flat_map(|thread| thread.samples.stacks().iter());
-    let leaves = stacks.map(|&stack| profile[profile[stack].frame].function);
+    let leaves = stacks.map(|stack| profile[profile[stack].frame].function);
     let own =
         leaves.filter(|&it| profile[it].library.is_some_and(|id| profile[id].name == library));
     own.map(|function| profile[profile[function].name].to_owned()).collect()
@@ -99,7 +99,7 @@ fn a_stripped_function_is_one_box_and_a_wrong_debug_file_gives_no_names() {
     assert!(commonest.starts_with("tricks+0x"), "{commonest}");
     Stacks::of(&profile, "samples")
         .assert_mostly(&format!("__libc_start_main … {commonest}"), 90.0);
-    assert!(warning_count(&profile, "unnamed_frames") > 0);
+    assert!(profile.functions.iter().any(|function| function.unnamed));
 }
 
 #[test]

@@ -147,3 +147,27 @@ fn the_library_is_preloaded_only_where_it_is_wanted() {
         assert!(markers(stage.launch_of("./own"), Settings::default()).contains("ours"));
     });
 }
+
+#[test]
+fn a_child_gets_the_preloaded_library_without_descriptors_and_no_complaint_where_it_cannot() {
+    let stage = Stage::new();
+    stage.write_sdk();
+    stage.run(
+        r#"echo '#define _GNU_SOURCE
+        #include "libcollector.h"
+        #include <fcntl.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            if (count > 1) { collector_sample(words[1]); return 0; }
+            dup2(creat("errors", 0600), 2), closefrom(3);
+            if (system("./own child")) return 1;
+            if (!getuid() && setuid(65534)) return 1;
+            return execl("/bin/true", "true", NULL);
+        }' > own.c
+        cc -Wall -Wextra -Werror own.c -o own"#,
+    );
+    let profile = Session::start(stage.launch_of("./own"), Settings::default()).finish();
+    assert!(marker_names(&profile).contains(&"child"));
+    assert_eq!(std::fs::read_to_string(stage.path("errors")).unwrap(), "");
+}

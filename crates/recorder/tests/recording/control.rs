@@ -107,7 +107,8 @@ fn the_delay_and_the_duration_frame_the_recording_and_the_program_runs_on() {
 
 fn output_of(stage: &Stage, script: &str, launch: Launch) -> (String, Option<i32>) {
     let command = ["sh", "-c", script].map(Into::into).into();
-    let launch = Launch { command, cwd: Some(stage.path("")), stdio: Stdio::Capture, ..launch };
+    let stdio = Stdio::Capture(flamewatch_recorder::TerminalSize { columns: 100, rows: 30 });
+    let launch = Launch { command, cwd: Some(stage.path("")), stdio, ..launch };
     let (session, mut output) = (Session::start(launch, Settings::default()), String::new());
     session.child.take_output().unwrap().read_to_string(&mut output).unwrap();
     (output, session.child.wait().code())
@@ -118,6 +119,23 @@ fn a_launch_has_its_folder_variables_output_status_and_default_signals() {
     let launch = Launch { env: vec![("GREETING".into(), "hello".into())], ..Launch::default() };
     let script = "echo $GREETING; ls split.c >&2; yes | head -n 1; cat; exit 7";
     assert_eq!(output_of(&Stage::new(), script, launch), ("hello\nsplit.c\ny\n".into(), Some(7)));
+}
+
+#[test]
+fn a_launch_writes_to_a_terminal_on_which_nothing_waits_for_a_key() {
+    let script = "test -t 1 -a -t 2 -a ! -t 0 && stty size <&2; echo $GIT_PAGER > /dev/stderr; \
+                  cat < /dev/stderr && echo read; (: < /dev/tty) 2> /dev/null || echo refused";
+    let expected = "30 100\ncat\nread\nrefused\n";
+    assert_eq!(output_of(&Stage::new(), script, Launch::default()), (expected.into(), Some(0)));
+}
+
+#[test]
+fn what_a_launch_leaves_running_is_not_hung_up_on() {
+    // A session's leader that opens a terminal to read would make it the controlling one.
+    let script =
+        ": < /dev/stderr; (while kill -0 $$ 2> /dev/null; do sleep 0.01; done; seq 30000) &";
+    let (output, code) = output_of(&Stage::new(), script, Launch::default());
+    assert_eq!((output.lines().count(), code), (30000, Some(0)));
 }
 
 #[test]

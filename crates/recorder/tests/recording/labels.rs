@@ -26,7 +26,7 @@ fn samples_tagged(profile: &Profile, key: &str, value: &str) -> i64 {
         let mut tags = profile[thread.samples.tags().get(*row)].iter();
         tags.any(|tag| &profile[tag.key] == key && &profile[tag.value] == value)
     })
-    .filter(|(thread, row)| is_taken(profile, thread.samples.stacks()[*row]))
+    .filter(|(thread, row)| is_taken(profile, thread.samples.stacks().at(*row)))
     .map(|(thread, row)| thread.samples.weights(metric).get(row))
     .sum()
 }

@@ -2,16 +2,12 @@
 
 use std::path::Path;
 
-use flamewatch_profile::{Category, FunctionKind, Profile};
+use flamewatch_profile::{Category, Profile};
 use flamewatch_recorder::Settings;
 
 use crate::reading::{Stacks, category_percent, sample_count};
 use crate::stage::{Stage, stop, tool, wait_until};
 use crate::users::as_ordinary_user;
-
-fn python() -> Option<String> {
-    tool("PYTHON", "python3", &["-c", "import sys; assert sys.version_info >= (3, 12)"])
-}
 
 #[test]
 fn cpp() {
@@ -95,21 +91,11 @@ fn node_with_no_flags_and_no_litter() {
 }
 
 #[test]
-fn python_with_no_flags_and_no_litter() {
-    as_ordinary_user(|| {
-        let Some(python) = python() else { return };
-        let profile = record_script(&python, "spin.py");
-        Stacks::of(&profile, "samples").assert_mostly("_start … <module> … work … spin", 85.0);
-        assert!(profile.functions.iter().any(|it| it.kind == FunctionKind::Python));
-    });
-}
-
-#[test]
 fn a_second_recording_finds_the_map_that_the_first_removed() {
-    let Some(python) = python() else { return };
+    let Some(node) = tool("NODE", "node", &["--version"]) else { return };
     let stage = Stage::new();
-    stage.run("sed -i s/0.6/100/ spin.py");
-    let session = stage.launch(&format!("{python} spin.py"), Settings::default());
+    stage.run("sed -i s/800000/1e8/ spin.js");
+    let session = stage.launch(&format!("{node} spin.js"), Settings::default());
     wait_until("names", || Stacks::of(&session.recording.snapshot(), "samples").under("spin") > 0);
     session.recording.stop();
     let target = flamewatch_recorder::Target::Attach(vec![session.child.pid()]);
@@ -117,24 +103,6 @@ fn a_second_recording_finds_the_map_that_the_first_removed() {
         flamewatch_recorder::Recording::start(target, Settings::default(), drop).unwrap().recording;
     wait_until("samples", || sample_count(&second.snapshot()) >= 100);
     Stacks::of(&stop(&second), "samples").assert_mostly("work … spin", 90.0);
-}
-
-#[test]
-fn a_jvm_map_written_at_exit_names_earlier_samples() {
-    let Some(java) =
-        tool("JAVA", "java", &["-m", "jdk.compiler/com.sun.tools.javac.Main", "--version"])
-    else {
-        return;
-    };
-    let stage = Stage::new();
-    stage.run(&format!("{java} -m jdk.compiler/com.sun.tools.javac.Main Spin.java"));
-    let flags = "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline";
-    let session = stage.launch(&format!("{java} {flags} Spin"), Settings::default());
-    let profile = session.finish();
-    // The user asked for this file, so it is still there.
-    std::fs::remove_file(format!("/tmp/perf-{}.map", session.child.pid())).unwrap();
-    Stacks::of(&profile, "samples").assert_mostly("JavaMain … Spin.spin", 60.0);
-    assert!(category_percent(&profile, Category::Java) >= 60);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use flamewatch_recorder::Settings;
 
 use crate::reading::{Stacks, all_samples};
 use crate::stage::{Stage, stop, wait_until};
-use crate::users::as_ordinary_user;
+use crate::users::{as_ordinary_user, without_perf_events};
 
 /// Gives the program's CPU time, and the times of its two parts.
 fn record(arguments: &str) -> (Arc<Profile>, [f64; 3]) {
@@ -73,12 +73,20 @@ fn work_on_the_beat_of_the_samples_has_its_true_shares() {
 
 #[test]
 fn short_and_long_waits_have_their_true_shares() {
-    as_ordinary_user(|| {
-        for count in [150, 40] {
-            let (profile, [_, short, long]) = record(&format!("waits {count}"));
-            assert_split(&profile, "blocked", ["short_wait", "long_wait"], [short, long], 5.0);
-        }
-    });
+    as_ordinary_user(|| check_waits(""));
+}
+
+#[test]
+fn short_and_long_waits_have_their_true_shares_under_ptrace() {
+    // This sampler shows runnable time as running.
+    without_perf_events(|| check_waits(" asleep"));
+}
+
+fn check_waits(option: &str) {
+    for count in [150, 40] {
+        let (profile, [_, short, long]) = record(&format!("waits {count}{option}"));
+        assert_split(&profile, "blocked", ["short_wait", "long_wait"], [short, long], 5.0);
+    }
 }
 
 #[test]

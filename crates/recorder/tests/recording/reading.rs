@@ -92,7 +92,7 @@ fn all_weights<'a>(
 ) -> impl Iterator<Item = (StackId, i64)> + use<'a> {
     let column = thread.samples.weights(profile.metric_named(metric).unwrap());
     let rows = thread.samples.stacks().iter().enumerate();
-    rows.map(|(row, &stack)| (stack, column.get(row))).filter(|&(_, weight)| weight != 0)
+    rows.map(|(row, stack)| (stack, column.get(row))).filter(|&(_, weight)| weight != 0)
 }
 
 pub fn sample_count(profile: &Profile) -> usize {
@@ -137,9 +137,9 @@ pub fn check_order(profile: &Profile) {
             assert!(row.iter().flat_map(|slice| [slice.start, slice.end]).is_sorted());
         }
         for time in thread.samples.times().iter() {
-            assert!(span.contains(time));
+            assert!(span.contains(&time));
             assert!(
-                !profile.paused.iter().any(|paused| paused.contains(time)),
+                !profile.paused.iter().any(|paused| paused.contains(&time)),
                 "sampled while paused"
             );
         }

@@ -1,23 +1,12 @@
 //! Stacks that are known by construction come out whole and true, under both samplers.
 
-use std::sync::Arc;
-
-use flamewatch_profile::Profile;
-use flamewatch_recorder::{Sampler, Settings};
+use flamewatch_recorder::Sampler;
 
 use crate::reading::{Stacks, warning_count};
-use crate::stage::{Stage, tool};
+use crate::stage::{Stage, tool, with_each_sampler};
 use crate::users::as_ordinary_user;
 
 const MAIN: &str = "_start … main";
-
-fn with_each_sampler(stage: &Stage, command: &str, check: impl Fn(Sampler, Arc<Profile>)) {
-    for sampler in [Sampler::Perf, Sampler::Ptrace] {
-        eprintln!("{command} with {sampler:?}");
-        let settings = Settings { sampler: Some(sampler), ..Settings::default() };
-        check(sampler, stage.launch(command, settings).finish());
-    }
-}
 
 /// At least `percent` of the samples have the stack, and the others are marked or elsewhere.
 #[track_caller]

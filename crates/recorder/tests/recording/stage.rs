@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flamewatch_profile::Profile;
-use flamewatch_recorder::{Child, Ending, Launch, Recording, Settings, Target};
+use flamewatch_recorder::{Child, Ending, Launch, Recording, Sampler, Settings, Target};
 use tempfile::TempDir;
 
 use crate::reading::check_order;
@@ -22,8 +22,13 @@ macro_rules! sources {
     };
 }
 const SOURCES: &[(&str, &str)] = sources!(
-    "../../../../e2e/workloads/": "alloc.c" "churn.c" "deep.c" "locks.c" "no-perf.c" "split.c" "stacks.c",
-    "programs/": "accounts.c" "collector.c" "collector.f90" "generated.c" "labelled.c" "numbers.c" "tricks.c" "shapes.cpp" "spin.rs" "spin.go" "cgo.go" "stacks.go" "spin.js" "spin.py" "Spin.java"
+    "../../../../e2e/workloads/": "alloc.c" "churn.c" "contention.c" "deep.c" "leak.c" "locks.c" "no-perf.c" "split.c" "stacks.c" "wakers.rs",
+    "../../../annotate/src/": "sampled.rs",
+    "programs/": "accounts.c" "collector.c" "collector.f90" "generated.c" "heap.c" "heap.cpp" "labelled.c" "numbers.c" "tricks.c" "shapes.cpp"
+        "spin.rs" "spin.go" "cgo.go" "stacks.go" "spin.js"
+        "spin.py" "shop.py" "calls.py" "naps.py" "layout.c" "unknown_python.c"
+        "timed.cpp" "Mixed.java" "mixed.c"
+        "heap.py" "heap.rs"
 );
 
 thread_local! {
@@ -144,6 +149,14 @@ impl Drop for Running {
         let group = nix::unistd::Pid::from_raw(self.0.id() as i32);
         nix::sys::signal::killpg(group, nix::sys::signal::SIGKILL).ok();
         self.0.wait().ok();
+    }
+}
+
+pub fn with_each_sampler(stage: &Stage, command: &str, check: impl Fn(Sampler, Arc<Profile>)) {
+    for sampler in [Sampler::Perf, Sampler::Ptrace] {
+        eprintln!("{command} with {sampler:?}");
+        let settings = Settings { sampler: Some(sampler), ..Settings::default() };
+        check(sampler, stage.launch(command, settings).finish());
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) use self::preload::Preload;
 use self::reader::{Harvest, Reader};
 use super::{MILLISECOND, now, proc};
 use crate::plan::Plan;
-use crate::{Error, Sampler};
+use crate::{Error, Sampler, Target};
 
 const SEARCH_EVERY: Time = 200 * MILLISECOND;
 /// Holds the cost of searching to this share of a CPU.
@@ -60,6 +60,7 @@ pub(crate) struct Annotations {
     search_due: Time,
     /// What attached programs said before the recording began.
     early: Vec<Event>,
+    _preload: Option<Preload>,
 }
 
 /// By id: our own, and then those of the attached pids.
@@ -75,7 +76,11 @@ impl Listeners {
 }
 
 impl Annotations {
-    pub fn listen(plan: &Plan) -> Result<Self, Error> {
+    pub fn listen(plan: &Plan, target: &mut Target) -> Result<Self, Error> {
+        let preload = match target {
+            Target::Launch(launch) => Preload::prepare(launch)?,
+            _ => None,
+        };
         let id = RandomState::new().hash_one(now()) | 1 << 63;
         let started = now();
         let bind = |id| {
@@ -97,6 +102,7 @@ impl Annotations {
             last_read: None,
             search_due: 0,
             early: Vec::new(),
+            _preload: preload,
         };
         // Before sampling begins, so that what is in force is known for the very first sample.
         let (mut early, roots) = (Vec::new(), plan.roots.iter().map(|&pid| (pid, pid)));

@@ -1,16 +1,15 @@
 //! Gives the C library to a program that declares its functions but does not link it.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use flamewatch_symbols::dynamic_names;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use crate::Launch;
+use crate::linux::launch::preload::{Keeper, add_to, program_of};
+use crate::{Error, Launch};
 
 const CALLS: [&str; 15] = [
     "collector_sample",
@@ -30,38 +29,35 @@ const CALLS: [&str; 15] = [
     "flamewatch_async_slice",
 ];
 
-/// The library in a memory file, since the temporary folder may be `noexec`.
-pub(crate) struct Preload(File);
+/// Keeps the library within reach of the launched programs.
+pub(crate) struct Preload {
+    _keeper: Option<Keeper>,
+}
 
 impl Preload {
     pub const NAME: &str = "libflamewatch.so";
-    /// Where the program finds it: clear of the numbers that programs and shells pick.
-    pub const FD: RawFd = 199;
 
-    /// Sets the variables that load it, if the program wants it.
-    pub fn prepare(
-        launch: &Launch,
-        program: Option<&Path>,
-        variables: &mut BTreeMap<OsString, OsString>,
-    ) -> io::Result<Option<Self>> {
-        if !launch.preload && !program.is_some_and(imports_calls) {
+    /// Adds the library to a launch whose program wants it.
+    pub fn prepare(launch: &mut Launch) -> Result<Option<Self>, Error> {
+        if !launch.preload && !program_of(launch).is_some_and(|it| imports_calls(&it)) {
             return Ok(None);
         }
-        let mut file = File::from(memfd_create(Self::NAME, MFdFlags::MFD_CLOEXEC)?);
-        file.write_all(flamewatch_sdk::SHARED_LIBRARY)?;
-        let path = format!("/proc/self/fd/{}", Self::FD);
-        // AddressSanitizer aborts unless it is loaded first, though nothing here overrides it.
-        for (name, added) in [("LD_PRELOAD", &*path), ("ASAN_OPTIONS", "verify_asan_link_order=0")]
-        {
-            let value = variables.entry(name.into()).or_default();
-            value.extend([if value.is_empty() { "" } else { ":" }, added].map(OsStr::new));
-        }
-        Ok(Some(Self(file)))
+        let keeper = library().and_then(|file| add_to(launch, file));
+        let keeper = keeper.map_err(|cause| Error::system("preload the library", cause))?;
+        Ok(Some(Self { _keeper: keeper }))
     }
+}
 
-    pub fn fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+/// It is a memory file, since the temporary folder may be `noexec`. It is never closed, since
+/// programs outlive their recording, and their `LD_PRELOAD` must never name another file.
+fn library() -> io::Result<&'static File> {
+    static LIBRARY: OnceLock<File> = OnceLock::new();
+    if let Some(file) = LIBRARY.get() {
+        return Ok(file);
     }
+    let mut file = File::from(memfd_create(Preload::NAME, MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(flamewatch_sdk::PRELOADED_LIBRARY)?;
+    Ok(LIBRARY.get_or_init(|| file))
 }
 
 fn imports_calls(program: &Path) -> bool {

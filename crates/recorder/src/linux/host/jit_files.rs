@@ -105,7 +105,7 @@ impl JitFiles {
         if let Some(map) = &mut self.perf_map {
             let bytes = map.read(since, table);
             // Removing it at once leaves no litter even if we are killed. Both ends keep it open.
-            if self.removes_map && map.path.is_some() && is_from_node_or_python(&bytes) {
+            if self.removes_map && map.path.is_some() && is_from_node(&bytes) {
                 map.remove();
             }
         }
@@ -162,7 +162,7 @@ fn places(tid: u32, path: &str) -> [PathBuf; 2] {
     [proc::root(tid).join(path.trim_start_matches('/')), Path::new(path).into()]
 }
 
-fn is_from_node_or_python(lines: &[u8]) -> bool {
+fn is_from_node(lines: &[u8]) -> bool {
     let lines = String::from_utf8_lossy(lines);
-    [" py::", " JS:", " Builtin:", " LazyCompile:"].iter().any(|mark| lines.contains(mark))
+    [" JS:", " Builtin:", " LazyCompile:"].iter().any(|mark| lines.contains(mark))
 }

@@ -2,18 +2,23 @@
 
 mod jit_files;
 mod names;
+mod residency;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flamewatch_assemble::{Answer, Found, Gap, Host, JitFile, JitProcess, Lookup, Map, Trouble};
+use flamewatch_assemble::{
+    Answer, Found, Gap, HEAP_HOOK, Host, JitFile, JitProcess, Lookup, Map, Residency, Trouble,
+};
 use flamewatch_profile::{Builder, Time};
+use flamewatch_runtimes::Memory;
 use flamewatch_symbols::{Arch, Binary, JitTable, LiveProcess, Located, Wanted, locate};
 use hashbrown::HashMap;
 
 use self::jit_files::JitFiles;
 use self::names::NamesThread;
+use super::memory::ProcessMemory;
 use super::{Preload, StackRequests, proc};
 use crate::Feature;
 use crate::plan::Plan;
@@ -57,15 +62,13 @@ impl Host for LiveHost {
         if path == "[vdso]" {
             return own_copy(proc::own_vdso()?);
         }
-        if path.strip_prefix("/memfd:") == Some(Preload::NAME) {
-            return own_copy(flamewatch_sdk::SHARED_LIBRARY.into());
+        if path.strip_prefix("/memfd:") == Some(HEAP_HOOK) {
+            return own_copy(flamewatch_sdk::HEAP_HOOK.into());
         }
-        let links = ["exe".into(), format!("map_files/{:x}-{:x}", map.start, map.end)];
-        let links = links.map(|link| PathBuf::from(format!("/proc/{tid}/{link}")));
-        let (path, root) = (Path::new(path), proc::root(tid));
-        let process = Some(LiveProcess { root: &root, links: &links });
-        let wanted = Wanted { path, name: path, id: &map.file, process };
-        locate(&wanted, &self.plan.settings.symbol_dirs).ok()
+        if path.strip_prefix("/memfd:") == Some(Preload::NAME) {
+            return own_copy(flamewatch_sdk::PRELOADED_LIBRARY.into());
+        }
+        mapped_binary(tid, map, &self.plan.settings.symbol_dirs)
     }
 
     fn look_up(&mut self, lookup: Lookup) -> Option<Answer> {
@@ -83,6 +86,18 @@ impl Host for LiveHost {
 
     fn maps(&self, tid: u32) -> Vec<Map> {
         proc::maps(tid)
+    }
+
+    fn memory(&self, tid: u32) -> Option<Box<dyn Memory>> {
+        self.plan.has(Feature::Jit).then(|| Box::new(ProcessMemory { tid }) as _)
+    }
+
+    fn now(&self) -> Time {
+        super::now()
+    }
+
+    fn residency(&self, tid: u32, first_pages: &[u64]) -> Option<Residency> {
+        residency::residency(tid, first_pages)
     }
 
     fn ask_for_stack(&mut self, tid: u32, addresses: Range<u64>) {
@@ -112,9 +127,18 @@ impl Host for LiveHost {
         let trouble = match gap {
             Gap::Binary(_) => Trouble::UnreadableBinaries,
             Gap::KernelSymbols => Trouble::HiddenKernelSymbols,
-            Gap::Symbol => Trouble::UnnamedFrames,
             Gap::Root => Trouble::TruncatedStacks,
         };
         trouble.report(builder, 1);
     }
+}
+
+/// The file that thread `tid` has mapped, if that very build can be found.
+pub(super) fn mapped_binary(tid: u32, map: &Map, symbol_dirs: &[PathBuf]) -> Option<Located> {
+    let links = ["exe".into(), format!("map_files/{:x}-{:x}", map.start, map.end)];
+    let links = links.map(|link| PathBuf::from(format!("/proc/{tid}/{link}")));
+    let (path, root) = (Path::new(map.file_path()), proc::root(tid));
+    let process = Some(LiveProcess { root: &root, links: &links });
+    let wanted = Wanted { path, name: path, id: &map.file, process };
+    locate(&wanted, symbol_dirs).ok()
 }

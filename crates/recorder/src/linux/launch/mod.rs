@@ -4,9 +4,12 @@
 
 mod child;
 mod family;
+mod hold;
 mod node;
+pub(super) mod preload;
 mod relay;
 mod signals;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString, c_char};
@@ -22,10 +25,11 @@ use flamewatch_assemble::{Kind, Trouble};
 
 pub use self::child::Child;
 pub(crate) use self::family::Family;
+use self::hold::Hold;
 pub(super) use self::relay::relay_if_asked;
 pub use self::signals::was_ignored_at_start;
 pub(super) use self::signals::{keep_exit_statuses, remember_signals};
-use super::{OPEN_FILE_LIMIT, Preload, privilege, spawn};
+use super::{OPEN_FILE_LIMIT, privilege, spawn};
 use crate::control::Control;
 use crate::plan::Plan;
 use crate::{Error, Feature, Launch, Sampler, Stdio, User};
@@ -45,8 +49,8 @@ pub(crate) struct Gate {
     failure: PipeReader,
     /// The command's file, if it was found.
     program: Option<PathBuf>,
-    /// Whether Node.js is left without the options that name its code.
-    spares_node: bool,
+    /// Why Node.js is left without some of the options that name its code.
+    node_trouble: Option<Trouble>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +70,6 @@ struct Recipe<'a> {
     user: Option<&'a User>,
     /// For input and for output.
     streams: Option<[RawFd; 2]>,
-    preload: Option<RawFd>,
     open_file_limit: Option<(u64, u64)>,
     signals: &'static signals::Inherited,
     /// The process whose children may trace it.
@@ -84,31 +87,27 @@ impl Gate {
         }
         let arguments: Vec<_> = launch.command.iter().map(c_string).collect::<Result<_, _>>()?;
         let failed = |cause| Error::system("start the program", cause);
-        let (mut variables, mut preload) = (variables(launch), None);
+        let mut variables = variables(launch);
         let program = find_program(launch, variables.get(OsStr::new("PATH")));
         if let Some(id) = recorder {
             variables.insert(OsStr::from_bytes(VARIABLE.to_bytes()).into(), id.to_string().into());
-            preload =
-                Preload::prepare(launch, program.as_deref(), &mut variables).map_err(failed)?;
         }
-        let spares_node =
-            plan.has(Feature::Jit) && node::uses_code_cache(launch, program.as_deref());
+        let mut node_trouble = None;
         if plan.has(Feature::Jit) {
-            variables.entry("PYTHONPERFSUPPORT".into()).or_insert_with(|| "1".into());
-        }
-        if plan.has(Feature::Jit) && !spares_node {
-            let options = variables.entry("NODE_OPTIONS".into()).or_default();
-            options
-                .extend([if options.is_empty() { "" } else { " " }, node::OPTIONS].map(OsStr::new));
+            let mut options =
+                variables.get(OsStr::new(node::VARIABLE)).cloned().unwrap_or_default();
+            node_trouble = node::add_option(launch, program.as_deref(), &mut options);
+            variables.extend((!options.is_empty()).then(|| (node::VARIABLE.into(), options)));
         }
         let environment = environment(variables)?;
         let ((wait, go), (mut failure, report)) =
             (pipe().map_err(failed)?, pipe().map_err(failed)?);
         let captured = match launch.stdio {
             Stdio::Inherit => None,
-            Stdio::Capture => {
+            Stdio::Capture(size) => {
                 keep_exit_statuses();
-                let (output, writer) = pipe().map_err(failed)?;
+                let (output, writer) =
+                    terminal::open(size, launch.run_as.as_ref()).map_err(failed)?;
                 let output = relay::start(output).map_err(failed)?;
                 Some((File::open("/dev/null").map_err(failed)?, (output, writer)))
             }
@@ -121,7 +120,6 @@ impl Gate {
             streams: captured
                 .as_ref()
                 .map(|(input, (_, output))| [input.as_raw_fd(), output.as_raw_fd()]),
-            preload: preload.as_ref().map(Preload::fd),
             open_file_limit: OPEN_FILE_LIMIT.get().copied().flatten(),
             signals: signals::inherited(),
             tracers_parent: (plan.sampler == Sampler::Ptrace).then(std::process::id),
@@ -141,23 +139,21 @@ impl Gate {
         spawn("reaper", move || reaped.reap())?;
         drop(report);
         failure.read_exact(&mut [0]).ok();
-        Ok(Self { child, launch: launch.clone(), go: Some(go), failure, program, spares_node })
+        Ok(Self { child, launch: launch.clone(), go: Some(go), failure, program, node_trouble })
     }
 
     /// Says what will be missing from the recording, and starts to watch for its end.
     pub fn follow(&self, plan: &Plan, control: &Arc<Control>) -> Result<Family, Error> {
         let complain = |trouble| control.post(0, 0, Kind::Trouble(trouble, 1));
-        if self.spares_node {
-            complain(Trouble::NodeCodeCache);
+        if let Some(trouble) = self.node_trouble {
+            complain(trouble);
         }
         // Its perf events would start at the `exec` that closes them, and so report nothing.
-        let is_privileged = |program: &PathBuf| {
-            privilege::is_withheld(self.pid(), self.launch.run_as.as_ref(), program)
-        };
-        if plan.sampler == Sampler::Perf && self.program.as_ref().is_some_and(is_privileged) {
+        if plan.sampler == Sampler::Perf && self.is_privileged() {
             complain(Trouble::PrivilegedProgram);
         }
-        let has_logs = plan.has(Feature::Jit) && plan.removes_perf_maps && !self.spares_node;
+        let has_map = plan.has(Feature::Jit) && self.node_trouble != Some(Trouble::NodeCodeCache);
+        let has_logs = has_map && plan.removes_perf_maps;
         let logs = has_logs.then(|| node::Logs::new(&self.launch));
         Family::follow(plan, control, self.child.clone(), logs)
     }
@@ -166,14 +162,33 @@ impl Gate {
         self.child.pid()
     }
 
-    /// Lets the program start, and waits to hear whether it did.
-    pub fn open(mut self) -> Result<Child, Error> {
-        let mut report = Vec::new();
+    /// Lets the program start, and waits to hear whether it did. `once_loaded` is told whether the
+    /// program is held for it. If it fails, the program is killed.
+    pub fn open(
+        mut self,
+        once_loaded: Option<impl FnOnce(bool) -> Result<(), Error>>,
+    ) -> Result<Child, Error> {
+        // A program that is traced gains no privileges.
+        let is_to_hold = once_loaded.is_some() && !self.is_privileged();
+        let (mut hold, mut report) =
+            (is_to_hold.then(|| Hold::seize(self.pid())).flatten(), Vec::new());
         self.go.take().and_then(|mut go| go.write_all(&[1]).ok());
+        hold.take_if(|hold| !hold.until_loaded());
         self.failure.read_to_end(&mut report).ok();
-        let [step, errno] = report[..] else { return Ok(self.child.clone()) };
-        self.child.wait();
-        Err(explain(&self.launch, step, errno.into()))
+        let outcome = match report[..] {
+            [step, errno] => Err(explain(&self.launch, step, errno.into())),
+            _ => once_loaded.map_or(Ok(()), |prepare| prepare(hold.is_some())),
+        };
+        if outcome.is_err() {
+            self.child.signal(libc::SIGKILL);
+            self.child.wait();
+        }
+        outcome.map(|()| self.child.clone())
+    }
+
+    fn is_privileged(&self) -> bool {
+        let user = self.launch.run_as.as_ref();
+        self.program.as_ref().is_some_and(|file| privilege::is_withheld(self.pid(), user, file))
     }
 }
 
@@ -219,11 +234,6 @@ impl Recipe<'_> {
             {}
             (go == 1).then_some(())?;
 
-            if let Some(library) = self.preload {
-                libc::dup2(library, Preload::FD);
-                // The two may have been one, and then dup2 does nothing.
-                libc::fcntl(Preload::FD, libc::F_SETFD, 0);
-            }
             if let Some((rlim_cur, rlim_max)) = self.open_file_limit {
                 libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur, rlim_max });
             }
@@ -259,13 +269,16 @@ pub(crate) fn wants_own_perf_map(launch: &Launch) -> bool {
     let variables = variables(launch);
     let options = launch.command.iter().chain(variables.get(OsStr::new("NODE_OPTIONS")));
     let mut options = options.map(|word| word.to_string_lossy());
-    variables.contains_key(OsStr::new("PYTHONPERFSUPPORT"))
-        || launch.command.windows(2).any(|pair| pair == ["-X", "perf"])
-        || options.any(|word| word.contains("--perf-basic-prof") || word == "-Xperf")
+    options.any(|word| word.contains("--perf-basic-prof"))
 }
 
-fn variables(launch: &Launch) -> BTreeMap<OsString, OsString> {
-    std::env::vars_os().chain(launch.env.iter().cloned()).collect()
+pub(super) fn variables(launch: &Launch) -> BTreeMap<OsString, OsString> {
+    let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
+    if let Stdio::Capture(size) = launch.stdio {
+        variables.extend(terminal::variables(size).map(|(name, text)| (name.into(), text.into())));
+    }
+    variables.extend(launch.env.iter().cloned());
+    variables
 }
 
 /// In the order of our own.
@@ -275,7 +288,7 @@ fn environment(mut variables: BTreeMap<OsString, OsString>) -> Result<Vec<CStrin
     ours.collect::<Vec<_>>().into_iter().chain(variables).map(entry).collect()
 }
 
-fn find_program(launch: &Launch, path: Option<&OsString>) -> Option<PathBuf> {
+pub(super) fn find_program(launch: &Launch, path: Option<&OsString>) -> Option<PathBuf> {
     let (program, cwd) = (&launch.command[0], launch.cwd.clone().unwrap_or_default());
     let folders = match path.filter(|_| !program.as_bytes().contains(&b'/')) {
         Some(path) => std::env::split_paths(path).collect(),

@@ -1,11 +1,12 @@
 //! Asks Node.js for the names of its code, and undoes what else that brings about.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use flamewatch_assemble::Trouble;
 use flamewatch_profile::Time;
 use flamewatch_symbols::{Link, open_regular};
 use hashbrown::{HashMap, HashSet};
@@ -13,9 +14,9 @@ use hashbrown::{HashMap, HashSet};
 use crate::Launch;
 use crate::linux::{now, proc};
 
-/// The first writes the perf map. The second gives interpreted functions frames of their own.
-pub(super) const OPTIONS: &str =
-    "--perf-basic-prof-only-functions --interpreted-frames-native-stack";
+pub(super) const VARIABLE: &str = "NODE_OPTIONS";
+/// It has V8 write a perf map.
+const OPTION: &str = "--perf-basic-prof-only-functions";
 /// A script that holds one of these handles V8's code caches itself.
 const CACHE_WORDS: [&str; 3] = ["cachedDataRejected", "createCachedData", "bytenode"];
 /// Options with which the user asks for a log.
@@ -26,22 +27,38 @@ const LARGEST_FILE: u64 = 1 << 20;
 const MOST_FOLDERS: usize = 256;
 const MOST_PROCESSES: usize = 1 << 16;
 
-/// Whether the command names a script that would notice [`OPTIONS`]. V8 rejects a code cache that
-/// was made under any other options, and bytecode that is shipped without source then cannot run.
-pub(super) fn uses_code_cache(launch: &Launch, program: Option<&Path>) -> bool {
+/// Adds [`OPTION`] to `options`, the value of [`VARIABLE`], or says why the recording has no names.
+pub(super) fn add_option(
+    launch: &Launch,
+    program: Option<&Path>,
+    options: &mut OsString,
+) -> Option<Trouble> {
     let folder = launch.cwd.clone().unwrap_or_default();
+    if uses_code_cache(launch, &scripts_of(launch, program, &folder)) {
+        return Some(Trouble::NodeCodeCache);
+    }
+    options.extend([if options.is_empty() { "" } else { " " }, OPTION].map(OsStr::new));
+    None
+}
+
+/// Whether the command names a script that would notice [`OPTION`]. V8 rejects a code cache that
+/// was made under any other options, and bytecode that is shipped without source then cannot run.
+fn uses_code_cache(launch: &Launch, scripts: &[String]) -> bool {
+    launch.command.iter().any(|word| word.as_encoded_bytes().ends_with(b".jsc"))
+        || scripts.iter().any(|text| CACHE_WORDS.iter().any(|word| text.contains(word)))
+}
+
+/// The starts of the JavaScript files that the command names.
+fn scripts_of(launch: &Launch, program: Option<&Path>, folder: &Path) -> Vec<String> {
     let is_script = |path: &PathBuf| {
         path.extension().is_some_and(|it| ["js", "cjs", "mjs"].map(OsStr::new).contains(&it))
     };
     let words = launch.command.iter().map(|word| folder.join(word));
-    let mut scripts = words.chain(program.and_then(|it| it.canonicalize().ok())).filter(is_script);
-    launch.command.iter().any(|word| word.as_encoded_bytes().ends_with(b".jsc"))
-        || scripts.any(|path| {
-            start_of(&path).is_some_and(|text| CACHE_WORDS.iter().any(|word| text.contains(word)))
-        })
+    let scripts = words.chain(program.and_then(|it| it.canonicalize().ok())).filter(is_script);
+    scripts.filter_map(|path| start_of(&path)).collect()
 }
 
-/// With [`OPTIONS`], Node.js 24 and later write an `isolate-ADDRESS-PID-v8.log` for each process
+/// With [`OPTION`], Node.js 24 and later write an `isolate-ADDRESS-PID-v8.log` for each process
 /// and worker, in the current folder. No option that `NODE_OPTIONS` takes prevents it.
 pub(crate) struct Logs {
     /// Each with its time of change when it was last searched.

@@ -18,6 +18,7 @@ pub(super) fn layout(attributes: &perf_event_attr) -> RecordParseInfo {
     let sample_format = SampleFormat::from_bits_truncate(attributes.sample_type);
     let has_id = sample_format.contains(SampleFormat::ID);
     let id_bytes = if has_id { 8 } else { 0 };
+    let address_bytes = if sample_format.contains(SampleFormat::ADDR) { 8 } else { 0 };
     RecordParseInfo {
         endian: Endianness::NATIVE,
         sample_format,
@@ -32,7 +33,7 @@ pub(super) fn layout(attributes: &perf_event_attr) -> RecordParseInfo {
         sample_record_time_offset_from_start: Some(8),
         id_parse_info: RecordIdParseInfo {
             nonsample_record_id_offset_from_end: has_id.then_some(8),
-            sample_record_id_offset_from_start: has_id.then_some(16),
+            sample_record_id_offset_from_start: has_id.then_some(16 + address_bytes),
         },
     }
 }
@@ -48,7 +49,10 @@ pub(super) fn decode(record: &RawEventRecord<'_>, cpu: u16, loss: Trouble) -> Op
         EventRecord::Sample(sample) => {
             let (user, (kernel, chain)) = (user_stack(&sample), call_chains(&sample));
             let chain = if user.is_some() { chain } else { Vec::new() };
-            let weight = Weight::Period(sample.period.unwrap_or(0) as i64);
+            let weight = match sample.addr {
+                Some(address) => Weight::Fault { address },
+                None => Weight::Period(sample.period.unwrap_or(0) as i64),
+            };
             Kind::Sample(Box::new(Sample { user, chain, kernel, cpu, weight, ..Sample::default() }))
         }
         // The common fields are those of the thread that acted, which here may be another.
@@ -101,7 +105,7 @@ fn decode_switch(record: &RawEventRecord<'_>, cpu: u16) -> Option<Event> {
     })
 }
 
-fn user_stack(sample: &SampleRecord<'_>) -> Option<UserStack> {
+pub(super) fn user_stack(sample: &SampleRecord<'_>) -> Option<UserStack> {
     let registers = sample.user_regs.as_ref()?;
     let registers = Registers::from_kernel(Arch::NATIVE, |number| registers.get(number.into()))?;
     let (copy, valid) = sample.user_stack?;

@@ -10,11 +10,14 @@ use flamewatch_symbols::{Arch, Registers};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
+use super::ring::Ring;
 use crate::plan::Plan;
 use crate::{Error, Feature};
 
 /// A task's stack is shallow while it is young.
 const FINE_STACK_BYTES: u32 = 16 << 10;
+/// Faults come in bursts, and the rest of a deeper stack is copied apart.
+const FAULT_STACK_BYTES: u32 = 24 << 10;
 
 #[derive(Debug)]
 pub(crate) struct PerfEvent {
@@ -30,9 +33,20 @@ pub(super) enum Stream {
     /// From a faster timer, which runs only while many tasks are short-lived. It shares the ring of
     /// the samples.
     Fine,
+    /// Some page faults, with their addresses.
+    Faults,
     /// Forks, exits, names and mappings. It stays on through a pause.
     Tasks,
     Switches,
+}
+
+/// The events of one kind on one CPU: one for each thread that was attached.
+pub(super) struct Events {
+    pub attributes: perf_event_attr,
+    in_use: Vec<OwnedFd>,
+    /// A capture needs each sample to wake the sampler, which other programs should not pay for.
+    /// The kernel cannot change that for an open event, so each has a twin that does.
+    pub twins: Option<Vec<OwnedFd>>,
 }
 
 const fn software(name: &'static str, config: u32) -> PerfEvent {
@@ -44,6 +58,8 @@ const fn hardware(name: &'static str, config: u32) -> PerfEvent {
 }
 
 const DUMMY: PerfEvent = software("dummy", sys::PERF_COUNT_SW_DUMMY);
+pub(super) const BREAKPOINT: PerfEvent =
+    PerfEvent { name: "breakpoint", kind: sys::PERF_TYPE_BREAKPOINT, config: 0 };
 
 impl PerfEvent {
     pub const DEFAULT: &Self = &Self::ALL[0];
@@ -96,7 +112,7 @@ impl PerfEvent {
     }
 
     /// Disabled, in user space only, and with the fields that every record carries.
-    fn attributes(&self) -> perf_event_attr {
+    pub(super) fn attributes(&self) -> perf_event_attr {
         let mut attributes = perf_event_attr {
             size: size_of::<perf_event_attr>() as u32,
             type_: self.kind,
@@ -123,6 +139,7 @@ impl Stream {
                 attributes.sample_stack_user = attributes.sample_stack_user.min(FINE_STACK_BYTES);
                 attributes
             }
+            Self::Faults => fault_attributes(plan),
             Self::Tasks | Self::Switches => DUMMY.attributes(),
         };
         if self == Self::Tasks {
@@ -138,19 +155,55 @@ impl Stream {
         }
         attributes.set_context_switch((self == Self::Switches).into());
         attributes.set_inherit(1);
-        let waits_for_resume =
-            self == Self::Samples && plan.starts_paused() && !plan.awaits_program();
+        let waits_for_resume = self.pauses() && plan.starts_paused() && !plan.awaits_program();
         attributes
             .set_enable_on_exec((plan.launched && !waits_for_resume && self != Self::Fine).into());
         attributes
     }
 
+    /// Whether it is turned off during a pause.
+    pub fn pauses(self) -> bool {
+        matches!(self, Self::Samples | Self::Faults)
+    }
+
     pub fn loss(self) -> Trouble {
         match self {
             Self::Samples | Self::Fine => Trouble::LostSamples,
+            Self::Faults => Trouble::LostFaults,
             Self::Tasks => Trouble::LostTaskRecords,
             Self::Switches => Trouble::LostSwitches,
         }
+    }
+}
+
+impl Events {
+    pub fn new(attributes: perf_event_attr, has_twins: bool) -> Self {
+        Self { attributes, in_use: Vec::new(), twins: has_twins.then(Vec::new) }
+    }
+
+    /// Gives the thread's event.
+    pub fn follow(&mut self, tid: u32, cpu: u16, ring: &Ring) -> io::Result<&OwnedFd> {
+        let open = |mut attributes| {
+            let event = open(&mut attributes, tid, Some(cpu))?;
+            send_to(&event, &ring.owner).map(|()| event)
+        };
+        if let Some(twins) = &mut self.twins {
+            let mut attributes = self.attributes;
+            attributes.wakeup_events = 1;
+            attributes.set_enable_on_exec(0);
+            twins.push(open(attributes)?);
+        }
+        Ok(self.in_use.push_mut(open(self.attributes)?))
+    }
+
+    pub fn set_enabled(&self, is_on: bool) {
+        self.in_use.iter().for_each(|event| set_enabled(event, is_on));
+    }
+
+    /// Turns the events off, and puts their twins in their place.
+    pub fn swap(&mut self) {
+        self.set_enabled(false);
+        self.twins.iter_mut().for_each(|twins| std::mem::swap(twins, &mut self.in_use));
     }
 }
 
@@ -178,6 +231,20 @@ fn sample_attributes(plan: &Plan) -> perf_event_attr {
     }
     attributes
         .set_exclude_kernel((!plan.has(Feature::Kernel) && !plan.event.is_in_kernel()).into());
+    attributes
+}
+
+/// Asking for the period too would make the kernel sample every fault.
+fn fault_attributes(plan: &Plan) -> perf_event_attr {
+    let mut attributes = software("page-faults", sys::PERF_COUNT_SW_PAGE_FAULTS).attributes();
+    let user =
+        sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER | sys::PERF_SAMPLE_CALLCHAIN;
+    attributes.sample_type |= u64::from(sys::PERF_SAMPLE_ID | sys::PERF_SAMPLE_ADDR | user);
+    attributes.sample_regs_user = Registers::kernel_mask(Arch::NATIVE);
+    attributes.sample_stack_user = plan.stack_size().min(FAULT_STACK_BYTES);
+    attributes.sample_period = plan.fault_period().unwrap_or_default().into();
+    attributes.set_exclude_callchain_kernel(1);
+    attributes.set_exclude_kernel((!plan.has(Feature::Kernel)).into());
     attributes
 }
 

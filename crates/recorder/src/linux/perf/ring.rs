@@ -20,6 +20,9 @@ pub(super) struct Ring {
     size: usize,
 }
 
+// SAFETY: the mapping belongs to the process, and only the ring's owner reaches it.
+unsafe impl Send for Ring {}
+
 impl Ring {
     /// `size` is a power of two. The ring polls as readable after each `wake_at` bytes.
     pub fn new(cpu: u16, size: usize, wake_at: usize) -> io::Result<Self> {
@@ -51,14 +54,7 @@ impl Ring {
     /// Hands each record's type, flags and body to `take`, and frees its room. Gives the room that
     /// was left before.
     pub fn drain(&mut self, mut take: impl FnMut(u32, u16, RawData<'_>)) -> usize {
-        // SAFETY: the header is mapped while `self` lives, and the kernel treats both as atomics.
-        let (head, tail) = unsafe {
-            let header = self.header;
-            (
-                AtomicU64::from_ptr(&raw mut (*header).data_head),
-                AtomicU64::from_ptr(&raw mut (*header).data_tail),
-            )
-        };
+        let (head, tail) = self.cursors();
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
         let room = self.size.saturating_sub((end - position) as usize);
         while position < end {
@@ -75,6 +71,27 @@ impl Ring {
             tail.store(position, Ordering::Release);
         }
         room
+    }
+
+    /// In bytes.
+    pub fn written_so_far(&self) -> u64 {
+        self.cursors().0.load(Ordering::Acquire)
+    }
+
+    pub fn read_so_far(&self) -> u64 {
+        self.cursors().1.load(Ordering::Relaxed)
+    }
+
+    /// The kernel's head, and our tail.
+    fn cursors(&self) -> (&AtomicU64, &AtomicU64) {
+        // SAFETY: the header is mapped while `self` lives, and the kernel treats both as atomics.
+        unsafe {
+            let header = self.header;
+            (
+                AtomicU64::from_ptr(&raw mut (*header).data_head),
+                AtomicU64::from_ptr(&raw mut (*header).data_tail),
+            )
+        }
     }
 
     /// The part before the ring's end, and the part that wraps around to its start.

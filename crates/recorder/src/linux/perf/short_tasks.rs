@@ -47,7 +47,7 @@ impl ShortTasks {
             self.young.extend((self.young.len() < MOST_FOLLOWED).then_some((event.tid, 0)));
         }
         for event in events {
-            if matches!(&event.kind, Kind::Sample(it) if !matches!(it.weight, Weight::Fine)) {
+            if matches!(&event.kind, Kind::Sample(it) if matches!(it.weight, Weight::Period(_))) {
                 self.samples += 1.0;
                 if let Some(samples) = self.young.get_mut(&event.tid) {
                     *samples += 1;

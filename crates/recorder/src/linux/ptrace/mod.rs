@@ -12,11 +12,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use flamewatch_assemble::{Event, Kind, Sample, Trouble, UserStack, Weight};
 use flamewatch_profile::{State, Time};
+use flamewatch_runtimes::Lag;
 use nix::poll::{PollFd, PollFlags, poll};
 
 pub(super) use self::tracer::{is_callable, serve_if_asked};
@@ -54,6 +55,9 @@ pub(super) fn sample(
     let mut link = Link::start(plan).map_err(|cause| Error::system("start the tracer", cause))?;
     let attached = attach(plan, |pid, tid| link.seize(pid, tid))?;
     link.events.splice(0..0, attached.events);
+    if plan.captures() {
+        control.captures.notice(&link.events);
+    }
     let outcome = link.set_sampling(control.wants_samples(plan));
     sender.announce_start();
 
@@ -103,6 +107,7 @@ impl Link {
             interval: plan.interval,
             stack_size: plan.stack_size(),
             follows_children: plan.has(Feature::Children),
+            captures: plan.captures(),
             is_launch: plan.launched,
         }))?;
         Ok(link)
@@ -128,6 +133,10 @@ impl Link {
         let mut offered = 0;
         while control.ended().is_none() {
             self.set_sampling(control.wants_samples(plan))?;
+            let held_locks = std::mem::take(&mut control.watched().held_locks);
+            for (pid, address) in held_locks {
+                self.send(Command::WatchLock { pid, address })?;
+            }
             if self.horizon > offered {
                 offered = self.horizon;
                 sender.offer(&mut self.events, offered);
@@ -140,7 +149,11 @@ impl Link {
                 control.silence_bell();
             }
             if has_reports {
+                let known = self.events.len();
                 self.receive()?;
+                if plan.captures() {
+                    control.captures.notice(&self.events[known..]);
+                }
             }
         }
         self.send(Command::Finish)?;
@@ -196,7 +209,7 @@ impl Link {
             Report::LetGo(Reason::Not64Bit) => Kind::Trouble(Trouble::Not64Bit, 1),
             Report::LetGo(Reason::WantedByAnotherTracer) => Kind::Trouble(Trouble::OtherTracer, 1),
             Report::Samples(samples) => {
-                let events = each_sample(samples, stack).map(|sample| Kind::Sample(sample.into()));
+                let events = each_sample(*samples, stack).map(|sample| Kind::Sample(sample.into()));
                 return self.events.extend(events.map(|kind| Event { time, pid, tid, kind }));
             }
         };
@@ -214,11 +227,15 @@ impl Drop for Link {
 
 /// Shares the weight out exactly.
 fn each_sample(samples: wire::Samples, stack: Vec<u8>) -> impl Iterator<Item = Sample> {
-    let wire::Samples { registers, chain, in_kernel, cpu, weight, count } = samples;
+    let wire::Samples { registers, chain, capture, held_locks, in_kernel, cpu, weight, count } =
+        samples;
     let registers = registers.map(|it| it.unpacked());
+    let capture = capture.map(|capture| (Arc::new(capture), Lag::None));
     (0..).zip(std::iter::repeat_n(stack, count as usize)).map(move |(nth, bytes)| Sample {
         user: registers.map(|registers| UserStack { registers, bytes }),
         chain: chain.clone(),
+        capture: capture.clone(),
+        held_locks: held_locks.clone(),
         in_kernel,
         cpu,
         weight: Weight::CpuTime((weight + nth) / count),

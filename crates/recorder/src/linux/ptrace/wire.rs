@@ -8,6 +8,7 @@ use std::io::{self, Read};
 
 use flamewatch_assemble::{FileId, Map};
 use flamewatch_profile::Time;
+use flamewatch_runtimes::Capture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,11 @@ pub(super) enum Command {
     },
     /// Starts or pauses the sampling.
     Sample(bool),
+    /// Threads wait for this lock, so each sample should say whether its thread holds it.
+    WatchLock {
+        pid: u32,
+        address: u64,
+    },
     Finish,
 }
 
@@ -30,6 +36,7 @@ pub(super) struct Settings {
     pub interval: Time,
     pub stack_size: u32,
     pub follows_children: bool,
+    pub captures: bool,
     /// The seized process is still a copy of the recorder, and counts only from its `exec`.
     pub is_launch: bool,
 }
@@ -62,7 +69,7 @@ pub(super) enum Report {
         cpu: u16,
     },
     Blocked,
-    Samples(Samples),
+    Samples(Box<Samples>),
     Unsampled(Time),
     LetGo(Reason),
     /// How many messages the recorder has missed.
@@ -76,6 +83,8 @@ pub(super) struct Samples {
     pub registers: Option<Registers>,
     /// What following the frame pointer gave.
     pub chain: Vec<u64>,
+    pub capture: Option<Capture>,
+    pub held_locks: Vec<u64>,
     pub in_kernel: bool,
     pub cpu: u16,
     /// Of all of them together.

@@ -2,7 +2,11 @@
 //! noticing that the targets are gone.
 
 mod blocked;
+mod calls;
+mod holders;
+mod targets;
 mod usage;
+mod wake_sites;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +15,7 @@ use flamewatch_profile::Time;
 
 use self::blocked::BlockedStacks;
 use self::usage::Usage;
+pub(crate) use self::wake_sites::WakeSite;
 use super::{MILLISECOND, jittered, now, proc, spawn};
 use crate::control::Control;
 use crate::plan::{Plan, nanoseconds};
@@ -43,13 +48,15 @@ impl Watcher {
     }
 
     fn run(&self, origin: Time) {
+        // With slack, a read would often come just as the program's own timer wakes it.
+        nix::sys::prctl::set_timerslack(1).ok();
         let settings = &self.plan.settings;
         let delay = settings.delay.filter(|delay| !delay.is_zero());
         let mut delay_end = delay.map(|delay| origin + nanoseconds(delay));
         let end = settings.duration.map(|length| delay_end.unwrap_or(origin) + nanoseconds(length));
         let (mut stacks_due, mut check_due) = (origin, origin);
         let mut counters_due = origin;
-        let mut stacks = BlockedStacks::new(self.plan.stack_size());
+        let mut stacks = BlockedStacks::new(&self.plan, &self.control);
         let mut usage = Usage::default();
         while self.control.ended().is_none() {
             let time = now();
@@ -66,7 +73,7 @@ impl Watcher {
                 }
             }
             if self.plan.has(Feature::OffCpu) && !self.control.is_paused() && time >= stacks_due {
-                let rest = (REST_PER_READ * stacks.read(&self.control)).min(LONGEST_REST);
+                let rest = (REST_PER_READ * stacks.read()).min(LONGEST_REST);
                 stacks_due = time + jittered(rest);
             }
             if time >= counters_due {

@@ -50,16 +50,26 @@ KEEP void *short_job(void *unused) {
 KEEP void early_in_beat(long end) { while (WALL < end) COUNT(100); }
 KEEP void late_in_beat(long end) { while (WALL < end) COUNT(101); }
 
+/* Once this file is open, only time asleep counts as part of a wait. */
+static int schedstat = -1;
+
+static long waiting_clock(void) {
+    char text[80] = "";
+    long ran, delay = 0;
+    if (schedstat >= 0 && pread(schedstat, text, sizeof text - 1, 0) > 0) sscanf(text, "%ld %ld", &ran, &delay);
+    return schedstat >= 0 ? WALL - delay - CPU : WALL;
+}
+
 KEEP void short_wait(void) {
-    long start = WALL;
+    long start = waiting_clock();
     usleep(500);
-    first += WALL - start;
+    first += waiting_clock() - start;
 }
 
 KEEP void long_wait(void) {
-    long start = WALL;
+    long start = waiting_clock();
     poll(NULL, 0, 80);
-    second += WALL - start;
+    second += waiting_clock() - start;
 }
 
 static volatile char *fresh_pages(long count) {
@@ -122,7 +132,9 @@ int main(int argc, char **argv) {
         }
     }
     MODE("waits") {
-        for (int round = 0; round < 15; round++) {
+        if (argc > 3) schedstat = open("/proc/self/schedstat", O_RDONLY);
+        /* Without exact lengths, shares rest on the number of reads alone, so that run is longer. */
+        for (int round = 0; round < (argc > 3 ? 60 : 15); round++) {
             for (int wait = 0; wait < amount; wait++) short_wait();
             long_wait();
         }

@@ -42,38 +42,43 @@ impl Machine {
         self.0.eflags & 1 << 16 != 0
     }
 
-    /// Gives the thread these registers, but with the arguments and the result of `call`.
+    /// Gives the thread these registers, but with the number, arguments and result of `call`.
     pub fn set_call(&self, tid: u32, call: &Call) {
         let mut raw = self.0;
         [raw.rdi, raw.rsi, raw.rdx, raw.r10, raw.r8, raw.r9] = call.arguments;
-        raw.rax = call.result as u64;
+        (raw.orig_rax, raw.rax) = (call.number as u64, call.result as u64);
         calls::set_registers(tid, &raw);
+    }
+
+    pub fn poke(&self, tid: u32, address: u64, word: u64) -> Option<()> {
+        calls::request(tid, calls::Request::Poke(address, word)).ok()
     }
 
     /// Puts bytes on the stack, below the red zone and `skipped` more bytes. Gives their address.
     pub fn push(&self, tid: u32, skipped: u64, words: &[u64]) -> Option<u64> {
         let start = self.0.rsp.checked_sub(128 + skipped + 8 * words.len() as u64)? & !7;
         for (address, &word) in (start..).step_by(8).zip(words) {
-            calls::request(tid, calls::Request::Poke(address, word)).ok()?;
+            self.poke(tid, address, word)?;
         }
         Some(start)
     }
 
-    /// Makes a program that has not yet run an instruction call `execve` on `path`, with the
-    /// arguments and the environment that are on its stack.
-    pub fn exec_again(&self, tid: u32, path: &[u8]) -> Option<()> {
-        /// `mov eax, 59; syscall; hlt`. The `exec` throws the changed page away.
-        const EXECVE: [u8; 8] = [0xb8, 59, 0, 0, 0, 0x0f, 0x05, 0xf4];
-        let mut path = path.to_vec();
-        path.resize((path.len() + 1).next_multiple_of(8), 0);
-        let words: Vec<u64> = path.as_chunks().0.iter().map(|&it| u64::from_ne_bytes(it)).collect();
+    /// For registers at the start of a call: the thread goes back, to make that call again.
+    pub fn repeat_call(&self, tid: u32) {
+        const SYSCALL_BYTES: u64 = 2;
         let mut raw = self.0;
-        let count = super::mending::read_words(tid, raw.rsp, 1)?[0];
-        (raw.rdi, raw.rsi) = (self.push(tid, 0, &words)?, raw.rsp + 8);
-        raw.rdx = raw.rsi + 8 * (count + 1);
-        calls::request(tid, calls::Request::Poke(raw.rip, u64::from_ne_bytes(EXECVE))).ok()?;
+        (raw.rip, raw.rax) = (raw.rip - SYSCALL_BYTES, raw.orig_rax);
         calls::set_registers(tid, &raw);
-        Some(())
+    }
+
+    /// For registers at the start of a call: the call becomes one that stores `word`, which must
+    /// be a valid address itself.
+    pub fn store_by_call(&self, tid: u32, address: u64, word: u64) {
+        const ARCH_GET_GS: u64 = 0x1004;
+        let mut raw = self.0;
+        (raw.orig_rax, raw.gs_base) = (libc::SYS_arch_prctl as u64, word);
+        (raw.rdi, raw.rsi) = (ARCH_GET_GS, address);
+        calls::set_registers(tid, &raw);
     }
 }
 
@@ -95,11 +100,15 @@ impl Machine {
 
     pub fn set_call(&self, _: u32, _: &Call) {}
 
+    pub fn poke(&self, _: u32, _: u64, _: u64) -> Option<()> {
+        None
+    }
+
     pub fn push(&self, _: u32, _: u64, _: &[u64]) -> Option<u64> {
         None
     }
 
-    pub fn exec_again(&self, _: u32, _: &[u8]) -> Option<()> {
-        None
-    }
+    pub fn repeat_call(&self, _: u32) {}
+
+    pub fn store_by_call(&self, _: u32, _: u64, _: u64) {}
 }

@@ -9,10 +9,14 @@ mod machine;
 mod mending;
 mod outbox;
 mod programs;
+mod restart;
 mod space;
+mod states;
 mod stops;
 mod threads;
 mod ticks;
+mod transfers;
+mod visits;
 mod weights;
 
 use std::io::{self, ErrorKind};
@@ -30,6 +34,7 @@ pub(crate) use self::calls::is_callable;
 use self::outbox::Outbox;
 use self::programs::Programs;
 use self::threads::{Process, Thread};
+use self::visits::Visits;
 use self::weights::Weights;
 use super::wire::{Command, Inbox, Report, Settings};
 use crate::linux::sampling::OFFER_EVERY;
@@ -56,7 +61,10 @@ struct Tracer {
     round: Vec<u32>,
     /// Threads that stay stopped until the process with the second pid has been let go.
     held: Vec<(u32, u32)>,
+    /// Threads whose restarted wait must end at a deadline.
+    timed: HashSet<u32>,
     programs: Programs,
+    visits: Visits,
     weights: Weights,
     /// How many threads may keep a file open.
     most_files: usize,
@@ -104,7 +112,9 @@ impl Tracer {
             active: HashSet::new(),
             round: Vec::new(),
             held: Vec::new(),
+            timed: HashSet::new(),
             programs: Programs::default(),
+            visits: Visits::new(),
             weights: Weights::new(settings.interval),
             most_files: limit.map_or(0, |(soft, _)| soft.min(16 << 10).saturating_sub(64) as usize),
             is_sampling: false,
@@ -115,10 +125,13 @@ impl Tracer {
     fn run(&mut self, mut inbox: Inbox, signals: &SignalFd) {
         let interval = self.settings.interval;
         let (mut tick, mut ticked, mut offer, mut is_flushed) = (now(), now(), now(), true);
-        let (mut hint, mut may_have_stops) = (None, false);
+        let (mut hint, mut may_have_stops, mut has_timed_out) = (None, false, false);
         loop {
             // Before any stop, since a thread that has just been let go is not at a random place.
             let time = now();
+            if std::mem::take(&mut has_timed_out) && self.visits.is_under_way() {
+                self.end_visit(time);
+            }
             if self.is_sampling && time >= tick {
                 // On a busy machine a late wake-up comes at a scheduler's tick or at a system call,
                 // which is not a random instant.
@@ -145,6 +158,7 @@ impl Tracer {
             if is_due {
                 offer = time + OFFER_EVERY;
                 self.forget_dead_leaders();
+                self.end_late_waits(time);
                 if !self.is_finishing {
                     self.outbox.report(0, 0, Report::Horizon);
                 }
@@ -161,9 +175,13 @@ impl Tracer {
             if may_have_stops && !is_due {
                 continue;
             }
-            let wake = if self.is_sampling { tick.min(offer) } else { offer };
-            let [has_signals, has_commands] =
-                self.sleep(if may_have_stops { 0 } else { wake }, signals, is_flushed);
+            let wake = match self.is_sampling {
+                _ if may_have_stops => 0,
+                true => self.visits.travel().unwrap_or(tick.min(offer)),
+                false => offer,
+            };
+            let [has_signals, has_commands] = self.sleep(wake, signals, is_flushed);
+            has_timed_out = !may_have_stops && !has_signals && !has_commands;
             if has_signals && let Ok(Some(signal)) = signals.read_signal() {
                 (hint, may_have_stops) = (Some(signal.ssi_pid).filter(|&tid| tid > 0), true);
                 if signal.ssi_signo == libc::SIGTERM as u32 {
@@ -197,6 +215,10 @@ impl Tracer {
                 self.outbox.report(pid, tid, Report::Seized { errno });
             }
             Command::Sample(is_sampling) => self.set_sampling(is_sampling),
+            Command::WatchLock { pid, address } => {
+                let space = self.processes.get_mut(&pid).and_then(|it| it.space.as_mut());
+                space.into_iter().for_each(|space| space.watch_lock(address));
+            }
             Command::Finish => self.finish(),
         }
     }

@@ -78,13 +78,17 @@ impl Tracer {
             };
             let is_leaving = self.processes.get(&thread.pid).is_some_and(|it| it.is_leaving);
             if is_our_doing {
+                let clear = retry.as_ref().map_or(0, |retry| retry.clear);
                 let began = match retry {
                     _ if self.is_finishing || is_leaving => None,
                     Some(retry) => retry.began,
                     None if was_interrupted => None,
                     None => Some(wait_began(thread.rested, thread.read_progress(tid).turns)),
                 };
-                thread.retry = mend(tid, machine, began);
+                thread.retry = mend(thread.pid, tid, machine, began, clear);
+                if thread.retry.as_ref().is_some_and(|retry| retry.deadline.is_some()) {
+                    self.timed.insert(tid);
+                }
             }
             // Whoever wants the process is about to cut the call anyway.
             if is_leaving && let Some(retry) = thread.retry.take() {
@@ -106,6 +110,12 @@ impl Tracer {
         else {
             return self.resume(tid, 0);
         };
+        if let (Some(restart), Some(machine)) = (&mut thread.restart, machine) {
+            if restart.advance(tid, machine, call) {
+                self.let_go(tid, tid, Reason::Privileged);
+            }
+            return self.resume(tid, 0);
+        }
         // A call that is cut can only be mended on the way out, so we ask for a stop there.
         let mut needs_stop = was_interrupted;
         match &mut thread.retry {
@@ -151,9 +161,21 @@ impl Tracer {
         thread.rested = (thread.read_progress(tid).turns, 0);
         let is_watched =
             self.processes.get(&thread.pid).is_some_and(|it| it.program == Program::Tracing);
-        let step = is_watched || thread.retry.is_some();
+        let step = is_watched || thread.retry.is_some() || thread.restart.is_some();
         calls::request(tid, if step { Request::Step(signal) } else { Request::Continue(signal) })
             .ok();
+    }
+
+    /// Cuts the waits that have outlasted their sockets' timeouts. Mending then ends them.
+    pub(super) fn end_late_waits(&mut self, time: Time) {
+        self.timed.retain(|&tid| {
+            let Some(thread) = self.threads.get_mut(&tid) else { return false };
+            let deadline = thread.retry.as_ref().and_then(|retry| retry.deadline);
+            if deadline.is_some_and(|deadline| deadline <= time) {
+                thread.interrupt(tid);
+            }
+            deadline.is_some()
+        });
     }
 
     /// Lets each held thread go on once the others of the process that it wants are free.

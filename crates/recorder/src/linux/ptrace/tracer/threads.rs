@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
 use flamewatch_profile::Time;
@@ -10,10 +9,11 @@ use flamewatch_profile::Time;
 use super::super::wire::{Reason, Report};
 use super::Tracer;
 use super::calls::{self, Request};
-use super::machine::Machine;
 use super::mending::Retry;
 use super::programs::Program;
+use super::restart::Restart;
 use super::space::Space;
+use super::states::ShownState;
 use super::ticks::Hit;
 use super::weights::Account;
 use crate::linux::{now, proc};
@@ -39,15 +39,19 @@ pub(super) struct Thread {
     /// At the last tick that looked at it, and when that last differed.
     pub progress: Progress,
     pub progressed: Time,
+    /// Its page faults at that tick, and whether they had risen since the one before.
     pub faults: u64,
+    pub is_faulting: bool,
     /// The CPU that it was last seen running on.
     pub cpu: Option<u16>,
+    pub shown: ShownState,
     /// Its turns when it was last known to have no CPU, and since when that is known.
     pub rested: (u64, Time),
     pub hit: Option<Hit>,
     /// It owes us a stop, at which its system call may need mending.
     pub is_interrupted: bool,
     pub retry: Option<Retry>,
+    pub restart: Option<Box<Restart>>,
     /// Its exit is reported. A main thread stays a zombie until the others have exited.
     pub is_dead: bool,
 }
@@ -66,11 +70,20 @@ pub(super) struct Progress {
 impl Thread {
     /// Whether the program would be harmed if we exited now.
     pub fn needs_us(&self) -> bool {
-        !self.is_dead && (self.is_interrupted || self.retry.is_some())
+        !self.is_dead && (self.is_interrupted || self.retry.is_some() || self.restart.is_some())
     }
 
     pub fn interrupt(&mut self, tid: u32) {
         self.is_interrupted = calls::request(tid, Request::Interrupt).is_ok();
+    }
+
+    /// It is sampled at its next stop.
+    pub fn take_hit(&mut self, tid: u32, hit: Hit) {
+        self.hit = Some(hit);
+        // A retry ends in a stop anyway.
+        if self.retry.is_none() {
+            self.interrupt(tid);
+        }
     }
 
     pub fn take_rename(&mut self) -> Option<Report> {
@@ -186,11 +199,10 @@ impl Tracer {
             Program::Ordinary | Program::Tracing => {}
             Program::Not64Bit => self.let_go(pid, pid, Reason::Not64Bit),
             Program::Privileged => {
-                let path = std::fs::read_link(format!("/proc/{pid}/exe")).ok();
-                if let Some((machine, path)) = Machine::of(pid).zip(path.filter(|it| it.exists())) {
-                    machine.exec_again(pid, path.as_os_str().as_bytes());
+                thread.restart = Restart::new(pid).map(Box::new);
+                if thread.restart.is_none() {
+                    self.let_go(pid, pid, Reason::Privileged);
                 }
-                self.let_go(pid, pid, Reason::Privileged);
             }
         }
     }

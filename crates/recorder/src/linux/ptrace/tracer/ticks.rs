@@ -59,6 +59,7 @@ impl Tracer {
         if std::mem::replace(&mut self.is_sampling, is_sampling) == is_sampling {
             return;
         }
+        self.visits.start_afresh();
         for (&tid, thread) in self.threads.iter_mut().filter(|(_, thread)| !thread.is_dead) {
             let progress = thread.read_progress(tid);
             self.active.extend((progress != thread.progress).then_some(tid));
@@ -72,13 +73,34 @@ impl Tracer {
     }
 
     pub(super) fn tick(&mut self, time: Time) {
-        let turn = Turn { began: last_on_cpu("self"), cpu: calls::our_cpu() };
+        let turn = Turn::present();
+        self.visits.start_afresh();
         self.continue_round();
         // All are read before any is interrupted, so that none stays stopped meanwhile.
         let active: Vec<u32> = self.active.iter().copied().collect();
         let moved: Vec<_> = active.into_iter().filter_map(|tid| self.look(tid, time)).collect();
         for (tid, has_run) in moved {
             self.catch(tid, has_run, time, turn);
+        }
+    }
+
+    /// Interrupts the thread that the visit's timer has displaced, if it is one of ours.
+    pub(super) fn end_visit(&mut self, time: Time) {
+        let turn = Turn::present();
+        for tid in self.visits.end().into_iter().flat_map(|(_, tids)| tids) {
+            let Some(thread) = self.threads.get_mut(&tid).filter(|it| it.hit.is_none()) else {
+                continue;
+            };
+            let Some(stat) = proc::thread_stat(thread.pid, tid).filter(|it| it.state == b'R')
+            else {
+                continue;
+            };
+            let place = turn.place_of(thread.pid, tid, stat.cpu);
+            if matches!(place, Place::Displaced | Place::OnOurCpu) {
+                let is_faulting = thread.is_faulting || thread.faults != stat.faults;
+                let progress = thread.read_progress(tid);
+                thread.take_hit(tid, Hit { time, progress, cpu: stat.cpu, place, is_faulting });
+            }
         }
     }
 
@@ -123,18 +145,19 @@ impl Tracer {
         let stat = proc::thread_stat(pid, tid)?;
         let is_running = stat.state == b'R';
         let is_faulting = std::mem::replace(&mut thread.faults, stat.faults) != stat.faults;
+        thread.is_faulting = is_faulting;
         let has_had_no_turn = progress.turns != 0 && progress.turns == thread.rested.0;
         if thread.hit.is_none() {
             let overdue = self.weights.overdue(&mut thread.account, progress.cpu_time);
             self.outbox.report(pid, tid, Report::Unsampled(overdue));
-            let may_be_hit = is_running && !has_had_no_turn && !self.outbox.is_behind();
+            let has_room = !self.outbox.is_behind();
+            let is_visited = has_room
+                && self.weights.can_wait_for_visit(&thread.account, progress.cpu_time)
+                && self.visits.plan(tid, &stat);
+            let may_be_hit = is_running && !has_had_no_turn && has_room && !is_visited;
             let place = may_be_hit.then(|| turn.place_of(pid, tid, stat.cpu));
             if let Some(place) = place.filter(|&place| place != Place::Queued) {
-                thread.hit = Some(Hit { time, progress, cpu: stat.cpu, place, is_faulting });
-                // A retry ends in a stop anyway.
-                if thread.retry.is_none() {
-                    thread.interrupt(tid);
-                }
+                thread.take_hit(tid, Hit { time, progress, cpu: stat.cpu, place, is_faulting });
             }
         }
 
@@ -154,8 +177,13 @@ impl Tracer {
         if thread.is_renamed && !is_running && !may_be_in_exec(pid, tid) {
             thread.take_rename().map(&mut report);
         }
-        // One that ran and blocked again since the last tick may now be blocked elsewhere.
-        if thread.cpu.is_none() && (has_run || is_running) {
+        let interval = self.settings.interval;
+        let has_woken = match is_running {
+            true => thread.shown.wakes(time, interval),
+            // One that ran and blocked again since the last tick may now be blocked elsewhere.
+            false => !thread.shown.sleeps(time, progress, interval) && has_run,
+        };
+        if has_woken {
             report(Report::Running { cpu: stat.cpu });
         }
         thread.cpu = is_running.then_some(stat.cpu);
@@ -175,6 +203,7 @@ impl Tracer {
         let (weight, count) = self.weights.sample(&mut thread.account, progress.cpu_time)?;
 
         let (registers, mut stack, mut chain) = (machine.map(Machine::registers), vec![], vec![]);
+        let (mut capture, mut held_locks) = (None, Vec::new());
         if let Some(registers) = &registers {
             stack = whole_stack(pid, tid, registers.sp, self.settings.stack_size);
             chain = frame_chain(tid, &registers.unpacked(), &stack);
@@ -183,16 +212,35 @@ impl Tracer {
             if let Some(maps) = space.follow_sample(tid, registers.pc, innermost) {
                 self.outbox.report(pid, tid, maps);
             }
+            if self.settings.captures {
+                capture = space.capture(tid, &registers.unpacked(), &stack);
+            }
+            held_locks = space.locks_held_by(tid);
         }
         let has_faulted = |machine: &Machine| hit.is_faulting && machine.may_have_faulted();
         let in_kernel = call.is_some() || machine.is_none_or(has_faulted);
-        let samples = Samples { registers, chain, in_kernel, cpu: hit.cpu, weight, count };
-        self.outbox.report_with(pid, tid, Report::Samples(samples), &stack);
+        self.visits.note_sample(in_kernel);
+        let samples = Samples {
+            registers,
+            chain,
+            capture,
+            held_locks,
+            in_kernel,
+            cpu: hit.cpu,
+            weight,
+            count,
+        };
+        self.outbox.report_with(pid, tid, Report::Samples(samples.into()), &stack);
         Some(())
     }
 }
 
 impl Turn {
+    /// Only right before anything else has called the scheduler, which would move `began`.
+    fn present() -> Self {
+        Self { began: last_on_cpu("self"), cpu: calls::our_cpu() }
+    }
+
     fn place_of(self, pid: u32, tid: u32, cpu: u16) -> Place {
         if self.cpu != Some(cpu.into()) {
             return Place::OnAnotherCpu;

@@ -67,6 +67,11 @@ impl Weights {
         if is_overdue { account.settle(cpu_time - self.interval) } else { 0 }
     }
 
+    /// A new thread may be gone before a visit, and visits may keep missing an old one.
+    pub fn can_wait_for_visit(&self, account: &Account, cpu_time: Time) -> bool {
+        account.has_sample && cpu_time - account.charged < PATIENCE / 2 * self.interval
+    }
+
     /// For a thread that has exited. Gives the time that is unsampled.
     pub fn close(&mut self, account: &mut Account, cpu_time: Time) -> Time {
         let owed = account.settle(cpu_time);

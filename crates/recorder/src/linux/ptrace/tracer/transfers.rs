@@ -1,0 +1,239 @@
+//! Works out the call that moves the rest of a transfer that was cut short.
+
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+use nix::sys::socket::{getsockopt, sockopt};
+
+use super::machine::{Call, Machine};
+use super::mending::read_words;
+use crate::linux::proc;
+
+/// The kernel moves no more in one call.
+const MOST_BYTES: u64 = 0x7fff_f000;
+const MOST_PIECES: u64 = 1024;
+/// `/dev/zero`, `/dev/urandom` and their like.
+const MEMORY_DEVICES: u32 = 1;
+/// The size of an `mmsghdr`. Its last word holds how many of its bytes have moved.
+const MESSAGE_SIZE: u64 = 64;
+/// The size of a control message with a `ucred`.
+const CREDENTIALS_SIZE: u64 = 32;
+#[cfg(target_arch = "x86_64")]
+const SENDFILE: i64 = libc::SYS_sendfile;
+#[cfg(target_arch = "aarch64")]
+const SENDFILE: i64 = 71;
+
+pub(super) struct Rest {
+    pub number: i64,
+    pub arguments: [u64; 6],
+    pub sum: Sum,
+    /// A result that means that the transfer has further pieces.
+    pub piece: Option<i64>,
+}
+
+/// Where the result of moving the rest is added.
+#[derive(Clone, Copy)]
+pub(super) enum Sum {
+    Result,
+    /// To the length of one of several messages, at this address.
+    Message(u64),
+    /// Nowhere, since it only counts the bytes that wait. The `msghdr` is at this address.
+    Peek(u64),
+    Nowhere,
+}
+
+/// `None` unless the call alone would have moved more. `clear` is what a [`Sum::Peek`] has found.
+pub(super) fn rest_of_transfer(
+    (pid, tid): (u32, u32),
+    machine: &Machine,
+    call: Call,
+    clear: u64,
+) -> Option<Rest> {
+    let (mut arguments, done) = (call.arguments, call.result as u64);
+    let [fd, _, _, _, _, _] = arguments;
+    let is_pipe = |fd| file(tid, fd).is_none_or(|it| it.file_type().is_fifo());
+    let is_whole_alone = |flags: u64| match call.number {
+        libc::SYS_recvfrom | libc::SYS_recvmsg => {
+            let wanted = libc::MSG_WAITALL | libc::MSG_PEEK | libc::MSG_DONTWAIT | libc::MSG_OOB;
+            flags as i32 & wanted == libc::MSG_WAITALL && is_stream_socket(tid, fd)
+        }
+        libc::SYS_recvmmsg => flags as i32 & (libc::MSG_WAITFORONE | libc::MSG_DONTWAIT) == 0,
+        libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendmmsg => {
+            flags as i32 & (libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_FASTOPEN) == 0
+        }
+        libc::SYS_read | libc::SYS_readv | libc::SYS_pread64 | libc::SYS_preadv => file(tid, fd)
+            .is_some_and(|it| {
+                it.file_type().is_char_device() && libc::major(it.rdev()) == MEMORY_DEVICES
+            }),
+        // Only a fatal signal cuts a write to a disk.
+        libc::SYS_write | libc::SYS_writev => {
+            file(tid, fd).is_none_or(|it| !it.is_file() && !it.file_type().is_block_device())
+        }
+        // Into a pipe it only ever moves what fits.
+        SENDFILE => !is_pipe(fd),
+        libc::SYS_splice => !is_pipe(call.arguments[2]),
+        _ => true,
+    };
+    let rest = |len: u64| len.min(MOST_BYTES).checked_sub(done).filter(|&rest| rest > 0);
+    let (mut number, mut sum, mut piece, mut flags) =
+        (call.number, Sum::Result, None, arguments[3]);
+    match call.number {
+        libc::SYS_read
+        | libc::SYS_pread64
+        | libc::SYS_write
+        | libc::SYS_recvfrom
+        | libc::SYS_sendto => {
+            (arguments[1], arguments[2]) = (arguments[1].checked_add(done)?, rest(arguments[2])?);
+        }
+        libc::SYS_getrandom => {
+            (arguments[0], arguments[1]) = (arguments[0].checked_add(done)?, rest(arguments[1])?);
+        }
+        SENDFILE => arguments[3] = rest(arguments[3])?,
+        libc::SYS_copy_file_range => arguments[4] = rest(arguments[4])?,
+        // It moves what is in the pipe, and waits for more only before its first byte.
+        libc::SYS_splice => {
+            arguments[4] = rest(arguments[4])?;
+            arguments[5] |= u64::from(libc::SPLICE_F_NONBLOCK);
+        }
+        libc::SYS_readv | libc::SYS_preadv | libc::SYS_writev => {
+            let pieces = rest_of_pieces(tid, machine, arguments[1], arguments[2], done)?;
+            (arguments[1], arguments[2], piece) = pieces;
+        }
+        libc::SYS_sendmsg | libc::SYS_recvmsg => {
+            let [_, _, list, count, control, used, told] = read_words(tid, arguments[1], 7)?[..]
+            else {
+                return None;
+            };
+            let (list, count, first) = rest_of_pieces(tid, machine, list, count, done)?;
+            // Control data went with the first byte. Only a Unix socket has more that would be lost.
+            let may_lose_control = call.number == libc::SYS_recvmsg && control != 0;
+            if may_lose_control && protocol(tid, fd).starts_with("UNIX") {
+                // A descriptor ends the call anyway.
+                let is_whole = has_only_credentials(tid, control, used)
+                    && told as i32 & libc::MSG_CTRUNC == 0
+                    && is_whole_alone(arguments[2]);
+                let rest =
+                    || rest_before_descriptors((pid, tid), machine, fd, [list, control], clear);
+                return is_whole.then(rest)?;
+            }
+            arguments[1] = machine.push(tid, 16, &[0, 0, list, count, 0, 0, 0])?;
+            (piece, flags) = (first, arguments[2]);
+        }
+        libc::SYS_sendmmsg | libc::SYS_recvmmsg => {
+            let next = arguments[1].checked_add(done.checked_mul(MESSAGE_SIZE)?)?;
+            let [_, _, list, count, _, _, _, moved] = read_words(tid, next - MESSAGE_SIZE, 8)?[..]
+            else {
+                return None;
+            };
+            let is_sending = call.number == libc::SYS_sendmmsg;
+            let moved = u64::from(moved as u32);
+            match is_sending.then(|| rest_of_pieces(tid, machine, list, count, moved)).flatten() {
+                // A stream has taken only a part of the last message.
+                Some((list, count, _)) => {
+                    let message = machine.push(tid, 16, &[0, 0, list, count, 0, 0, 0])?;
+                    (number, sum) = (libc::SYS_sendmsg, Sum::Message(next - 8));
+                    (arguments[1], arguments[2]) = (message, flags);
+                }
+                None => {
+                    let is_late =
+                        !is_sending && read_words(tid, arguments[4], 2) == Some(vec![0, 0]);
+                    let messages = u64::from(arguments[2] as u32).min(MOST_PIECES);
+                    (arguments[1], arguments[2]) = (next, rest(messages).filter(|_| !is_late)?);
+                }
+            }
+        }
+        // It has submitted everything, and may have been waiting for completions.
+        libc::SYS_io_uring_enter if arguments[1] == done && arguments[2] > 0 && flags == 1 => {
+            (arguments[1], sum) = (0, Sum::Nowhere);
+        }
+        _ => return None,
+    }
+    is_whole_alone(flags).then_some(Rest { number, arguments, sum, piece })
+}
+
+/// The kernel has overwritten how much room the program has for descriptors, and a receive without
+/// room would drop them. So a peek and a receive take turns, and stop where a descriptor waits.
+fn rest_before_descriptors(
+    (pid, tid): (u32, u32),
+    machine: &Machine,
+    fd: u64,
+    [list, control]: [u64; 2],
+    clear: u64,
+) -> Option<Rest> {
+    if clear > 0 {
+        let arguments = [fd, *read_words(tid, list, 1)?.first()?, clear, 0, 0, 0];
+        let piece = Some(clear as i64);
+        return Some(Rest { number: libc::SYS_recvfrom, arguments, sum: Sum::Result, piece });
+    }
+    // A call that is cut drops the credentials, for which a program that asks for them has room.
+    let socket = proc::copy_of_descriptor(pid, fd as i32)?;
+    let room = if getsockopt(&socket, sockopt::PassCred).ok()? { CREDENTIALS_SIZE } else { 0 };
+    let message = machine.push(tid, 16, &[0, 0, list, 1, control, room, 0])?;
+    let arguments = [fd, message, libc::MSG_PEEK as u64, 0, 0, 0];
+    Some(Rest { number: libc::SYS_recvmsg, arguments, sum: Sum::Peek(message), piece: None })
+}
+
+/// Passes the length of a peek's credentials on to the program's own `msghdr`. `None` if the peek
+/// has met descriptors, which set a flag since they do not fit.
+pub(super) fn finish_peek(tid: u32, machine: &Machine, peek: u64, own: u64) -> Option<()> {
+    const CONTROL_LENGTH: u64 = 40;
+    let [used, told] = read_words(tid, peek + CONTROL_LENGTH, 2)?[..] else { return None };
+    machine.poke(tid, own + CONTROL_LENGTH, used)?;
+    (told as i32 & libc::MSG_CTRUNC == 0).then_some(())
+}
+
+fn has_only_credentials(tid: u32, control: u64, used: u64) -> bool {
+    let kind = (libc::SCM_CREDENTIALS as u64) << 32 | libc::SOL_SOCKET as u64;
+    used == 0
+        || (used <= CREDENTIALS_SIZE && read_words(tid, control, 2).is_some_and(|it| it[1] == kind))
+}
+
+/// The list of `iovec`s that goes on after `done` bytes, and its length. If that is inside a piece,
+/// the list has only the rest of this piece, whose length is given too.
+fn rest_of_pieces(
+    tid: u32,
+    machine: &Machine,
+    list: u64,
+    count: u64,
+    mut done: u64,
+) -> Option<(u64, u64, Option<i64>)> {
+    (count <= MOST_PIECES && done < MOST_BYTES).then_some(())?;
+    for (index, &[start, len]) in (0..).zip(read_words(tid, list, 2 * count)?.as_chunks().0) {
+        if done >= len {
+            done -= len;
+        } else if done == 0 {
+            return Some((list + 16 * index, count - index, None));
+        } else {
+            let rest = machine.push(tid, 0, &[start.checked_add(done)?, len - done])?;
+            return Some((rest, 1, Some((len - done) as i64)));
+        }
+    }
+    None
+}
+
+fn file(tid: u32, fd: u64) -> Option<fs::Metadata> {
+    fs::metadata(format!("/proc/{tid}/fd/{}", fd as i32)).ok()
+}
+
+/// Empty for what is no socket.
+fn protocol(tid: u32, fd: u64) -> String {
+    let name = proc::attribute(&format!("/proc/{tid}/fd/{}", fd as i32), c"system.sockprotoname");
+    String::from_utf8_lossy(&name.unwrap_or_default()).trim_end_matches('\0').into()
+}
+
+/// On any other kind, `MSG_WAITALL` has no effect, and a second call would join two messages.
+fn is_stream_socket(tid: u32, fd: u64) -> bool {
+    match protocol(tid, fd).as_str() {
+        "TCP" | "TCPv6" | "MPTCP" | "MPTCPv6" | "UNIX-STREAM" => true,
+        // Before Linux 5.15 every kind has this name.
+        "UNIX" => file(tid, fd).is_some_and(|socket| {
+            let table = fs::read(format!("/proc/{tid}/net/unix")).unwrap_or_default();
+            let inode = socket.ino().to_string();
+            String::from_utf8_lossy(&table).lines().any(|line| {
+                let row: Vec<&str> = line.split_ascii_whitespace().collect();
+                matches!(row[..], [_, _, _, _, "0001", _, found, ..] if found == inode)
+            })
+        }),
+        _ => false,
+    }
+}
