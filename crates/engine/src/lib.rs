@@ -2,8 +2,13 @@
 
 mod calls;
 mod cancellation;
+mod command_line;
 mod compare;
+mod durations;
+mod findings;
 mod lru;
+mod metric_totals;
+pub mod names;
 mod report;
 pub mod saving;
 mod scope;
@@ -11,19 +16,24 @@ mod search;
 mod select;
 mod summary;
 mod timeline;
+mod waits;
+mod warnings;
 
 use std::sync::Arc;
 
-use flamewatch_profile::{Classifier, Profile, Thread};
-use flamewatch_protocol::{Answer, Query, Verdict};
+use flamewatch_profile::{Classifier, FoldRules, Profile, Thread};
+use flamewatch_protocol::{Answer, Query, Swapped, Verdict};
 
 pub use cancellation::Cancellation;
-pub use compare::{Diff, DiffOptions, FunctionDiff, diff};
+pub use compare::{Diff, DiffOptions, FunctionDiff, Renumbering, counterparts, diff, missing_data};
 pub use report::*;
-pub use select::{Selection, SelectionError, select};
+pub use select::{Selection, SelectionError, as_filter, select};
+pub use warnings::warnings;
 
+use findings::sites::Sites;
 use scope::Scope;
 use search::Search;
+use waits::Joiner;
 
 /// Answers queries about the snapshots of one profile. It holds only caches: a new engine gives the
 /// same answers.
@@ -34,6 +44,7 @@ pub struct Engine {
     search: Search,
     calls: calls::Cache,
     timeline: timeline::Cache,
+    warnings: warnings::Cache,
     kernel_merged: Option<Box<(Profile, Engine)>>,
     compared: Option<Box<compare::Cache>>,
     cancellation: Cancellation,
@@ -55,8 +66,10 @@ impl Engine {
     pub fn index_for(query: &Query) -> usize {
         match query {
             Query::Tracks { window, .. } if window.highlight.is_none() => 1,
-            Query::Summary { .. } | Query::Event { .. } => 1,
-            Query::Markers { .. } => 2,
+            Query::Summary { .. } | Query::ThreadWeights { .. } | Query::Event { .. } => 1,
+            Query::Markers { .. } | Query::Findings { .. } | Query::MetricTotals { .. } => 2,
+            Query::Wait { .. } | Query::Waits { .. } => 2,
+            Query::Durations { .. } => 2,
             _ => 0,
         }
     }
@@ -105,7 +118,8 @@ impl Engine {
     fn answer_as_is(&mut self, profile: &Profile, query: &Query) -> Answer {
         let Self { classifier, search, calls, timeline, cancellation, .. } = self;
         let Some(filter) = query.filter() else {
-            return summary::summary(profile, classifier, &mut timeline.sums).into();
+            let warnings = self.warnings.warnings(profile);
+            return summary::summary(profile, classifier, &mut timeline.sums, warnings).into();
         };
         // Some panels leave the search out, which must not make the others repeat it.
         let search = if filter.search.is_empty() { &mut Search::default() } else { search };
@@ -119,11 +133,30 @@ impl Engine {
                 calls.totals(scope, classifier, &unweighed).into()
             }
             Query::Verdict { .. } => Verdict::default().into(),
+            Query::MetricTotals { metrics, .. } => {
+                metric_totals::metric_totals(scope, classifier, metrics).into()
+            }
+            Query::Findings { .. } => {
+                calls.rules.update(profile);
+                let warnings = self.warnings.warnings(profile);
+                findings::findings(
+                    scope,
+                    classifier,
+                    &calls.rules,
+                    &warnings,
+                    &scope.stack_weights(),
+                )
+                .into()
+            }
+            Query::Swapped { .. } => Swapped::default().into(),
             Query::Flame { shape, window, .. } => {
                 calls.flame(scope, classifier, *shape, window).into()
             }
             Query::Tree { shape, window, .. } => {
                 calls.rows(scope, classifier, *shape, window).into()
+            }
+            Query::Heaviest { shape, window, .. } => {
+                calls.heaviest(scope, classifier, *shape, window).into()
             }
             Query::Node { shape, path, .. } => {
                 calls.details(scope, classifier, *shape, path).into()
@@ -132,9 +165,12 @@ impl Engine {
             Query::Match { shape, index, .. } => {
                 calls.nth_match(scope, classifier, *shape, *index).into()
             }
+            Query::Locate { shape, key, .. } => {
+                calls.locate(scope, classifier, *shape, *key).into()
+            }
             Query::Functions { window, .. } => calls.functions(scope, classifier, window).into(),
             Query::StackChart { window, .. } => {
-                let nodes = calls.nodes(scope, classifier);
+                let nodes = calls.shown_nodes(scope, classifier);
                 timeline::chart::stack_chart(scope, classifier, &nodes, window).into()
             }
             Query::HeatMap { columns, .. } => {
@@ -146,9 +182,21 @@ impl Engine {
                 timeline.highlight(scope.filter, window.highlight.as_ref(), highlighted);
                 timeline.tracks(scope, classifier, window).into()
             }
+            Query::ThreadWeights { .. } => {
+                timeline::thread_weights(scope, classifier, &mut timeline.sums).into()
+            }
             Query::Event { event, .. } => {
                 timeline::event_details(profile, classifier, *event).into()
             }
+            Query::Wait { wait, .. } => {
+                let sites = &sites(profile, &mut calls.rules);
+                Joiner { scope, classifier, sites }.details(*wait).unwrap_or_default().into()
+            }
+            Query::Waits { most, .. } => {
+                let sites = &sites(profile, &mut calls.rules);
+                Joiner { scope, classifier, sites }.by_target(*most).into()
+            }
+            Query::Durations { name, .. } => durations::durations(scope, name).into(),
             Query::Markers { window, .. } => timeline.markers(scope, classifier, window).into(),
         };
         if scope.is_cancelled() {
@@ -157,6 +205,11 @@ impl Engine {
         }
         answer
     }
+}
+
+fn sites<'a>(profile: &'a Profile, rules: &'a mut FoldRules) -> Sites<'a> {
+    rules.update(profile);
+    Sites::new(profile, rules)
 }
 
 /// The asked rows of a table, moved back if they lie past its end.

@@ -1,16 +1,16 @@
 //! The figures of `flamewatch report`. Unlike the dashboard, it hides and folds nothing.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use flamewatch_profile::*;
-use flamewatch_protocol::{Filter, Roots};
+use flamewatch_protocol::{Filter, Findings, NodeKey, Roots, WarningInfo};
 use serde::Serialize;
 
-use crate::calls::functions::{Sums, sums_by};
-use crate::calls::labels;
+use crate::calls::functions::{Sums, sums_by_function, sums_of_top_functions};
 use crate::calls::nodes::CallNodes;
 use crate::calls::tree::CallTree;
+use crate::findings::findings;
 use crate::scope::Scope;
 use crate::search::Search;
 
@@ -38,7 +38,7 @@ pub struct Report {
     pub functions: Vec<FunctionReport>,
     /// Heaviest first.
     pub categories: Vec<CategoryReport>,
-    pub warnings: Vec<WarningReport>,
+    pub warnings: Vec<WarningInfo>,
 }
 
 /// Whole amounts stay exact past the 53 bits of a float.
@@ -63,6 +63,13 @@ impl Amount {
     }
 }
 
+impl From<f64> for Amount {
+    fn from(amount: f64) -> Self {
+        let whole = amount as i64;
+        if whole as f64 == amount { Self::Whole(whole) } else { Self::Fractional(amount) }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ProcessReport {
     pub pid: Option<i64>,
@@ -72,6 +79,9 @@ pub struct ProcessReport {
     /// Its first and last events, from time zero.
     pub start_ms: Option<f64>,
     pub end_ms: Option<f64>,
+    /// Each is `None` where the profile does not tell.
+    pub cpu_ms: Option<f64>,
+    pub peak_memory_bytes: Option<u64>,
     pub weight: Amount,
 }
 
@@ -93,6 +103,8 @@ pub struct FunctionReport {
     /// Where it is declared, counted from 1.
     pub line: Option<u32>,
     pub column: Option<u32>,
+    #[serde(skip)]
+    pub id: FunctionId,
     pub category: String,
     #[serde(rename = "self")]
     pub self_weight: Amount,
@@ -105,52 +117,74 @@ pub struct CategoryReport {
     pub weight: Amount,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct WarningReport {
-    pub kind: String,
-    pub count: u64,
-    pub message: String,
-}
-
 /// By the profile's default metric. `top` limits the functions, and 0 means all.
 pub fn report(profile: &Profile, top: usize) -> Report {
-    let (filter, search) = (Filter { show_idle: true, ..Filter::default() }, Search::default());
-    let scope = Scope::new(profile, &filter, &search);
-    let mut classifier = Classifier::new(profile);
-    let mut nodes = CallNodes::default();
-    nodes.update(profile, &mut classifier, false);
-    let tree = CallTree::new(&scope, &classifier, &nodes, &scope.stack_weights(), Roots::Merged);
+    report_beside(profile, top, |_, _, _, _| (), || ()).0
+}
 
+/// With the findings of the dashboard's first view, which need many of the same sums.
+pub fn report_and_findings(profile: &Profile, top: usize) -> (Report, Findings) {
+    let find = |all: &Scope, weights: &[i64], classifier: &_, (rules, warnings): (&_, &[_])| {
+        let filter = Filter::default();
+        let scope = Scope::new(profile, &filter, all.search);
+        let own = (scope.threads != all.threads).then(|| scope.stack_weights());
+        findings(&scope, classifier, rules, warnings, own.as_deref().unwrap_or(weights))
+    };
+    report_beside(profile, top, find, || {
+        let mut rules = FoldRules::default();
+        rules.update(profile);
+        rules
+    })
+}
+
+/// `beside` runs on another core, with the weights of the stacks and what `prepare` gave.
+fn report_beside<P: Send + Sync, T: Send>(
+    profile: &Profile,
+    top: usize,
+    beside: impl Fn(&Scope, &[i64], &Classifier, (&P, &[WarningInfo])) -> T + Sync,
+    prepare: impl Fn() -> P + Sync,
+) -> (Report, T) {
+    let (filter, search) = (Filter { show_idle: true, ..Filter::default() }, Search::default());
+    let scope = &Scope::new(profile, &filter, &search);
+    let sort_out = || {
+        let (classifier, mut nodes) = (Classifier::new(profile), CallNodes::default());
+        nodes.update(profile, &classifier, false);
+        (classifier, nodes)
+    };
+    let ((classifier, nodes), (weights, warnings, prepared)) =
+        cores::join(sort_out, || (scope.stack_weights(), crate::warnings(profile), prepare()));
+    let sum_up = || {
+        let tree = CallTree::new(scope, &classifier, &nodes, &weights, Roots::Merged);
+        drop(nodes);
+        figures(scope, &tree, top, warnings.clone())
+    };
+    cores::join(sum_up, || beside(scope, &weights, &classifier, (&prepared, &warnings)))
+}
+
+fn figures(scope: &Scope, tree: &CallTree, top: usize, warnings: Vec<WarningInfo>) -> Report {
+    let profile = scope.profile;
     // Rows are no count of samples: many files have one for each distinct stack.
     let counted =
         [Metric::SAMPLES, "count", "ticks"].iter().find_map(|it| profile.metric_named(it));
-    let sample_count = |id: ThreadId| counted.map_or(0, |it| thread_weight(profile, it, id));
+    let (counts, weights) = (by_thread(profile, counted), by_thread(profile, scope.metric));
     let count =
         |of: &dyn Fn(&Thread) -> usize| profile.threads.iter().map(|thread| of(thread)).sum();
     let is_running = |slice: &&StateSlice| matches!(slice.state, State::Running { .. });
+    let samples = Amount::of(profile, counted, counts.iter().copied().fold(0, i64::saturating_add));
     let threads = profile.listed_threads().into_iter().map(|id| ThreadReport {
         pid: profile[profile[id].process].pid,
         tid: profile[id].tid,
         name: profile[id].label(),
-        samples: Amount::of(profile, counted, sample_count(id)),
-        weight: Amount::of(
-            profile,
-            scope.metric,
-            scope.metric.map_or(0, |metric| thread_weight(profile, metric, id)),
-        ),
+        samples: Amount::of(profile, counted, counts[id.index()]),
+        weight: Amount::of(profile, scope.metric, weights[id.index()]),
         slices: profile[id].slice_count(Lane::User),
     });
-    let warnings = profile.warnings.iter().cloned();
     Report {
         format: profile.meta.format.clone(),
         metric: scope.metric.map_or(Metric::SAMPLES, |metric| &profile[metric].name).into(),
         unit: scope.metric.map_or(Metric::SAMPLES, |metric| &profile[metric].unit).into(),
         metrics: profile.metrics.iter().map(|metric| metric.name.clone()).collect(),
-        samples: Amount::of(
-            profile,
-            counted,
-            scope.threads.iter().map(|&id| sample_count(id)).fold(0, i64::saturating_add),
-        ),
+        samples,
         weight: Amount::of(profile, scope.metric, tree.total[0]),
         duration_ms: profile
             .bounds()
@@ -162,27 +196,39 @@ pub fn report(profile: &Profile, top: usize) -> Report {
         markers: count(&|thread| thread.markers.len()),
         counters: profile.counters.len(),
         is_estimated: profile.meta.estimate.is_some(),
-        processes: processes(profile, scope.metric),
+        processes: processes(profile, scope.metric, &weights),
         threads: threads.collect(),
-        functions: functions(&scope, &tree, top),
-        categories: categories(&scope, &tree),
-        warnings: warnings
-            .map(|Warning { kind, count, message }| WarningReport { kind, count, message })
-            .collect(),
+        functions: functions(scope, tree, top),
+        categories: categories(scope, tree),
+        warnings,
     }
 }
 
-fn processes(profile: &Profile, metric: Option<MetricId>) -> Vec<ProcessReport> {
+/// `weights` are of `metric`, by thread.
+fn processes(profile: &Profile, metric: Option<MetricId>, weights: &[i64]) -> Vec<ProcessReport> {
     let milliseconds = |time: Option<Time>| {
         let time = time.filter(|_| profile.meta.timed)?;
         Some(time.saturating_sub(profile.meta.origin) as f64 / 1e6)
     };
+    let cpu = profile.metrics.iter().position(|metric| {
+        let is_clock = metric.name.starts_with("cpu") || metric.name.starts_with("task-clock");
+        is_clock && metric.unit == Metric::NANOSECONDS
+    });
+    let cpu = cpu.map(MetricId::new);
+    let cpu_times = by_thread(profile, cpu);
+    let mut peaks: BTreeMap<ProcessId, u64> = BTreeMap::new();
+    for counter in profile.counters.iter().filter(|it| it.name == "Memory") {
+        let values = counter.points.iter().map(|point| point.value as u64);
+        let peak = values.max().filter(|_| counter.unit == Metric::BYTES);
+        peaks.extend(peak.map(|peak| (counter.process, peak)));
+    }
     let listed = profile.listed_threads();
     let by_process = listed.chunk_by(|&a, &b| profile[a].process == profile[b].process);
     let reports = by_process.map(|threads| {
         let process = &profile[profile[threads[0]].process];
         let spans = || threads.iter().filter_map(|&id| profile[id].bounds());
-        let weights = threads.iter().filter_map(|&id| Some(thread_weight(profile, metric?, id)));
+        let sum =
+            |all: &[i64]| threads.iter().map(|id| all[id.index()]).fold(0, i64::saturating_add);
         ProcessReport {
             pid: process.pid,
             parent: process.parent_pid,
@@ -190,35 +236,72 @@ fn processes(profile: &Profile, metric: Option<MetricId>) -> Vec<ProcessReport> 
             command: Some(process.command.join(" ")).filter(|command| !command.is_empty()),
             start_ms: milliseconds(spans().map(|span| span.start).min()),
             end_ms: milliseconds(spans().map(|span| span.end).max()),
-            weight: Amount::of(profile, metric, weights.fold(0, i64::saturating_add)),
+            cpu_ms: cpu.map(|cpu| profile[cpu].value(sum(&cpu_times)) / 1e6),
+            peak_memory_bytes: peaks.get(&profile[threads[0]].process).copied(),
+            weight: Amount::of(profile, metric, sum(weights)),
         }
     });
     reports.collect()
 }
 
-fn thread_weight(profile: &Profile, metric: MetricId, thread: ThreadId) -> i64 {
-    let mut sum = 0i64;
-    profile.each_weight(metric, thread, None, |_, weight| sum = sum.saturating_add(weight));
-    sum
+/// The threads are weighed together, so that a peak of memory is one moment for them all.
+fn by_thread(profile: &Profile, metric: Option<MetricId>) -> Vec<i64> {
+    if let Some(metric) = metric.filter(|&it| profile[it].source == MetricSource::Samples) {
+        let sum = |samples: &Samples| {
+            let (totals, rows) = samples.summed(0..samples.len());
+            totals.weights(metric).sum(rows)
+        };
+        return profile.threads.iter().map(|thread| sum(&thread.samples)).collect();
+    }
+    let threads = Vec::from_iter((0..profile.threads.len()).map(ThreadId::new));
+    let mut sums = vec![0i64; threads.len()];
+    if let Some(metric) = metric {
+        profile.each_weight_of(metric, &threads, None, |thread, _, weight| {
+            sums[thread.index()] = sums[thread.index()].saturating_add(weight);
+        });
+    }
+    sums
 }
 
 fn functions(scope: &Scope, tree: &CallTree, top: usize) -> Vec<FunctionReport> {
     let profile = scope.profile;
-    let sums = sums_by(tree, |node| tree.nodes[node].key).into_iter();
-    let mut used: Vec<_> =
-        sums.filter_map(|(key, sums)| Some((labels::function(profile, key)?, sums))).collect();
-    let weights = |sums: &Sums| Reverse((sums.own, sums.total));
+    let sums = sums_of_top_functions(profile, tree, top);
+    let sums = sums.unwrap_or_else(|| sums_by_function(profile, tree)).into_iter();
+    let function = |(key, sums)| match key {
+        NodeKey::Function(id) => Some((FunctionId(id), sums)),
+        _ => None,
+    };
+    let mut used: Vec<(FunctionId, Sums)> = sums.filter_map(function).collect();
+    let order = |(id, sums): &(FunctionId, Sums)| {
+        let function = &profile[*id];
+        (
+            Reverse((sums.own, sums.total)),
+            &profile[function.name],
+            function.line,
+            function.column,
+            *id,
+        )
+    };
     if (1..used.len()).contains(&top) {
-        let mut all: Vec<_> = used.iter().map(|(_, sums)| weights(sums)).collect();
-        let least = *all.select_nth_unstable(top - 1).1;
-        used.retain(|(_, sums)| weights(sums) <= least);
+        // A million functions can tie for the last place, so only the winners are sorted.
+        // In the order of their ids, their names lie side by side.
+        let mut places = vec![None; profile.functions.len()];
+        (0u32..).zip(&used).for_each(|(place, (id, _))| places[id.index()] = Some(place));
+        let mut entries = places.into_iter().flatten().map(|it| (order(&used[it as usize]), it));
+        let mut winners = BinaryHeap::from_iter(entries.by_ref().take(top));
+        for entry in entries {
+            if let Some(mut last) = winners.peek_mut().filter(|last| entry < **last) {
+                *last = entry;
+            }
+        }
+        used =
+            winners.into_sorted_vec().into_iter().map(|(_, place)| used[place as usize]).collect();
     }
-    used.sort_by_cached_key(|(function, sums)| {
-        (weights(sums), &profile[function.name], function.line, function.column)
-    });
-    used.truncate(if top == 0 { usize::MAX } else { top });
+    used.sort_by_cached_key(order);
     used.into_iter()
-        .map(|(function, sums)| FunctionReport {
+        .map(|(id, sums)| (id, &profile[id], sums))
+        .map(|(id, function, sums)| FunctionReport {
+            id,
             name: profile[function.name].into(),
             library: function.library.map(|library| profile[library].name.clone()),
             file: Some(profile[function.file].to_owned()).filter(|file| !file.is_empty()),

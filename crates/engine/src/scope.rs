@@ -1,6 +1,7 @@
 //! A query's filter, resolved against a profile.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use flamewatch_profile::*;
 use flamewatch_protocol::{Filter, Transform};
@@ -9,6 +10,7 @@ use crate::Cancellation;
 use crate::search::Search;
 
 /// A filter may come from an old link, so what it names and the profile lacks is ignored.
+#[derive(Clone)]
 pub struct Scope<'a> {
     pub profile: &'a Profile,
     pub filter: &'a Filter,
@@ -20,6 +22,8 @@ pub struct Scope<'a> {
     hidden: Vec<bool>,
     /// By tag set. `None` if no tag is asked for.
     tagged: Option<Vec<bool>>,
+    /// For a metric of memory. Finding a peak reads every thread, so it is done once.
+    memory_window: OnceLock<Range<Time>>,
 }
 
 impl<'a> Scope<'a> {
@@ -40,7 +44,22 @@ impl<'a> Scope<'a> {
         }
         let metric = profile.metric_named(&filter.metric).or_else(|| default_metric(profile));
         let tagged = (!filter.tags.is_empty()).then(|| sets_with(profile, &filter.tags));
-        Self { profile, filter, search, threads, metric, cancellation: None, hidden, tagged }
+        Self {
+            profile,
+            filter,
+            search,
+            threads,
+            metric,
+            cancellation: None,
+            hidden,
+            tagged,
+            memory_window: OnceLock::new(),
+        }
+    }
+
+    /// The same selection, by another metric.
+    pub fn by(&self, metric: MetricId) -> Self {
+        Self { metric: Some(metric), memory_window: OnceLock::new(), ..self.clone() }
     }
 
     /// Long loops end early once cancelled. Their partial results are neither sent nor cached.
@@ -51,15 +70,44 @@ impl<'a> Scope<'a> {
     /// Calls `add` with terms whose sum by stack is a thread's self weight in the selection.
     pub fn each_weight(&self, thread: ThreadId, mut add: impl FnMut(StackId, TagsId, i64)) {
         let Some(metric) = self.metric else { return };
-        let samples = &self.profile[thread].samples;
-        for span in self.spans(thread) {
-            match self.profile[metric].source {
-                MetricSource::Samples => {
-                    self.each_sample_weight(samples, samples.rows_in(&span), &mut add);
-                }
-                MetricSource::SliceSelfTime => self.each_slice_weight(thread, &span, &mut add),
+        let (samples, spans) = (&self.profile[thread].samples, self.spans(thread));
+        match self.profile[metric].source {
+            MetricSource::Samples => spans.iter().for_each(|span| {
+                self.each_sample_weight(samples, samples.rows_in(span), &mut add);
+            }),
+            MetricSource::SliceSelfTime => {
+                spans.iter().for_each(|span| self.each_slice_weight(thread, span, &mut add));
+            }
+            MetricSource::Memory(_) if self.is_within_slices() => {
+                let held = self.still_held(thread).into_iter();
+                held.for_each(|(_, held)| add(held.stack, held.tags, held.weight));
+            }
+            MetricSource::Memory(_) => {
+                self.profile.each_held(metric, thread, self.memory_window(metric), |_, held| {
+                    if self.accepts(held.tags) {
+                        add(held.stack, held.tags, held.weight);
+                    }
+                });
             }
         }
+    }
+
+    /// The selected memory of a thread, by when it was taken. Older memory has the range's start.
+    pub fn still_held(&self, thread: ThreadId) -> Vec<(Time, Held)> {
+        let Some(metric) = self.metric else { return Vec::new() };
+        let (spans, start) = (self.spans(thread), self.range().start);
+        let mut all = self.profile.still_held(metric, thread, self.memory_window(metric));
+        all.retain_mut(|(taken, held)| {
+            *taken = start.max(*taken);
+            let span = spans.get(spans.partition_point(|span| span.end <= *taken));
+            span.is_some_and(|span| span.start <= *taken) && self.accepts(held.tags)
+        });
+        all
+    }
+
+    fn memory_window(&self, metric: MetricId) -> &Range<Time> {
+        let find = || self.profile.memory_window(metric, &self.threads, &self.range());
+        self.memory_window.get_or_init(find)
     }
 
     pub fn each_sample_weight(
@@ -69,8 +117,19 @@ impl<'a> Scope<'a> {
         mut add: impl FnMut(StackId, TagsId, i64),
     ) {
         let Some(metric) = self.metric else { return };
+        if let step @ 2.. = self.filter.step as usize {
+            let (weights, dropped) = (samples.weights(metric), samples.stacks().dropped());
+            let first = (rows.start + dropped).next_multiple_of(step) - dropped;
+            for row in
+                (first..rows.end).step_by(step).filter(|&it| self.accepts(samples.tags().get(it)))
+            {
+                let weight = weights.get(row).saturating_mul(step as i64);
+                add(samples.stacks().at(row), samples.tags().get(row), weight);
+            }
+            return;
+        }
+        let (samples, rows) = samples.summed(rows);
         let (weights, mut row) = (samples.weights(metric), rows.start);
-        let stacks = samples.stacks().range(rows);
         if let (
             &SparseColumn::Uniform { value: tags, .. },
             &SparseColumn::Uniform { value: weight, .. },
@@ -78,11 +137,13 @@ impl<'a> Scope<'a> {
         {
             // `add` misses the cache, and the shorter the loop, the more misses overlap.
             if self.accepts(tags) {
-                stacks.for_each(|&stack| add(stack, tags, weight));
+                samples
+                    .stacks()
+                    .each_run(rows, |run| run.iter().for_each(|&it| add(it, tags, weight)));
             }
             return;
         }
-        stacks.for_each(|&stack| {
+        samples.stacks().range(rows).for_each(|stack| {
             let tags = samples.tags().get(row);
             if self.accepts(tags) {
                 add(stack, tags, weights.get(row));
@@ -134,25 +195,17 @@ impl<'a> Scope<'a> {
     }
 
     pub fn is_within_slices(&self) -> bool {
-        self.slice_names().next().is_some()
+        self.slice_transforms().next().is_some()
     }
 
     /// The selected time of a thread, in order and without overlaps.
     pub fn spans(&self, thread: ThreadId) -> Vec<Range<Time>> {
-        let profile = self.profile;
         let whole = std::iter::once(self.range()).collect();
-        self.slice_names().fold(whole, |spans: Vec<Range<Time>>, name| {
+        self.slice_transforms().fold(whole, |spans: Vec<Range<Time>>, transform| {
             let mut inside = Vec::new();
-            for (span, row) in spans
-                .iter()
-                .flat_map(|span| profile[thread].lanes.iter().flatten().map(move |row| (span, row)))
-            {
-                let slices = row.range(Slice::rows_in(row, span));
-                let named =
-                    slices.filter(|slice| profile.frame_name(profile[slice.stack].frame) == name);
-                inside.extend(
-                    named.map(|slice| slice.start.max(span.start)..slice.end.min(span.end)),
-                );
+            for span in &spans {
+                let kept = self.slices_kept_by(transform, thread, span);
+                inside.extend(kept.map(|it| it.start.max(span.start)..it.end.min(span.end)));
             }
             inside.sort_unstable_by_key(|span| span.start);
             inside.dedup_by(|later, earlier| {
@@ -164,17 +217,38 @@ impl<'a> Scope<'a> {
         })
     }
 
-    fn slice_names(&self) -> impl Iterator<Item = &String> {
-        self.filter.transforms.iter().filter_map(|transform| match transform {
-            Transform::WithinSlices(name) => Some(name),
-            _ => None,
+    /// Those that touch `span`, row by row.
+    pub fn slices_kept_by(
+        &self,
+        transform: &Transform,
+        thread: ThreadId,
+        span: &Range<Time>,
+    ) -> impl Iterator<Item = &Slice> {
+        let (profile, name) = (self.profile, transform.slice_name().map(String::as_str));
+        let lasts = move |slice: &Slice| match transform {
+            Transform::WithinSlicesLasting(_, durations) => {
+                !slice.unfinished && durations.contains(&slice.end.saturating_sub(slice.start))
+            }
+            _ => true,
+        };
+        let rows = profile[thread].lanes.iter().flatten();
+        let touching = rows.flat_map(|row| row.range(Slice::rows_in(row, span)));
+        touching.filter(move |it| {
+            lasts(it) && Some(profile.frame_name(profile[it.stack].frame)) == name
         })
     }
 
-    /// The metric to draw samples by: the chosen one, unless that is made of slices.
+    pub fn slice_transforms(&self) -> impl Iterator<Item = &Transform> {
+        self.filter.transforms.iter().filter(|transform| transform.slice_name().is_some())
+    }
+
+    /// The metric to draw samples by: the chosen one, unless that is made of slices or of the heap.
     pub fn sample_metric(&self) -> Option<MetricId> {
-        let sampled =
-            self.metric.filter(|&metric| self.profile[metric].source == MetricSource::Samples);
+        let sampled = self.metric.and_then(|metric| match self.profile[metric].source {
+            MetricSource::Samples | MetricSource::Memory(Holding::AtEnd) => Some(metric),
+            MetricSource::Memory(_) => self.profile.metric_named(HeapMetrics::ALLOCATED),
+            MetricSource::SliceSelfTime => None,
+        });
         sampled.or_else(|| self.profile.metric_named(Metric::SAMPLES))
     }
 
@@ -206,12 +280,13 @@ pub fn default_metric(profile: &Profile) -> Option<MetricId> {
     Some(profile.meta.default_metric).filter(|metric| metric.index() < profile.metrics.len())
 }
 
-/// For each tag set, whether it has all of these keys and values.
+/// For each tag set, whether it has each of these keys, with any of the values given for it.
 pub fn sets_with(profile: &Profile, tags: &[(String, String)]) -> Vec<bool> {
     let has = |set: &[Tag], (key, value): &(String, String)| {
         set.iter().any(|tag| profile[tag.key] == **key && profile[tag.value] == **value)
     };
-    profile.tag_sets.iter().map(|set| tags.iter().all(|tag| has(set, tag))).collect()
+    let has_any = |set: &[Tag], key: &String| tags.iter().any(|it| it.0 == *key && has(set, it));
+    profile.tag_sets.iter().map(|set| tags.iter().all(|(key, _)| has_any(set, key))).collect()
 }
 
 /// In the order of their first use, so that a position holds while a recording grows.

@@ -4,6 +4,8 @@ use flamewatch_profile::{FunctionId, LibraryId, Profile, StringId};
 use flamewatch_protocol::NodeKey;
 use regex::{Regex, RegexBuilder};
 
+use crate::names::file_name;
+
 /// Matches a function's name, library or source file, in any letter case.
 #[derive(Default)]
 pub struct Search {
@@ -42,6 +44,7 @@ impl Search {
                 if possible.get(id) == Some(&false) {
                     return false;
                 }
+                // Folders are shared by too much to tell functions apart.
                 if file.0 != function.file {
                     file = (function.file, pattern.is_match(file_name(&profile[function.file])));
                 }
@@ -73,11 +76,6 @@ impl Search {
             _ => false,
         }
     }
-}
-
-/// Folders are left out: they are shared by too much to tell functions apart.
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn compile(text: &str, is_regex: bool) -> Result<Option<Regex>, String> {

@@ -1,23 +1,28 @@
 //! Narrows a profile as the command line's options ask.
 
-use flamewatch_profile::{
-    CategoryId, Frame, FrameId, FunctionId, Part, Profile, Thread, ThreadId, Time,
-};
+use std::sync::Arc;
+
+use flamewatch_profile::{CategoryId, Part, Profile, Thread, ThreadId, Time};
 use flamewatch_protocol::{Filter, NodeKey, Transform};
 
-use crate::saving::on_screen;
+use crate::names::{NameError, Names};
+use crate::saving::{copy_samples, on_screen};
 use crate::scope::sets_with;
 use crate::search::Search;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
-    /// Each is part of a thread's name in any letter case, a tid or a pid. Any may match.
+    /// Each is a tid, else a pid, else part of a thread's name in any letter case. Any may match.
     pub threads: Vec<String>,
+    /// Each is a pid, else part of a process's name or command line. Any may match.
+    pub processes: Vec<String>,
     /// From the profile's time zero. Either end may be open.
     pub range_ms: Option<(Option<f64>, Option<f64>)>,
     pub metric: Option<String>,
-    /// All must match.
+    /// Each key must match, with any of its values.
     pub tags: Vec<(String, String)>,
+    /// None may match.
+    pub hidden_tags: Vec<(String, String)>,
     /// Keeps the stacks that hold a matching function.
     pub search: Option<String>,
     /// Like `threads`, for those to leave out.
@@ -26,6 +31,8 @@ pub struct Selection {
     pub hidden_categories: Vec<String>,
     /// Each is `KIND` or `KIND=NAME`, with a kind of `TRANSFORMS`.
     pub transforms: Vec<String>,
+    /// Narrows the last `within` transform to the slices that took longer.
+    pub slower_than: Option<Time>,
 }
 
 /// What a transform needs to be told.
@@ -61,41 +68,35 @@ pub enum SelectionError {
     Metric { name: String, known: String },
     #[error("no thread matches {text:?}; choose from: {known}")]
     Thread { text: String, known: String },
-    #[error("no sample has the tag {tag:?}; leave out --tag to see them all")]
-    Tag { tag: String },
+    #[error("no sample has the tag {tag:?}; the profile has {known}")]
+    Tag { tag: String, known: String },
     #[error("the profile has no time axis; leave out --range")]
     Untimed,
     #[error("the range ends before it starts; write it as FROM..TO")]
     Backwards,
+    #[error("--slower-than needs the slices' name; add --transform within=NAME")]
+    NoSlices,
     #[error("there is no {kind} {name:?}; choose from: {known}")]
     Unknown { kind: &'static str, name: String, known: String },
-    #[error("no function or slice is named {0:?}; give a whole name, as `report` prints it")]
-    Function(String),
+    #[error(transparent)]
+    Name(#[from] NameError),
     #[error("{0}")]
     Search(String),
 }
 
 /// The selected part of the profile, with the chosen metric as its default.
 pub fn select(profile: &Profile, selection: &Selection) -> Result<Profile, SelectionError> {
-    if let Some(name) =
-        selection.metric.as_ref().filter(|name| profile.metric_named(name).is_none())
-    {
-        let known = some_of(profile.metrics.iter().map(|metric| metric.name.clone()));
-        return Err(SelectionError::Metric { name: name.clone(), known });
-    }
+    let (mut selected, mut part) = (with_metric(profile, selection)?, part(profile, selection)?);
+    let is_reshaped = !selection.transforms.is_empty()
+        || selection.slower_than.is_some()
+        || !selection.hidden_categories.is_empty();
     // The dashboard searches what its transforms leave.
-    let is_reshaped = !selection.transforms.is_empty() || !selection.hidden_categories.is_empty();
-    let search = selection.search.as_deref().map(|text| stacks(profile, text)).transpose()?;
-    let part = Part {
-        threads: shown_threads(profile, selection)?,
-        range: selection.range_ms.map(|range| time_range(profile, range)).transpose()?,
-        stacks: search.flatten().filter(|_| !is_reshaped),
-        tag_sets: tag_sets(profile, &selection.tags)?,
-        shift: 0,
-    };
-    let mut selected = profile.clone();
-    let chosen = selection.metric.as_ref().and_then(|name| profile.metric_named(name));
-    selected.meta.default_metric = chosen.unwrap_or(profile.meta.default_metric);
+    part.stacks.take_if(|_| is_reshaped);
+    // The peak of memory is that of the threads and the range, whatever else is left out.
+    if is_reshaped || part.stacks.is_some() || part.tag_sets.is_some() {
+        let threads = part.threads.clone().unwrap_or_else(|| profile.listed_threads());
+        selected = selected.with_memory_fixed(&threads, part.range.as_ref()).into_owned();
+    }
     if is_reshaped {
         let filter = reshaping(&mut selected, selection, &part)?;
         selected = on_screen(&selected, &filter);
@@ -109,6 +110,56 @@ pub fn select(profile: &Profile, selection: &Selection) -> Result<Profile, Selec
     let mut extracted = selected.extract(&part);
     extracted.meta.default_metric = selected.meta.default_metric;
     Ok(extracted)
+}
+
+/// The same selection as the dashboard holds it, for queries that need what [`select`] loses: the
+/// lines of transformed stacks, and whole slices at the ends of the range. A filter cannot hide a
+/// tag, so the samples that the tags leave out are gone from the profile.
+pub fn as_filter(
+    profile: &Profile,
+    selection: &Selection,
+) -> Result<(Profile, Filter), SelectionError> {
+    let (mut selected, part) = (with_metric(profile, selection)?, part(profile, selection)?);
+    let mut filter = reshaping(&mut selected, selection, &part)?;
+    filter.threads = part.threads.iter().flatten().map(|id| id.0).collect();
+    // To a filter, no threads are all threads.
+    if part.threads.as_ref().is_some_and(Vec::is_empty) {
+        selected.threads.clear();
+    }
+    if let Some(is_kept) = &part.tag_sets {
+        let threads = part.threads.clone().unwrap_or_else(|| profile.listed_threads());
+        selected = selected.with_memory_fixed(&threads, part.range.as_ref()).into_owned();
+        for Thread { samples, .. } in selected.threads.iter_mut().map(Arc::make_mut) {
+            let rows = (0..samples.len()).filter(|&row| is_kept[samples.tags().get(row).index()]);
+            *samples = copy_samples(samples, rows, Some, |tags| tags);
+        }
+    }
+    Ok((selected, filter))
+}
+
+fn with_metric(profile: &Profile, selection: &Selection) -> Result<Profile, SelectionError> {
+    let mut weighed = profile.clone();
+    if let Some(name) = &selection.metric {
+        weighed.meta.default_metric = profile.metric_named(name).ok_or_else(|| {
+            let known = some_of(profile.metrics.iter().map(|metric| metric.name.clone()));
+            SelectionError::Metric { name: name.clone(), known }
+        })?;
+    } else if let Some(wall) = selection.slower_than.and_then(|_| profile.metric_named("wall")) {
+        // Waits are what makes most slow calls slow.
+        weighed.meta.default_metric = wall;
+    }
+    Ok(weighed)
+}
+
+fn part(profile: &Profile, selection: &Selection) -> Result<Part, SelectionError> {
+    let search = selection.search.as_deref().map(|text| stacks(profile, text)).transpose()?;
+    Ok(Part {
+        threads: shown_threads(profile, selection)?,
+        range: selection.range_ms.map(|range| time_range(profile, range)).transpose()?,
+        stacks: search.flatten(),
+        tag_sets: tag_sets(profile, selection)?,
+        shift: 0,
+    })
 }
 
 /// Functions that share a transform's name become one in `profile`, so that it acts on them all.
@@ -126,11 +177,17 @@ fn reshaping(
         hidden_categories.extend(all.filter(|&id| known.label(CategoryId(id)) == label));
     }
     let transforms = selection.transforms.iter().map(|text| transform(profile, text));
+    let mut transforms: Vec<Transform> = transforms.collect::<Result<_, _>>()?;
+    if let Some(limit) = selection.slower_than {
+        let named = transforms.iter_mut().rev().find_map(|it| Some((it.slice_name()?.clone(), it)));
+        let (name, within) = named.ok_or(SelectionError::NoSlices)?;
+        *within = Transform::within_slower(name, limit);
+    }
     Ok(Filter {
         range: part.range.clone(),
         hidden_categories,
         search: selection.search.clone().unwrap_or_default(),
-        transforms: transforms.collect::<Result<_, _>>()?,
+        transforms,
         show_idle: true,
         unfolded: true,
         ..Filter::default()
@@ -146,9 +203,12 @@ fn transform(profile: &mut Profile, text: &str) -> Result<Transform, SelectionEr
     };
     Ok(match recipe {
         TransformArgument::Plain(make) => make(),
-        TransformArgument::Function(make) => make(NodeKey::Function(unite(profile, name)?.0)),
+        TransformArgument::Function(make) => {
+            let named = Names::of_functions(profile).find(name)?;
+            make(NodeKey::Function(named.unite(profile).0))
+        }
         TransformArgument::Slices => {
-            unite(profile, name).map(|_| Transform::WithinSlices(name.into()))?
+            Transform::WithinSlices(Names::of_slices(profile).find(name)?.name)
         }
         TransformArgument::Category => Transform::FocusCategory(category(profile, name)?),
         TransformArgument::Library => {
@@ -158,17 +218,6 @@ fn transform(profile: &mut Profile, text: &str) -> Result<Transform, SelectionEr
     })
 }
 
-fn unite(profile: &mut Profile, name: &str) -> Result<FunctionId, SelectionError> {
-    let ids = (0..profile.frames.len()).filter(|&id| profile.frame_name(FrameId::new(id)) == name);
-    let ids: Vec<usize> = ids.collect();
-    let first = ids.first().ok_or_else(|| SelectionError::Function(name.into()))?;
-    let function = profile.frames[*first].function;
-    for id in ids {
-        profile.frames.set(id, Frame { function, ..profile.frames[id] });
-    }
-    Ok(function)
-}
-
 /// A file's own category comes before the built-in one of the same label.
 fn category(profile: &Profile, label: &str) -> Result<u16, SelectionError> {
     let ids = (0..profile.categories.count() as u16).map(CategoryId);
@@ -176,43 +225,91 @@ fn category(profile: &Profile, label: &str) -> Result<u16, SelectionError> {
     position("category", label, labels).map(|id| id as u16)
 }
 
-/// Of the last name that is this one in any letter case.
+/// Of the last name that is this one in any letter case, else of the only name that holds it.
 fn position(kind: &'static str, name: &str, names: Vec<String>) -> Result<usize, SelectionError> {
+    let holds = |known: &&String| known.to_lowercase().contains(&name.to_lowercase());
+    let holding: Vec<&String> = names.iter().filter(holds).collect();
+    let only = holding.first().filter(|first| holding.iter().all(|other| other == *first));
     let found = names.iter().rposition(|known| known.eq_ignore_ascii_case(name));
-    let known = || some_of(names.into_iter());
-    found.ok_or_else(|| SelectionError::Unknown { kind, name: name.into(), known: known() })
+    found.or_else(|| names.iter().rposition(|known| Some(&known) == only)).ok_or_else(|| {
+        let nearest = holding.iter().copied().chain(&names).cloned();
+        SelectionError::Unknown { kind, name: name.into(), known: some_of(nearest) }
+    })
 }
 
 fn shown_threads(
     profile: &Profile,
     selection: &Selection,
 ) -> Result<Option<Vec<ThreadId>>, SelectionError> {
-    let shown = threads(profile, &selection.threads)?;
-    let Some(hidden) = threads(profile, &selection.hidden_threads)? else { return Ok(shown) };
-    let hidden: hashbrown::HashSet<ThreadId> = hidden.into_iter().collect();
-    let mut shown = shown.unwrap_or_else(|| profile.listed_threads());
-    // Per-CPU threads repeat the hidden ones' samples.
-    shown.retain(|&id| !hidden.contains(&id) && !profile[id].per_cpu);
-    Ok(Some(shown))
-}
-
-fn threads(profile: &Profile, texts: &[String]) -> Result<Option<Vec<ThreadId>>, SelectionError> {
-    if texts.is_empty() {
+    let Selection { threads, processes, hidden_threads, .. } = selection;
+    if threads.is_empty() && processes.is_empty() && hidden_threads.is_empty() {
         return Ok(None);
     }
-    let matches = |thread: &Thread, text: &String| {
-        let id = text.parse::<i64>().ok();
-        thread.name.to_lowercase().contains(&text.to_lowercase())
-            || (id.is_some() && [thread.tid, profile[thread.process].pid].contains(&id))
+    let listed = profile.listed_threads();
+    let any_of = |texts: &[String], find: ThreadFinder| {
+        let found: Result<Vec<_>, _> = texts.iter().map(|it| find(profile, &listed, it)).collect();
+        found.map(|found| hashbrown::HashSet::<ThreadId>::from_iter(found.concat()))
     };
-    let mut ids = profile.listed_threads();
-    if let Some(text) = texts.iter().find(|text| !ids.iter().any(|&id| matches(&profile[id], text)))
-    {
-        let known = some_of(ids.iter().map(|&id| profile[id].label()));
-        return Err(SelectionError::Thread { text: text.clone(), known });
-    }
-    ids.retain(|&id| texts.iter().any(|text| matches(&profile[id], text)));
-    Ok(Some(ids))
+    let wanted = [any_of(threads, threads_named)?, any_of(processes, threads_of_process)?];
+    let hidden = any_of(hidden_threads, threads_named)?;
+    let is_shown = |id: &ThreadId| {
+        // Per-CPU threads repeat the hidden ones' samples.
+        let is_hidden = hidden.contains(id) || (!hidden.is_empty() && profile[*id].per_cpu);
+        !is_hidden && wanted.iter().all(|wanted| wanted.is_empty() || wanted.contains(id))
+    };
+    Ok(Some(listed.iter().copied().filter(is_shown).collect()))
+}
+
+type ThreadFinder = fn(&Profile, &[ThreadId], &str) -> Result<Vec<ThreadId>, SelectionError>;
+
+fn threads_named(
+    profile: &Profile,
+    listed: &[ThreadId],
+    text: &str,
+) -> Result<Vec<ThreadId>, SelectionError> {
+    // A report shows `worker  (tid 12)`.
+    let shown_tid = text.strip_suffix(')').and_then(|it| it.rsplit_once("(tid ")?.1.parse().ok());
+    let (number, part) = (text.parse::<i64>().ok(), text.to_lowercase());
+    let tests: [&dyn Fn(&Thread) -> bool; 4] = [
+        &|thread| thread.tid.is_some() && thread.tid == number.or(shown_tid),
+        &|thread| number.is_some() && profile[thread.process].pid == number,
+        &|thread| thread.name.to_lowercase().contains(&part),
+        &|thread| thread.label() == text,
+    ];
+    first_found(profile, listed, &tests).ok_or_else(|| {
+        let known = some_of(listed.iter().map(|&id| profile[id].label()));
+        SelectionError::Thread { text: text.into(), known }
+    })
+}
+
+fn threads_of_process(
+    profile: &Profile,
+    listed: &[ThreadId],
+    text: &str,
+) -> Result<Vec<ThreadId>, SelectionError> {
+    let number = text.parse::<i64>().ok();
+    let holds = |words: &str| words.to_lowercase().contains(&text.to_lowercase());
+    let tests: [&dyn Fn(&Thread) -> bool; 3] = [
+        &|thread| number.is_some() && profile[thread.process].pid == number,
+        &|thread| holds(&profile[thread.process].name),
+        &|thread| holds(&profile[thread.process].command.join(" ")),
+    ];
+    first_found(profile, listed, &tests).ok_or_else(|| {
+        let known = some_of(listed.iter().map(|&id| profile[profile[id].process].name.clone()));
+        SelectionError::Unknown { kind: "process", name: text.into(), known }
+    })
+}
+
+/// The threads that pass the first test that any passes.
+fn first_found(
+    profile: &Profile,
+    listed: &[ThreadId],
+    tests: &[&dyn Fn(&Thread) -> bool],
+) -> Option<Vec<ThreadId>> {
+    let passing = |test: &&dyn Fn(&Thread) -> bool| -> Vec<ThreadId> {
+        listed.iter().copied().filter(|&id| test(&profile[id])).collect()
+    };
+    tests.iter().map(passing).find(|found| !found.is_empty())
 }
 
 fn time_range(
@@ -244,16 +341,22 @@ fn stacks(profile: &Profile, text: &str) -> Result<Option<Vec<bool>>, SelectionE
     Ok(search.is_active().then_some(kept))
 }
 
-fn tag_sets(
-    profile: &Profile,
-    tags: &[(String, String)],
-) -> Result<Option<Vec<bool>>, SelectionError> {
-    let is_unused =
-        |tag: &&(String, String)| !sets_with(profile, std::slice::from_ref(tag)).contains(&true);
-    match tags.iter().find(is_unused) {
-        Some((key, value)) => Err(SelectionError::Tag { tag: format!("{key}={value}") }),
-        None => Ok((!tags.is_empty()).then(|| sets_with(profile, tags))),
+fn tag_sets(profile: &Profile, selection: &Selection) -> Result<Option<Vec<bool>>, SelectionError> {
+    let Selection { tags, hidden_tags, .. } = selection;
+    let having = |tag: &(String, String)| sets_with(profile, std::slice::from_ref(tag));
+    let mut named = tags.iter().chain(hidden_tags);
+    if let Some((key, value)) = named.find(|tag| !having(tag).contains(&true)) {
+        let mut all: Vec<_> = profile.tag_sets.iter().flat_map(|set| set.iter()).collect();
+        all.sort_by_key(|tag| profile[tag.key] != **key);
+        let all = all.iter().map(|tag| format!("{}={}", &profile[tag.key], &profile[tag.value]));
+        let known = Some(some_of(all)).filter(|it| !it.is_empty()).unwrap_or("no tags".into());
+        return Err(SelectionError::Tag { tag: format!("{key}={value}"), known });
     }
+    let mut kept = sets_with(profile, tags);
+    for hidden in hidden_tags.iter().map(having) {
+        kept.iter_mut().zip(hidden).for_each(|(is_kept, is_hidden)| *is_kept &= !is_hidden);
+    }
+    Ok((!tags.is_empty() || !hidden_tags.is_empty()).then_some(kept))
 }
 
 fn some_of(names: impl Iterator<Item = String>) -> String {

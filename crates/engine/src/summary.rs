@@ -1,13 +1,21 @@
 //! What a profile holds, for the parts of the page that no selection changes.
 
+use std::collections::BTreeSet;
+
 use flamewatch_profile::*;
 use flamewatch_protocol::*;
 use hashbrown::HashMap;
 
+use crate::command_line;
 use crate::timeline::sums::BlockSums;
 use flamewatch_profile::Lane;
 
-pub fn summary(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums) -> Summary {
+pub fn summary(
+    profile: &Profile,
+    classifier: &Classifier,
+    sums: &mut BlockSums,
+    warnings: Vec<WarningInfo>,
+) -> Summary {
     let meta = &profile.meta;
     let mut metrics: Vec<MetricInfo> = profile
         .metrics
@@ -40,19 +48,16 @@ pub fn summary(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums)
         processes: processes(profile, classifier, sums),
         tags: tags(profile),
         estimate: profile.meta.estimate.clone(),
+        shows_idle: meta.fact(Meta::IDLE_SHOWN.0).is_some(),
         can_merge_kernel: profile.threads.iter().any(|thread| has_both(thread)),
-        warnings: profile
-            .warnings
-            .iter()
-            .map(|w| WarningInfo { count: w.count, message: w.message.clone() })
-            .collect(),
+        warnings,
     }
 }
 
 fn tags(profile: &Profile) -> Vec<TagInfo> {
     const LISTED: usize = 100;
     let info = |key: StringId| {
-        let mut values = std::collections::BTreeSet::new();
+        let mut values = BTreeSet::new();
         for tag in profile.tag_sets.iter().flat_map(|set| set.iter()).filter(|tag| tag.key == key) {
             if values.insert(&profile[tag.value]) && values.len() == LISTED {
                 break;
@@ -66,10 +71,12 @@ fn tags(profile: &Profile) -> Vec<TagInfo> {
 fn processes(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums) -> Vec<ProcessInfo> {
     let mut list = ProcessList { profile, infos: Vec::new(), places: HashMap::new() };
     let counted = profile.metric_named(Metric::SAMPLES);
+    let is_busy = |pair| !profile.categories.is_idle(profile.categories.category(pair));
     for id in profile.listed_threads() {
         let thread = &profile[id];
-        let busy = counted
-            .map(|metric| profile[metric].value(sums.busy_weight(profile, classifier, id, metric)));
+        let busy = counted.map(|metric| {
+            profile[metric].value(sums.weight(profile, classifier, id, metric, is_busy))
+        });
         let slices: usize = Lane::ALL.iter().map(|&lane| thread.slice_count(lane)).sum();
         list.info(thread.process).threads.push(ThreadInfo {
             id: id.0,
@@ -81,16 +88,27 @@ fn processes(profile: &Profile, classifier: &Classifier, sums: &mut BlockSums) -
             rows: Lane::ALL.map(|lane| thread.rows(lane).len() as u32),
             events: (slices + thread.markers.len()) as u64,
             has_markers: !thread.markers.is_empty(),
-            has_states: !thread.states.is_empty(),
+            states: recent_states(thread),
+            bounds: thread.bounds().unwrap_or_default(),
         });
     }
-    for (id, counter) in
-        (0..).zip(&profile.counters).filter(|(_, counter)| !counter.points.is_empty())
-    {
-        let info = CounterInfo { id, name: counter.name.clone(), unit: counter.unit.clone() };
-        list.info(counter.process).counters.push(info);
+    for (id, counter) in (0..).zip(&profile.counters) {
+        let Some(last_value) = counter.points.last().map(|point| point.value) else { continue };
+        let (name, unit) = (counter.name.clone(), counter.unit.clone());
+        list.info(counter.process).counters.push(CounterInfo { id, name, unit, last_value });
     }
+    find_parents(profile, &mut list.infos);
     list.infos
+}
+
+/// Pids are reused, so a parent is the last process with its pid that came before the child.
+fn find_parents(profile: &Profile, infos: &mut [ProcessInfo]) {
+    let known: BTreeSet<(i64, u32)> =
+        infos.iter().filter_map(|info| Some((info.pid?, info.id))).collect();
+    for info in infos {
+        let Some(pid) = profile[ProcessId(info.id)].parent_pid else { continue };
+        info.parent = known.range((pid, 0)..(pid, info.id)).next_back().map(|&(_, id)| id);
+    }
 }
 
 /// Processes in the order of their first use.
@@ -103,10 +121,26 @@ struct ProcessList<'a> {
 impl ProcessList<'_> {
     fn info(&mut self, id: ProcessId) -> &mut ProcessInfo {
         let place = *self.places.entry(id).or_insert_with(|| {
-            let Process { pid, name, .. } = self.profile[id].clone();
-            self.infos.push(ProcessInfo { id: id.0, pid, name, ..ProcessInfo::default() });
+            let process = &self.profile[id];
+            self.infos.push(ProcessInfo {
+                id: id.0,
+                pid: process.pid,
+                name: process.name.clone(),
+                title: command_line::title(process),
+                command: command_line::start(process),
+                ..ProcessInfo::default()
+            });
             self.infos.len() - 1
         });
         &mut self.infos[place]
     }
+}
+
+/// A recorder cuts a long wait into a slice for each snapshot, and those are still one state.
+fn recent_states(thread: &Thread) -> u64 {
+    const RECENT: usize = 1000;
+    let end = thread.states.len();
+    let slices = || thread.states.range(end.saturating_sub(RECENT)..end);
+    let changes = slices().zip(slices().skip(1)).filter(|(a, b)| a.state != b.state).count();
+    (end.min(1) + changes) as u64
 }

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Changes, CodeWeights, EventRef, NodeKey, NodePath, Verdict};
+use crate::{
+    Changes, CodeWeights, Durations, EventRef, Findings, NodeKey, NodePath, Swapped, Verdict,
+};
+use crate::{WaitDetails, Waits};
 
 macro_rules! answers {
     ($($name:ident),* $(,)?) => {
@@ -36,16 +39,24 @@ answers!(
     Summary,
     CodeWeights,
     Totals,
+    Findings,
+    MetricTotals,
     Verdict,
+    Swapped,
     Flame,
     Tree,
+    Heaviest,
     NodeDetails,
     Match,
     Functions,
     HeatMap,
     Tracks,
+    ThreadWeights,
     EventDetails,
-    Markers
+    WaitDetails,
+    Waits,
+    Markers,
+    Durations
 );
 
 /// What a profile holds, whatever is selected.
@@ -65,7 +76,9 @@ pub struct Summary {
     pub processes: Vec<ProcessInfo>,
     /// Some thread has both kernel and user slices.
     pub can_merge_kernel: bool,
-    pub warnings: Vec<WarningInfo>,
+    /// It was saved from a view that counted Idle samples, and opens so.
+    pub shows_idle: bool,
+    pub warnings: Vec<crate::WarningInfo>,
     /// If the source has no stacks: how they were estimated.
     pub estimate: Option<String>,
     pub tags: Vec<TagInfo>,
@@ -96,6 +109,12 @@ pub struct ProcessInfo {
     pub id: u32,
     pub pid: Option<i64>,
     pub name: String,
+    /// The id of the process that started it, which is lower than its own.
+    pub parent: Option<u32>,
+    /// The program and what it works on, such as `cc1 slow.c`.
+    pub title: String,
+    /// The start of its command line, if that is known.
+    pub command: String,
     pub threads: Vec<ThreadInfo>,
     pub counters: Vec<CounterInfo>,
 }
@@ -115,7 +134,10 @@ pub struct ThreadInfo {
     /// Slices and markers.
     pub events: u64,
     pub has_markers: bool,
-    pub has_states: bool,
+    /// How many scheduler states it went through lately. 0 if none are known.
+    pub states: u64,
+    /// From its first event to the end of its last.
+    pub bounds: Range<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -123,12 +145,7 @@ pub struct CounterInfo {
     pub id: u32,
     pub name: String,
     pub unit: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WarningInfo {
-    pub count: u64,
-    pub message: String,
+    pub last_value: f64,
 }
 
 /// The selection by category, for the legend.
@@ -144,6 +161,12 @@ pub struct Totals {
     pub search_fault: Option<String>,
 }
 
+/// The selection's weight in each of the asked metrics, before any transform drops a stack.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MetricTotals {
+    pub totals: Vec<f64>,
+}
+
 /// What a node is called and where its code lives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeLabel {
@@ -153,6 +176,8 @@ pub struct NodeLabel {
     pub library_id: Option<u32>,
     /// File and line.
     pub source: String,
+    /// It is in a language such as Python, JavaScript or Java.
+    pub is_script: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -186,6 +211,8 @@ pub struct FlameBox {
     pub category: u16,
     pub inlined: bool,
     pub matches: bool,
+    /// As [`TreeRow::folded`].
+    pub folded: u8,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,8 +238,22 @@ pub struct TreeRow {
     pub category: u16,
     pub inlined: bool,
     pub matches: bool,
+    /// How many frames a [`NodeKey::Folded`] node holds, or how many are left out above any other.
+    /// 255 stands for more too.
+    pub folded: u8,
     /// `None` for a leaf.
     pub open: Option<bool>,
+}
+
+/// The heaviest nodes of a tree, wherever they are.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heaviest {
+    pub tree: Tree,
+    /// The root's self weight, from samples with no stack.
+    pub own: f64,
+    /// For the root and then for each row: how many of its children have no row.
+    pub left_out: Vec<u32>,
+    pub heaviest_left_out: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -241,6 +282,7 @@ pub struct CategoryShare {
 }
 
 /// One of the nodes that the search matches, heaviest first. The asked index wraps around.
+/// [`crate::Query::Locate`] gets a function's heaviest node in the same way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Match {
     pub index: u32,
@@ -254,6 +296,8 @@ pub struct Functions {
     pub row_count: u32,
     pub first_row: u32,
     pub rows: Vec<FunctionRow>,
+    /// With its place in the table, which may be outside the asked rows.
+    pub selected: Option<(u32, FunctionRow)>,
     /// In a comparison, for each row. Rows are then sorted by change instead of by weight.
     pub changes: Vec<Changes>,
 }
@@ -297,6 +341,12 @@ pub enum TrackData {
     Graph(Vec<(u16, Vec<f32>)>),
     Runs(Vec<Run>),
     Counter(CounterGraph),
+}
+
+/// The weight of each thread over the whole profile, in the filter's metric and categories.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ThreadWeights {
+    pub by_id: Vec<f64>,
 }
 
 /// One slice, marker or scheduler state, or several that share a pixel.

@@ -40,6 +40,10 @@ pub enum Source {
     NeedsConsent {
         path: String,
     },
+    /// Consent let a source map rename the function, which now has this id.
+    Renamed {
+        function: u32,
+    },
     Unavailable {
         reason: String,
     },
@@ -74,4 +78,63 @@ pub struct Instruction {
     pub line: u32,
     /// The innermost function and its place, where that is another; else empty.
     pub origin: String,
+}
+
+/// The body that asks for a library's debug file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FetchRequest {
+    pub build_id: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DebugFetches {
+    /// The hosts of `DEBUGINFOD_URLS`.
+    pub servers: Vec<String>,
+    /// In the order of asking.
+    pub fetches: Vec<DebugFetch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DebugFetch {
+    pub name: String,
+    pub build_id: String,
+    #[serde(flatten)]
+    pub state: FetchState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum FetchState {
+    Waiting,
+    /// In bytes.
+    Fetching {
+        received: u64,
+        size: Option<u64>,
+    },
+    Fetched,
+    /// This machine had the debug info already.
+    Present,
+    Failed {
+        reason: String,
+    },
+}
+
+impl FetchState {
+    pub fn is_over(&self) -> bool {
+        !matches!(self, Self::Waiting | Self::Fetching { .. })
+    }
+
+    pub fn label(&self) -> String {
+        let megabytes = |bytes: &u64| format!("{:.1}", *bytes as f64 / 1e6);
+        match self {
+            Self::Waiting => "Waiting for a server…".into(),
+            Self::Fetching { received, size: None } => format!("{} MB…", megabytes(received)),
+            Self::Fetching { received, size: Some(size) } => {
+                format!("{} of {} MB…", megabytes(received), megabytes(size))
+            }
+            Self::Fetched => "Fetched".into(),
+            Self::Present => "Already on this machine".into(),
+            Self::Failed { reason } => reason.clone(),
+        }
+    }
 }

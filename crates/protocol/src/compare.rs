@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::control::ProfileId;
-use crate::{MetricInfo, NodeLabel};
+use crate::{Filter, MetricInfo, NodeLabel, NodePath};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,9 @@ pub struct Comparison {
     pub normalize: bool,
     /// Whatever the unit says, the weights are not sample counts.
     pub are_weights: bool,
+    /// The side before takes the slices that are shorter than those of the filter's
+    /// [`crate::Transform::WithinSlicesLasting`], and each side's weights are means for one slice.
+    pub with_faster_slices: bool,
 }
 
 impl Comparison {
@@ -36,6 +39,15 @@ impl Comparison {
 pub struct ComparedPart {
     pub threads: Vec<u32>,
     pub range: Option<Range<i64>>,
+}
+
+/// The same comparison the other way round, in the ids of the profile that is then shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Swapped {
+    /// `None` if there is no comparison to turn.
+    pub profile: Option<ProfileId>,
+    pub filter: Filter,
+    pub paths: Vec<NodePath>,
 }
 
 /// One weight on both sides, as the mean of each side's runs.

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub type ProfileId = u32;
+
+/// The size of the terminal to which a launched program writes.
+pub const TERMINAL_COLUMNS: u16 = 120;
+pub const TERMINAL_ROWS: u16 = 40;
 
 /// A text frame from a client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Command {
-    Start(Start),
+    Start(Box<Start>),
     /// Repeats the last start that launched a program.
     Again,
     /// Records the last target again with the ptrace sampler, which sees who calls the kernel.
@@ -18,11 +22,20 @@ pub enum Command {
     Stop,
     Pause,
     Resume,
+    /// With no name, it is numbered.
     Marker {
+        #[serde(default)]
         name: String,
     },
-    /// Ends the launched program, which `Stop` never does.
-    Terminate,
+    /// From now on, makes each call of these functions a slice, and of no others.
+    TimeCalls {
+        #[serde(deserialize_with = "one_or_more")]
+        names: Vec<String>,
+    },
+    /// Ends a launched program, which `Stop` never does. With no `pid`, the last start's.
+    Terminate {
+        pid: Option<u32>,
+    },
 }
 
 /// What to record: exactly one of `pids`, `command` and `demo`.
@@ -33,6 +46,8 @@ pub struct Start {
     pub command: Vec<String>,
     /// The built-in example program.
     pub demo: bool,
+    /// What to call the profile, in place of the program's name.
+    pub name: Option<String>,
     pub cwd: Option<String>,
     pub env: BTreeMap<String, String>,
     pub entries: Option<u64>,
@@ -40,6 +55,29 @@ pub struct Start {
     /// `None` means all that the machine allows.
     pub features: Option<Vec<String>>,
     pub threads: Vec<String>,
+    /// Adds the metrics of the heap and of resident memory.
+    pub memory: bool,
+    /// Finds who ends each wait, where the lock does not name its holder.
+    pub wakers: bool,
+    /// Makes each call of these functions a slice.
+    #[serde(deserialize_with = "one_or_more")]
+    pub time_calls: Vec<String>,
+    /// With `entries`, saves the ring when a timed call or a label takes longer.
+    pub dump_over_ms: Option<f64>,
+}
+
+/// A name, or a list of them.
+pub fn one_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a function's name, or a list of names")]
+    enum Names {
+        One(String),
+        More(Option<Vec<String>>),
+    }
+    Ok(match Names::deserialize(from)? {
+        Names::One(name) => vec![name],
+        Names::More(names) => names.unwrap_or_default(),
+    })
 }
 
 /// A text frame from the server. A new client first gets `Profiles`, `Status` and the output so far.
@@ -51,7 +89,13 @@ pub enum Push {
     /// When a profile is opened or closed, and for each snapshot of a recording.
     Profiles { profiles: Vec<OpenProfile> },
     /// What the launched program wrote. With `reset`, it replaces the earlier output.
-    Output { text: String, reset: bool },
+    Output {
+        text: String,
+        reset: bool,
+        /// The recording that launched it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        profile: Option<ProfileId>,
+    },
     /// To the client whose command failed, or to all if a recording or its file did.
     Error { error: String },
 }
@@ -72,6 +116,8 @@ pub struct Status {
     pub profile: Option<ProfileId>,
     /// The program that the last start launched.
     pub launched: Option<Launched>,
+    /// Every launched program that still runs, or whose recording was open at the last start.
+    pub programs: Vec<Launched>,
     /// The recording that the last start repeated, if it did.
     pub previous: Option<ProfileId>,
 }
@@ -84,6 +130,9 @@ pub struct Settings {
     pub threads: Vec<String>,
     /// `perf` or `ptrace`.
     pub sampler: String,
+    /// The functions whose calls are being timed.
+    #[serde(default)]
+    pub time_calls: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,6 +145,8 @@ pub struct Buffer {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Launched {
+    /// The recording that launched it, which may be closed.
+    pub profile: ProfileId,
     pub pid: u32,
     pub command: Vec<String>,
     pub running: bool,
@@ -135,6 +186,8 @@ pub struct Capabilities {
     /// `perf` or `ptrace`; `None` where nothing can be recorded.
     pub sampler: Option<String>,
     pub features: Vec<String>,
+    /// The name and the description of every feature, allowed here or not.
+    pub all_features: Vec<(String, String)>,
     pub limits: Vec<Limit>,
     /// The labels of the formats that open, the common ones first.
     pub imports: Vec<String>,

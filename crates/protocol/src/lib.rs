@@ -7,13 +7,23 @@ mod answer;
 mod code;
 mod compare;
 pub mod control;
+mod durations;
+mod finding;
+pub mod format;
+pub mod names;
 mod query;
 pub mod save;
+mod waits;
+mod warning;
 
 pub use answer::*;
 pub use code::*;
 pub use compare::*;
+pub use durations::*;
+pub use finding::*;
 pub use query::*;
+pub use waits::*;
+pub use warning::*;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -24,6 +34,8 @@ pub enum FromPage {
     Ask(Box<Request>),
     /// The request with this id is no longer wanted. It still gets a reply, which may be an error.
     Cancel(u32),
+    /// From now on, push the output of the program that this recording launched, from its start.
+    FollowOutput(control::ProfileId),
 }
 
 /// Requests are stateless, and may be answered in any order.

@@ -9,17 +9,26 @@ pub enum Query {
     Summary { merge_kernel: bool },
     Totals { filter: Filter },
     Verdict { filter: Filter },
+    Findings { filter: Filter },
+    MetricTotals { filter: Filter, metrics: Vec<String> },
     Code { filter: Filter, function: u32 },
     Flame { filter: Filter, shape: Shape, window: FlameWindow },
     Tree { filter: Filter, shape: Shape, window: TreeWindow },
+    Heaviest { filter: Filter, shape: Shape, window: HeaviestWindow },
     Node { filter: Filter, shape: Shape, path: NodePath },
     Match { filter: Filter, shape: Shape, index: i32 },
+    Locate { filter: Filter, shape: Shape, key: NodeKey },
+    Swapped { filter: Filter, paths: Vec<NodePath> },
     Functions { filter: Filter, window: FunctionWindow },
     StackChart { filter: Filter, window: ChartWindow },
     HeatMap { filter: Filter, columns: u32 },
     Tracks { filter: Filter, window: TrackWindow },
+    ThreadWeights { filter: Filter },
     Event { filter: Filter, event: EventRef },
+    Wait { filter: Filter, wait: crate::WaitRef },
+    Waits { filter: Filter, most: u32 },
     Markers { filter: Filter, window: MarkerWindow },
+    Durations { filter: Filter, name: String },
 }
 
 /// Which part of the profile counts.
@@ -40,14 +49,21 @@ pub struct Filter {
     pub search: String,
     /// The search is a regular expression.
     pub regex: bool,
-    /// Keys and values, all of which a sample must have.
+    /// A node weighs all its stacks whatever the search, as a box of the flame graph does.
+    pub only_marks: bool,
+    /// A sample must have each of these keys, with any of the values given for it.
     pub tags: Vec<(String, String)>,
-    /// Show every frame, instead of one node for a run of unnamed or start-up frames.
+    /// Show every frame, instead of one node for a run of unnamed or runtime frames.
     pub unfolded: bool,
+    /// The [`NodeKey::Folded`] boxes whose frames are shown all the same.
+    pub opened: Vec<NodeKey>,
     /// Applied in order. Categories are settled before them.
     pub transforms: Vec<Transform>,
     /// What the flame graph, the call tree and the function table are compared with.
     pub compare: Option<crate::Comparison>,
+    /// Above 1, only every so many of a thread's samples are read, and each counts that many times.
+    /// It gives a quick draft while a range is being dragged.
+    pub step: u32,
 }
 
 /// A change to every stack.
@@ -83,6 +99,32 @@ pub enum Transform {
     HideInlined,
     /// Keeps only the time that a thread spends in slices of this name.
     WithinSlices(String),
+    /// The same, for the finished ones whose duration is in this range.
+    WithinSlicesLasting(String, Range<i64>),
+    /// Leaves out the native frames through which an interpreter makes a call.
+    HideInterpreter,
+}
+
+impl Transform {
+    /// Keeps only the time in the slices of this name that took longer than `limit`.
+    pub fn within_slower(name: String, limit: i64) -> Self {
+        Self::WithinSlicesLasting(name, limit.saturating_add(1)..i64::MAX)
+    }
+
+    /// The name of the slices whose time it keeps, if it selects time and changes no stack.
+    pub fn slice_name(&self) -> Option<&String> {
+        match self {
+            Self::WithinSlices(name) | Self::WithinSlicesLasting(name, _) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn slice_name_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::WithinSlices(name) | Self::WithinSlicesLasting(name, _) => Some(name),
+            _ => None,
+        }
+    }
 }
 
 /// How stacks become a tree.
@@ -111,8 +153,11 @@ pub enum NodeKey {
     Function(u32),
     /// A run of unnamed frames in a library.
     Unnamed(Option<u32>),
-    /// The frames with which Rust's standard library starts a thread or `main`.
-    Startup,
+    /// A run of runtime frames, by the rule that names it and the function that stays above it.
+    Folded {
+        rule: u8,
+        caller: Option<u32>,
+    },
     /// A collapsed library.
     Library(u32),
     Thread(u32),
@@ -127,9 +172,14 @@ impl NodeKey {
         !matches!(self, Self::All | Self::Thread(_) | Self::Process(_) | Self::Tag(_))
     }
 
+    /// Stands for a run of runtime frames, which can be opened.
+    pub fn is_box(self) -> bool {
+        matches!(self, Self::Folded { .. })
+    }
+
     /// Stands for a run of frames.
     pub fn is_folded(self) -> bool {
-        matches!(self, Self::Unnamed(_) | Self::Startup)
+        matches!(self, Self::Unnamed(_) | Self::Folded { .. })
     }
 }
 
@@ -155,6 +205,14 @@ pub struct TreeWindow {
     pub toggles: Vec<(NodePath, Toggle)>,
     pub rows: Range<u32>,
     pub selected: NodePath,
+}
+
+/// As much of a tree as a terminal has room for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeaviestWindow {
+    pub rows: u32,
+    /// How many levels count, below the root.
+    pub depth: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -187,6 +245,7 @@ pub struct FunctionWindow {
     /// Lightest first, or from Z to A.
     pub reversed: bool,
     pub rows: Range<u32>,
+    pub selected: Option<NodeKey>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -278,16 +337,25 @@ impl Query {
             Self::Summary { .. } => None,
             Self::Totals { filter }
             | Self::Verdict { filter }
+            | Self::Findings { filter }
+            | Self::MetricTotals { filter, .. }
             | Self::Code { filter, .. }
             | Self::Flame { filter, .. }
             | Self::Tree { filter, .. }
+            | Self::Heaviest { filter, .. }
             | Self::Node { filter, .. }
             | Self::Match { filter, .. }
+            | Self::Locate { filter, .. }
+            | Self::Swapped { filter, .. }
             | Self::Functions { filter, .. }
             | Self::StackChart { filter, .. }
             | Self::HeatMap { filter, .. }
             | Self::Tracks { filter, .. }
+            | Self::ThreadWeights { filter }
             | Self::Event { filter, .. }
+            | Self::Wait { filter, .. }
+            | Self::Waits { filter, .. }
+            | Self::Durations { filter, .. }
             | Self::Markers { filter, .. } => Some(filter),
         }
     }

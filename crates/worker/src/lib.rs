@@ -39,6 +39,7 @@ impl Profiles {
         match decode(frame)? {
             FromPage::Ask(request) => self.waiting.push_back(*request),
             FromPage::Cancel(id) => self.waiting.retain(|request| request.id != id),
+            FromPage::FollowOutput(_) => {}
         }
         Ok(())
     }

@@ -6,10 +6,13 @@
 
 use std::sync::Arc;
 
-use flamewatch_profile::{Classifier, PairId};
-use flamewatch_protocol::{Filter, FunctionWindow, NodePath, Roots, Shape, Toggle, Transform};
+use flamewatch_profile::{Classifier, FoldRules, PairId};
+use flamewatch_protocol::{
+    Filter, FunctionWindow, NodeKey, NodePath, Roots, Shape, Toggle, Transform,
+};
 
 use super::deltas::Deltas;
+use super::folding::{Choice, Folded, trunk_functions};
 use super::incremental::IncrementalTree;
 use super::nodes::CallNodes;
 use super::roots::Rooted;
@@ -21,25 +24,29 @@ use crate::scope::Scope;
 
 #[derive(Default)]
 pub struct Cache {
-    /// Folded, then unfolded.
+    pub rules: FoldRules,
+    /// With runs of unnamed frames as one node, then without.
     plain: [Arc<CallNodes>; 2],
     unmerged: [Option<CallNodes>; 2],
     transformed: Lru<(bool, Vec<Transform>), Transformed, 3>,
-    incremental: Lru<Filter, IncrementalTree, 4>,
+    folded: Lru<(Choice, Vec<Transform>), Folded, 3>,
+    incremental: Lru<TreeKey, IncrementalTree, 5>,
     rooted: Lru<(Filter, Roots), Rooted, 2>,
     deltas: Deltas,
     /// The rest holds for one snapshot.
-    rooted_trees: SharedLru<(Filter, Roots), CallTree, 2>,
+    trunk: Option<Vec<NodeKey>>,
+    rooted_trees: SharedLru<(TreeKey, Roots), CallTree, 2>,
     pub(super) rows: SharedLru<RowsKey, Vec<rows::Row>, 1>,
     pub(super) functions: SharedLru<(Filter, FunctionWindow), functions::Table, 1>,
 }
 
+type TreeKey = (Filter, Option<Choice>);
 type RowsKey = (Filter, Shape, Vec<(NodePath, Toggle)>);
 
 impl Cache {
     pub fn forget_snapshot(&mut self) {
         self.incremental.iter_mut().for_each(|(_, incremental)| incremental.release_nodes());
-        self.rooted_trees = SharedLru::default();
+        (self.trunk, self.rooted_trees) = Default::default();
         self.forget_tables();
     }
 
@@ -47,12 +54,20 @@ impl Cache {
         (self.rows, self.functions) = Default::default();
     }
 
-    pub fn nodes(&mut self, scope: &Scope, classifier: &mut Classifier) -> Arc<CallNodes> {
-        let (profile, Filter { unfolded, transforms, .. }) = (scope.profile, scope.filter);
-        let plain = &mut self.plain[usize::from(*unfolded)];
+    fn catch_up(&mut self, scope: &Scope, classifier: &mut Classifier) {
+        let (profile, unfolded) = (scope.profile, scope.filter.unfolded);
+        self.rules.update(profile);
+        let plain = &mut self.plain[usize::from(unfolded)];
         if plain.of_stack.len() < profile.stacks.len() {
             Arc::make_mut(plain).update(profile, classifier, !unfolded);
         }
+    }
+
+    /// After the transforms, with a node for each call of a runtime's functions too.
+    pub fn nodes(&mut self, scope: &Scope, classifier: &mut Classifier) -> Arc<CallNodes> {
+        self.catch_up(scope, classifier);
+        let (profile, Filter { unfolded, transforms, .. }) = (scope.profile, scope.filter);
+        let plain = &self.plain[usize::from(*unfolded)];
         if transforms.is_empty() {
             return plain.clone();
         }
@@ -64,21 +79,55 @@ impl Cache {
             source = unmerged;
         }
         let transformed = self.transformed.slot((*unfolded, transforms.clone()), Default::default);
-        transformed.update(profile, source, transforms)
+        transformed.update(profile, &self.rules, source, transforms)
     }
 
+    /// The same, folded unless the filter says otherwise.
+    pub fn shown_nodes(&mut self, scope: &Scope, classifier: &mut Classifier) -> Arc<CallNodes> {
+        let choice = self.choice(scope, classifier);
+        self.nodes_by(scope, classifier, choice.as_ref())
+    }
+
+    fn choice(&mut self, scope: &Scope, classifier: &mut Classifier) -> Option<Choice> {
+        if scope.filter.unfolded {
+            return None;
+        }
+        self.catch_up(scope, classifier);
+        let find = || trunk_functions(scope.profile, &self.rules, &self.plain[0]);
+        Choice::new(scope, &self.rules, self.trunk.get_or_insert_with(find))
+    }
+
+    fn nodes_by(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        choice: Option<&Choice>,
+    ) -> Arc<CallNodes> {
+        let nodes = self.nodes(scope, classifier);
+        let Some(choice) = choice else { return nodes };
+        let key = (choice.clone(), scope.filter.transforms.clone());
+        self.folded.slot(key, Folded::default).update(scope.profile, &self.rules, &nodes, choice)
+    }
+
+    /// A tree in which each function has its whole total, since no runtime is folded.
+    pub fn function_tree(&mut self, scope: &Scope, classifier: &mut Classifier) -> Arc<CallTree> {
+        self.incremental(scope, classifier, None).tree.clone()
+    }
+
+    /// The tree as the flame graph and the call tree show it.
     pub fn tree(
         &mut self,
         scope: &Scope,
         classifier: &mut Classifier,
         roots: Roots,
     ) -> Arc<CallTree> {
-        let merged = self.incremental(scope, classifier).tree.clone();
+        let choice = self.choice(scope, classifier);
+        let merged = self.incremental(scope, classifier, choice.clone()).tree.clone();
         if roots == Roots::Merged {
             return merged;
         }
-        let (nodes, filter) = (self.nodes(scope, classifier), scope.filter);
-        let key = (Filter { range: filter.range.clone(), ..slot_key(filter) }, roots);
+        let (nodes, filter) = (self.nodes_by(scope, classifier, choice.as_ref()), scope.filter);
+        let key = ((Filter { range: filter.range.clone(), ..slot_key(filter) }, choice), roots);
         self.rooted_trees.get_or_make(key, || {
             let rooted = self.rooted.slot((selection_key(filter), roots), Rooted::default);
             rooted.tree(scope, classifier, &nodes, &merged.category, roots)
@@ -98,17 +147,25 @@ impl Cache {
 
     /// The selection's weight in each category that has any, hidden ones too.
     pub fn pairs(&mut self, scope: &Scope, classifier: &mut Classifier) -> Vec<(PairId, i64)> {
-        let sums = (0..=u16::MAX).map(PairId).zip(&self.incremental(scope, classifier).by_pair);
+        let choice = self.choice(scope, classifier);
+        let by_pair = &self.incremental(scope, classifier, choice).by_pair;
+        let sums = (0..=u16::MAX).map(PairId).zip(by_pair);
         sums.map(|(pair, &sum)| (pair, sum)).filter(|&(_, sum)| sum != 0).collect()
     }
 
-    fn incremental(&mut self, scope: &Scope, classifier: &mut Classifier) -> &IncrementalTree {
-        let (nodes, key) = (self.nodes(scope, classifier), slot_key(scope.filter));
+    fn incremental(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        choice: Option<Choice>,
+    ) -> &IncrementalTree {
+        let nodes = self.nodes_by(scope, classifier, choice.as_ref());
+        let key = (slot_key(scope.filter), choice);
         let is_new = self.incremental.iter_mut().all(|(known, _)| *known != key);
         let weights = self
             .incremental
             .iter_mut()
-            .find(|(known, _)| is_new && selection_key(known) == selection_key(&key))
+            .find(|(known, _)| is_new && selection_key(&known.0) == selection_key(&key.0))
             .map(|(_, alike)| alike.weights.clone());
         let incremental = self
             .incremental
@@ -131,8 +188,9 @@ fn slot_key(filter: &Filter) -> Filter {
 
 /// What decides the weight of a stack.
 fn selection_key(filter: &Filter) -> Filter {
-    let Filter { threads, range, metric, show_idle, tags, mut transforms, .. } = filter.clone();
-    transforms.retain(|transform| matches!(transform, Transform::WithinSlices(_)));
+    let Filter { threads, range, metric, show_idle, tags, step, mut transforms, .. } =
+        filter.clone();
+    transforms.retain(|transform| transform.slice_name().is_some());
     let range = range.map(|_| 0..0);
-    Filter { threads, range, metric, show_idle, tags, transforms, ..Filter::default() }
+    Filter { threads, range, metric, show_idle, tags, step, transforms, ..Filter::default() }
 }

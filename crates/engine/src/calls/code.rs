@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flamewatch_profile::{Address, Classifier, Frame, FrameId, FunctionId, Profile};
-use flamewatch_protocol::{CodeWeights, Cost, NodeKey, Roots, Transform};
+use flamewatch_protocol::{CodeWeights, Cost, NodeKey};
 
 use super::{Cache, labels};
 use crate::scope::Scope;
@@ -23,6 +23,14 @@ struct Sums {
     entered: u32,
 }
 
+/// By stack.
+struct Weights {
+    /// The self weight of the stacks that still hold the function after the transforms.
+    through: Vec<i64>,
+    /// That of the stacks that then end in it.
+    ending: Vec<i64>,
+}
+
 enum Step {
     Enter(usize),
     Leave(usize),
@@ -39,17 +47,27 @@ impl Cache {
         if function as usize >= profile.functions.len() {
             return CodeWeights::default();
         }
-        let mut own = vec![0; profile.stacks.len()];
-        for leaf in &self.tree(scope, classifier, Roots::Merged).leaves {
-            own[leaf.stack.index()] = leaf.weight;
+        let (tree, key) = (self.function_tree(scope, classifier), NodeKey::Function(function));
+        let mut weights = Weights {
+            through: vec![0; profile.stacks.len()],
+            ending: vec![0; profile.stacks.len()],
+        };
+        // Without transforms the frames decide, so that an unnamed function has its figures too.
+        let is_plain = scope.filter.transforms.is_empty();
+        for leaf in tree.leaves_below(|_, node| is_plain || node.key == key) {
+            let ends_in_it = match is_plain {
+                true => profile[profile[leaf.stack].frame].function.0 == function,
+                false => tree.nodes[leaf.node as usize].key == key,
+            };
+            weights.through[leaf.stack.index()] = leaf.weight;
+            weights.ending[leaf.stack.index()] = if ends_in_it { leaf.weight } else { 0 };
         }
         let mut code = CodeWeights {
-            label: Some(labels::label(profile, NodeKey::Function(function))),
-            all: scope.value(own.iter().fold(0, |sum, &weight| sum.saturating_add(weight))),
+            label: Some(labels::label(profile, key)),
+            all: scope.value(tree.total[0]),
             ..CodeWeights::default()
         };
-        let hides_inlined = scope.filter.transforms.contains(&Transform::HideInlined);
-        for (location, sums) in weigh(profile, FunctionId(function), &own, hides_inlined) {
+        for (location, sums) in weigh(profile, FunctionId(function), weights) {
             let cost = Cost { total: scope.value(sums.total), own: scope.value(sums.own) };
             match location {
                 Location::Function => code.function = cost,
@@ -62,17 +80,20 @@ impl Cache {
 }
 
 /// A location's total is that of the outermost stacks that hold it, so recursion counts once.
-fn weigh(
-    profile: &Profile,
-    function: FunctionId,
-    own: &[i64],
-    hides_inlined: bool,
-) -> BTreeMap<Location, Sums> {
-    let (total, running) = sum_upwards(profile, function, own);
+fn weigh(profile: &Profile, function: FunctionId, weights: Weights) -> BTreeMap<Location, Sums> {
+    let Weights { through: own, mut ending } = weights;
+    let (total, running) = sum_upwards(profile, function, &own);
     let frames = |stack: usize| {
         let chain = profile.inline_chain(profile.stacks[stack].frame).map(|frame| &profile[frame]);
-        chain.enumerate().filter(|(_, frame)| frame.function == function)
+        chain.filter(|frame| frame.function == function)
     };
+    // The weight of callees that a transform took away goes to the line that called them.
+    for id in (1..ending.len()).rev() {
+        if ending[id] != 0 && frames(id).next().is_none() {
+            let parent = profile.stacks[id].parent.index();
+            ending[parent] = ending[parent].saturating_add(ending[id]);
+        }
+    }
     // Only the stacks that end in the function are walked. `nearest` links them into a tree.
     let (mut nearest, mut links) = (vec![0; own.len()], Vec::new());
     for (id, stack) in profile.stacks.iter().enumerate().skip(1) {
@@ -90,7 +111,7 @@ fn weigh(
     let mut steps: Vec<Step> = children(0).collect();
     while let Some(step) = steps.pop() {
         let (Step::Enter(stack) | Step::Leave(stack)) = step;
-        for (nth, (depth, frame)) in frames(stack).enumerate() {
+        for (nth, frame) in frames(stack).enumerate() {
             for location in locations(frame) {
                 let sums = found.entry(location).or_default();
                 if matches!(step, Step::Leave(_)) {
@@ -102,10 +123,9 @@ fn weigh(
                 }
                 sums.entered += 1;
                 sums.own = sums.own.saturating_add(match location {
-                    _ if hides_inlined && nth == 0 => running[stack],
-                    Location::Address(_) if nth == 0 => running[stack],
-                    Location::Function | Location::Line(_) if depth == 0 => own[stack],
-                    _ => 0,
+                    _ if nth > 0 => 0,
+                    Location::Address(_) if running[stack] != 0 => running[stack],
+                    _ => ending[stack],
                 });
             }
         }

@@ -97,6 +97,7 @@ impl Layout<'_> {
             category: self.scope.category(node.category).0,
             inlined: node.inlined,
             matches: self.scope.search.matches_node(node.key),
+            folded: node.folded,
         }
     }
 }

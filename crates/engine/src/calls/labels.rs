@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use flamewatch_profile::{Function, FunctionId, LibraryId, ProcessId, Profile, StringId, ThreadId};
+use flamewatch_profile::{
+    FoldRule, Function, FunctionId, FunctionKind, LibraryId, ProcessId, Profile, StringId, ThreadId,
+};
 use flamewatch_protocol::{NodeKey, NodeLabel};
 use hashbrown::HashMap;
 
@@ -16,7 +18,7 @@ pub fn name(profile: &Profile, key: NodeKey) -> Cow<'_, str> {
         },
         NodeKey::Library(id) => profile[LibraryId(id)].name.as_str().into(),
         NodeKey::Tag(value) => value.map_or("[no tag]", |id| &profile[StringId(id)]).into(),
-        NodeKey::Startup => "[Rust start-up]".into(),
+        NodeKey::Folded { rule, .. } => FoldRule(rule).name().into(),
         NodeKey::Thread(id) => profile[ThreadId(id)].label().into(),
         NodeKey::Process(id) => {
             let process = &profile[ProcessId(id)];
@@ -42,6 +44,10 @@ pub fn function(profile: &Profile, key: NodeKey) -> Option<&Function> {
     }
 }
 
+pub fn kind(profile: &Profile, key: NodeKey) -> FunctionKind {
+    function(profile, key).map_or(FunctionKind::Native, |function| function.kind)
+}
+
 pub fn label(profile: &Profile, key: NodeKey) -> NodeLabel {
     let source = function(profile, key).map_or(String::new(), |function| {
         match (&profile[function.file], function.line, function.column) {
@@ -57,6 +63,7 @@ pub fn label(profile: &Profile, key: NodeKey) -> NodeLabel {
         library: library.map(|id| profile[id].name.clone()).unwrap_or_default(),
         library_id: library.map(|id| id.0),
         source,
+        is_script: kind(profile, key).is_script(),
     }
 }
 

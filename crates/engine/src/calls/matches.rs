@@ -5,13 +5,12 @@ use std::cmp::Reverse;
 use flamewatch_protocol::{Match, NodeKey, NodePath};
 
 use super::walk::Walk;
-use crate::search::Search;
 
 /// Nodes lighter than this part of all matching stacks are passed over, which bounds the walk.
 const PARTS: i64 = 1000;
 
 /// `walk` is over the matching stacks only.
-pub fn nth(search: &Search, walk: &Walk, index: i32) -> Match {
+pub fn nth(is_match: impl Fn(NodeKey) -> bool, walk: &Walk, index: i32) -> Match {
     let root = walk.root();
     let least = root.total / PARTS;
     // Each visited node's key and parent.
@@ -20,7 +19,7 @@ pub fn nth(search: &Search, walk: &Walk, index: i32) -> Match {
     while let Some((node, parent)) = waiting.pop() {
         let place = visited.len();
         visited.push((node.key, parent));
-        if search.matches_node(node.key) {
+        if is_match(node.key) {
             found.push((Reverse(node.total), place));
         }
         let mut children = walk.children(&node);

@@ -8,6 +8,7 @@ mod deltas;
 mod flame;
 mod folding;
 pub mod functions;
+mod heaviest;
 mod incremental;
 pub mod labels;
 mod matches;
@@ -22,6 +23,7 @@ mod walk;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use flamewatch_profile::{CategoryId, Classifier, PairId};
 use flamewatch_protocol::*;
@@ -29,7 +31,7 @@ use flamewatch_protocol::*;
 pub use cache::Cache;
 
 use crate::scope::Scope;
-use tree::Leaf;
+use tree::{CallTree, Leaf};
 use walk::Walk;
 
 impl Cache {
@@ -96,6 +98,17 @@ impl Cache {
         Tree { total: scope.value(tree.total[0]), ..rows::window(scope, &rows, window) }
     }
 
+    pub fn heaviest(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        shape: Shape,
+        window: &HeaviestWindow,
+    ) -> Heaviest {
+        let tree = self.found_tree(scope, classifier, shape.roots);
+        heaviest::heaviest(scope, &Walk::new(&tree, shape.inverted), window)
+    }
+
     pub fn nth_match(
         &mut self,
         scope: &Scope,
@@ -104,7 +117,24 @@ impl Cache {
         index: i32,
     ) -> Match {
         let tree = self.found_tree(scope, classifier, shape.roots);
-        matches::nth(scope.search, &Walk::new(&tree, shape.inverted), index)
+        matches::nth(|key| scope.search.matches_node(key), &Walk::new(&tree, shape.inverted), index)
+    }
+
+    /// The node that best stands for a function: its top row if it has one, else its heaviest.
+    pub fn locate(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        shape: Shape,
+        key: NodeKey,
+    ) -> Match {
+        let tree = self.tree(scope, classifier, shape.roots);
+        let tree = tree.with_only(tree.leaves_below(|_, node| node.key == key));
+        let (walk, path) = (Walk::new(&tree, shape.inverted), vec![key]);
+        match shape.inverted && walk.find(&path).is_some() {
+            true => Match { index: 0, count: 1, path },
+            false => matches::nth(|other| other == key, &walk, 0),
+        }
     }
 
     pub fn functions(
@@ -113,11 +143,26 @@ impl Cache {
         classifier: &mut Classifier,
         window: &FunctionWindow,
     ) -> Functions {
-        let tree = self.tree(scope, classifier, Roots::Merged);
-        let key = (scope.filter.clone(), FunctionWindow { rows: 0..0, ..window.clone() });
+        let tree = self.function_tree(scope, classifier);
+        let order = FunctionWindow { rows: 0..0, selected: None, ..window.clone() };
+        let key = (scope.filter.clone(), order);
         self.functions
             .get_or_make(key, || functions::Table::new(scope, &tree, window))
             .window(scope, window)
+    }
+
+    /// With a search, a node weighs what its row in the call tree does: the stacks that hold a match.
+    pub fn tree_of_details(
+        &mut self,
+        scope: &Scope,
+        classifier: &mut Classifier,
+        roots: Roots,
+        path: &[NodeKey],
+    ) -> Arc<CallTree> {
+        match path.is_empty() || scope.filter.only_marks {
+            true => self.tree(scope, classifier, roots),
+            false => self.found_tree(scope, classifier, roots),
+        }
     }
 
     pub fn details(
@@ -127,14 +172,11 @@ impl Cache {
         shape: Shape,
         path: &NodePath,
     ) -> NodeDetails {
-        let tree = self.tree(scope, classifier, shape.roots);
+        let all = scope.value(self.tree(scope, classifier, shape.roots).total[0]);
+        let tree = self.tree_of_details(scope, classifier, shape.roots, path);
         // The root is the same in the inverted tree, and cheaper to read without inverting.
         let walk = Walk::new(&tree, shape.inverted && !path.is_empty());
-        let mut details = NodeDetails {
-            path: path.clone(),
-            all: scope.value(tree.total[0]),
-            ..NodeDetails::default()
-        };
+        let mut details = NodeDetails { path: path.clone(), all, ..NodeDetails::default() };
         let Some(node) = walk.find(path) else { return details };
         let mut pairs: BTreeMap<PairId, i64> = BTreeMap::new();
         if path.is_empty() {
@@ -162,7 +204,7 @@ impl Cache {
     ) -> Vec<bool> {
         match highlight {
             Highlight::Function(key) => {
-                let tree = self.tree(scope, classifier, Roots::Merged);
+                let tree = self.function_tree(scope, classifier);
                 by_stack(scope, tree.leaves_below(|_, node| node.key == *key))
             }
             Highlight::Node(shape, path) => {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use flamewatch_profile::{CategoryPair, Classifier, Frame, FrameId, PairId, Profile, StackId};
 use flamewatch_protocol::NodeKey;
 
-use super::folding::folded_key;
 use super::siblings::Siblings;
 
 /// Node 0 is the root, so 0 also means "none" in the links. Parents come before children.
@@ -18,12 +17,22 @@ pub struct CallNode {
     /// The category of the first stack that mapped to this node.
     pub category: PairId,
     pub inlined: bool,
+    /// The most frames that folding has taken out between it and the function above it.
+    pub folded: u8,
 }
 
 impl CallNode {
     pub fn new(key: NodeKey) -> Self {
         let category = CategoryPair::Other.into();
-        Self { key, parent: 0, first_child: 0, next_sibling: 0, category, inlined: false }
+        Self {
+            key,
+            parent: 0,
+            first_child: 0,
+            next_sibling: 0,
+            category,
+            inlined: false,
+            folded: 0,
+        }
     }
 }
 
@@ -55,7 +64,6 @@ pub struct CallNodes {
     /// `None` keeps a node for each frame of each stack, with its own category and inlining.
     siblings: Option<Siblings>,
     functions: Vec<Option<FunctionInfo>>,
-    has_folded: bool,
 }
 
 /// What is known of a function from the stacks so far.
@@ -63,7 +71,7 @@ pub struct CallNodes {
 struct FunctionInfo {
     /// Its frame, while it has only one and that is no part of an inline chain.
     only_frame: Option<FrameId>,
-    /// It is folded whatever calls it.
+    /// A run of unnamed frames in one library is one node.
     folds: bool,
 }
 
@@ -83,12 +91,11 @@ impl CallNodes {
             end_categories: None,
             siblings: None,
             functions: Vec::new(),
-            has_folded: false,
         }
     }
 
-    /// Adds the stacks that are new since the last call.
-    pub fn update(&mut self, profile: &Profile, classifier: &mut Classifier, fold: bool) {
+    /// Adds the stacks that are new since the last call. `fold` is about unnamed frames alone.
+    pub fn update(&mut self, profile: &Profile, classifier: &Classifier, fold: bool) {
         let new = self.of_stack.len()..profile.stacks.len();
         if new.is_empty() {
             return;
@@ -100,7 +107,7 @@ impl CallNodes {
         let mut chain: Vec<&Frame> = Vec::new();
         for stack in profile.stacks.range(new) {
             chain.clear();
-            chain.extend(profile.inline_chain(stack.frame).map(|frame| &profile[frame]));
+            profile.inline_chain(stack.frame).for_each(|frame| chain.push(&profile[frame]));
             let only_frame = (chain.len() == 1).then_some(stack.frame);
             let frames = chain.iter().rev().copied();
             let mut node = self.of_stack[stack.parent.index()];
@@ -110,19 +117,19 @@ impl CallNodes {
                 let function = frame.function;
                 let info = self.functions[function.index()].get_or_insert_with(|| FunctionInfo {
                     only_frame,
-                    folds: fold && folded_key(profile, function, NodeKey::All).is_some(),
+                    folds: fold && profile[function].unnamed,
                 });
                 info.only_frame.take_if(|first| Some(*first) != only_frame);
-                self.has_folded |= info.folds;
-                let caller = self.has_folded.then(|| nodes[node as usize].key);
-                let folded = caller
-                    .filter(|&caller| info.folds || caller == NodeKey::Startup)
-                    .and_then(|caller| folded_key(profile, function, caller));
+                let unnamed = || NodeKey::Unnamed(profile[function].library.map(|id| id.0));
+                let folded = info.folds.then(unnamed);
                 let key = folded.unwrap_or(NodeKey::Function(function.0));
                 let inlined = frame.inline_depth > 0 && folded.is_none();
                 let child = CallNode { category, inlined, ..CallNode::new(key) };
                 let is_distinct = folded.is_none() && info.only_frame.is_some();
-                match (&mut self.siblings, folded.is_some() && folded == caller) {
+                match (
+                    &mut self.siblings,
+                    folded.is_some_and(|key| key == nodes[node as usize].key),
+                ) {
                     (Some(siblings), true) => siblings.join(node),
                     (Some(siblings), false) => {
                         node = siblings.find_or_add(nodes, node, child, is_distinct);
@@ -171,6 +178,15 @@ impl CallNodes {
                 nodes.get(node as usize).is_some_and(|node| node.category != category);
             end_categories.push(category);
             self.of_stack.push(node);
+        }
+    }
+
+    /// Adds the stacks of `source` from `first` on. `end_of` maps its nodes to these.
+    pub fn follow_stacks(&mut self, source: &Self, first: StackId, end_of: impl Fn(u32) -> u32) {
+        self.of_stack.extend(source.of_stack[first.index()..].iter().map(|&node| end_of(node)));
+        match (&mut self.end_categories, &source.end_categories) {
+            (Some(own), Some(theirs)) => own.extend(&theirs[first.index()..]),
+            (own, _) => *own = None,
         }
     }
 

@@ -24,6 +24,7 @@ pub struct Row {
     own: i64,
     category: PairId,
     inlined: bool,
+    folded: u8,
     open: Option<bool>,
 }
 
@@ -76,13 +77,13 @@ pub fn flatten(scope: &Scope, walk: &Walk, toggles: &[(NodePath, Toggle)]) -> Ve
             rows.len() < MAX_ROWS && (lineage.opened_all > 0 || lineage.before_match || is_heavy)
         };
         let open = walk.has_children(&node).then_some(is_open);
-        let Node { key, total, own, category, inlined, .. } = node;
+        let Node { key, total, own, category, inlined, folded, .. } = node;
         let Lineage { parent, depth, .. } = lineage;
         if open == Some(true) {
             let below = Lineage { parent: Some(rows.len() as u32), depth: depth + 1, ..lineage };
             queue_children(&mut waiting, &node, below);
         }
-        rows.push(Row { key, parent, depth, total, own, category, inlined, open });
+        rows.push(Row { key, parent, depth, total, own, category, inlined, folded, open });
     }
     rows
 }
@@ -102,6 +103,7 @@ pub fn window(scope: &Scope, rows: &[Row], window: &TreeWindow) -> Tree {
         category: scope.category(row.category).0,
         inlined: row.inlined,
         matches: scope.search.matches_node(row.key),
+        folded: row.folded,
         open: row.open,
     });
     Tree {

@@ -83,7 +83,8 @@ impl SummedRows {
     fn steps_to<'a>(&'a self, scope: &Scope<'a>) -> Option<Vec<(ThreadId, Step<'a>, i64)>> {
         let (profile, range) = (scope.profile, scope.range());
         let source = profile[self.metric.filter(|_| self.metric == scope.metric)?].source;
-        if scope.is_within_slices() || self.threads.len() > scope.threads.len() {
+        let is_memory = matches!(source, MetricSource::Memory(_));
+        if is_memory || scope.is_within_slices() || self.threads.len() > scope.threads.len() {
             return None;
         }
         let (mut steps, mut to_follow, mut to_count) = (Vec::new(), 0, profile.stacks.len());

@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
-use flamewatch_profile::{FunctionKind, Profile};
+use flamewatch_profile::{FoldRole, FoldRules, FunctionKind, Profile};
 use flamewatch_protocol::{NodeKey, Transform};
 
-use super::labels;
+use super::folding::{follow_path, rule_of};
+use super::labels::{self, kind};
 use super::nodes::{CallNode, CallNodes, DROPPED};
 
 /// The nodes after one list of transforms.
@@ -45,6 +46,7 @@ impl Transformed {
     pub fn update(
         &mut self,
         profile: &Profile,
+        rules: &FoldRules,
         source: &CallNodes,
         transforms: &[Transform],
     ) -> Arc<CallNodes> {
@@ -63,7 +65,7 @@ impl Transformed {
         });
         let mut last: (&[CallNode], &[bool]) = (&source.nodes, &[]);
         for (stage, transform) in stages.iter_mut().zip(transforms) {
-            stage.update(profile, last.0, last.1, transform);
+            stage.update(profile, rules, last.0, last.1, transform);
             last = (&stage.nodes, &stage.may_clash);
         }
         let last = stages.last().expect("there is a transform");
@@ -71,7 +73,7 @@ impl Transformed {
             let mut steps = stages.iter().zip(transforms);
             let end = steps.try_fold(end, |end, (stage, transform)| {
                 let place = Some(stage.places[end as usize]).filter(|&place| place != DROPPED)?;
-                end_of_stack(&stage.nodes, place, transform)
+                end_of_stack(rules, &stage.nodes, place, transform)
             });
             end.unwrap_or(DROPPED)
         });
@@ -105,6 +107,7 @@ impl Stage {
     fn update(
         &mut self,
         profile: &Profile,
+        rules: &FoldRules,
         old: &[CallNode],
         old_may_clash: &[bool],
         transform: &Transform,
@@ -123,9 +126,8 @@ impl Stage {
                 if is_gone { Placement::Into(caller) } else { Placement::Below(caller) }
             };
             let mut ends_path = |path: &[NodeKey]| {
-                note = note
-                    .filter(|&matched| path.get(matched as usize) == Some(&node.key))
-                    .map(|matched| matched + 1);
+                let follow = |matched| follow_path(rules, path, matched as usize, node.key);
+                note = note.and_then(follow).map(|matched| matched as u32);
                 note == Some(path.len() as u32)
             };
             let placement = match transform {
@@ -162,15 +164,17 @@ impl Stage {
                     kind(profile, node.key),
                     FunctionKind::Native | FunctionKind::Kernel
                 )),
-                HideScript => unless(!matches!(
-                    kind(profile, node.key),
-                    FunctionKind::Native | FunctionKind::Kernel | FunctionKind::Label
-                )),
+                HideScript => unless(kind(profile, node.key).is_script()),
+                HideInterpreter => unless(
+                    rule_of(rules, node.key).is_some_and(|rule| rule.role() == FoldRole::Glue)
+                        && !kind(profile, node.key).is_script(),
+                ),
                 HideInlined => unless(node.inlined),
                 CollapseLibrary(_)
                 | CollapseRecursion(_)
                 | FocusInvertedSubtree(_)
-                | WithinSlices(_) => Placement::Below(caller),
+                | WithinSlices(_)
+                | WithinSlicesLasting(..) => Placement::Below(caller),
             };
             places.push(match placement {
                 Placement::Into(DROPPED) => DROPPED,
@@ -191,21 +195,24 @@ impl Stage {
 }
 
 /// Some transforms keep a node for its callees' sake, yet drop or shorten the stacks that end there.
-fn end_of_stack(nodes: &[CallNode], place: u32, transform: &Transform) -> Option<u32> {
+fn end_of_stack(
+    rules: &FoldRules,
+    nodes: &[CallNode],
+    place: u32,
+    transform: &Transform,
+) -> Option<u32> {
     match transform {
         Transform::FocusCallers(key) => (nodes[place as usize].key == *key).then_some(place),
         Transform::FocusCategory(_) => (place != 0).then_some(place),
         Transform::FocusInvertedSubtree(path) => {
-            let mut upwards =
-                std::iter::successors(Some(place), |&node| Some(nodes[node as usize].parent));
-            path.iter().try_fold(place, |_, key| {
-                upwards.next().filter(|&node| node != 0 && nodes[node as usize].key == *key)
-            })
+            let (mut end, mut matched) = (place, 0);
+            while matched < path.len() {
+                let node = Some(&nodes[end as usize]).filter(|_| end != 0)?;
+                matched = follow_path(rules, path, matched, node.key)?;
+                end = if matched < path.len() { node.parent } else { end };
+            }
+            Some(end)
         }
         _ => Some(place),
     }
-}
-
-fn kind(profile: &Profile, key: NodeKey) -> FunctionKind {
-    labels::function(profile, key).map_or(FunctionKind::Native, |function| function.kind)
 }

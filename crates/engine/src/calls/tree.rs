@@ -67,11 +67,11 @@ impl CallTree {
 
     /// The tree of only those stacks that hold a match.
     pub fn narrowed(&self, search: &Search) -> Self {
-        Self::weigh(
-            self.nodes.clone(),
-            self.leaves_matching(search).collect(),
-            self.category.clone(),
-        )
+        self.with_only(self.leaves_matching(search))
+    }
+
+    pub fn with_only(&self, leaves: impl Iterator<Item = Leaf>) -> Self {
+        Self::weigh(self.nodes.clone(), leaves.collect(), self.category.clone())
     }
 
     pub fn leaves_matching(&self, search: &Search) -> impl Iterator<Item = Leaf> {

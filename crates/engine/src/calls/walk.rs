@@ -25,6 +25,8 @@ pub struct Node {
     pub own: i64,
     pub category: PairId,
     pub inlined: bool,
+    /// The frames in a folded box, or those left out above a function.
+    pub folded: u8,
     place: Place,
 }
 
@@ -174,8 +176,20 @@ impl<'a> Walk<'a> {
             own: tree.own[index],
             category: tree.category[index],
             inlined: tree.nodes[index].inlined,
+            folded: self.folded_frames(id),
             place: Place::Upright(id),
         }
+    }
+
+    /// Runs differ in length, so a box gives that of the one that leads to its heaviest child.
+    fn folded_frames(&self, id: u32) -> u8 {
+        let CallTree { nodes, total, .. } = self.tree;
+        let mut node = id as usize;
+        if nodes[node].key.is_box() {
+            let below = children(nodes, id).map(|child| child as usize);
+            node = below.max_by_key(|&child| total[child]).unwrap_or(node);
+        }
+        nodes[node].folded
     }
 
     /// Groups the cursors by the key that they point at, and moves each to its caller.

@@ -4,7 +4,6 @@ use flamewatch_profile::{Classifier, Profile};
 use flamewatch_protocol::{Change, ComparedPart, Filter, Grouping, NoiseTest};
 
 use super::joint::Joint;
-use super::matching::Side;
 use super::table::Table;
 use super::weighed::{Run, Weighing};
 use crate::calls::nodes::CallNodes;
@@ -42,6 +41,8 @@ pub struct FunctionDiff {
     /// Empty if unknown, as is `source`.
     pub library: String,
     pub source: String,
+    /// What follows its name on a screen.
+    pub place: String,
     pub own: Change,
 }
 
@@ -62,14 +63,11 @@ pub fn diff(before: &[Profile], after: &[Profile], options: &DiffOptions) -> Res
     if before.is_empty() || after.is_empty() {
         return Err("Each side needs at least one run.".into());
     }
-    let after_first = after.iter().map(|run| (run, Side::After));
-    let profiles: Vec<_> =
-        after_first.chain(before.iter().map(|run| (run, Side::Before))).collect();
-    let joint = Joint::new(&profiles);
-    let mut classifier = Classifier::new(&joint.tables);
+    let profiles = Vec::from_iter(after.iter().chain(before));
+    let joint = Joint::of_runs(&profiles, after.len());
+    let classifier = Classifier::new(&joint.tables);
 
-    let run =
-        |place: usize| Run { profile: profiles[place].0, place, part: ComparedPart::default() };
+    let run = |place: usize| Run { profile: profiles[place], place, part: ComparedPart::default() };
     let runs: Vec<Run> = (after.len()..profiles.len()).chain(0..after.len()).map(run).collect();
     let DiffOptions { metric, normalize, are_weights } = options.clone();
     let filter =
@@ -79,7 +77,7 @@ pub fn diff(before: &[Profile], after: &[Profile], options: &DiffOptions) -> Res
             .weigh(&joint, &classifier)?;
 
     let (search, mut nodes) = (Search::default(), CallNodes::default());
-    nodes.update(&weighed.blend, &mut classifier, false);
+    nodes.update(&weighed.blend, &classifier, false);
     let scope = Scope::new(&weighed.blend, filter, &search);
     let table =
         Table::new(&weighed, &scope, &classifier, &nodes, Grouping::Function).tested(&weighed);
@@ -87,6 +85,7 @@ pub fn diff(before: &[Profile], after: &[Profile], options: &DiffOptions) -> Res
         table.rows.into_iter().filter(|(row, _)| row.own > 0.0).map(|(row, changes)| {
             let label = row.label;
             FunctionDiff {
+                place: crate::names::place_of(&weighed.blend, &label),
                 name: label.name,
                 library: label.library,
                 source: label.source,

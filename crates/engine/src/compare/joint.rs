@@ -1,7 +1,8 @@
 //! One set of functions and stacks for all the runs of a comparison.
 //!
 //! It keeps the ids of the shown profile's functions, libraries and categories, so a path or a
-//! transform means the same in the comparison, the timeline and the source view.
+//! transform means the same in the comparison, the timeline and the source view. The rest
+//! follow those, and [`super::Renumbering`] gives them the ids that a view holds.
 
 use std::sync::Arc;
 
@@ -11,20 +12,20 @@ use hashbrown::HashMap;
 use super::matching::{Identity, Side, identities};
 use super::names::stable_name;
 
-/// Functions that the shown profile lacks start at a multiple of this, so that their ids hold
-/// while a recording finds more functions.
-const ID_BLOCK: usize = 4096;
-
 pub struct Joint {
     /// It has no threads.
     pub tables: Profile,
+    /// By profile, then by that profile's function.
+    pub functions: Vec<Vec<FunctionId>>,
+    /// How many of the libraries are the shown profile's.
+    pub own_libraries: usize,
     /// By profile, then by that profile's stack.
     stacks: Vec<Vec<StackId>>,
 }
 
 impl Joint {
     /// The shown profile comes first.
-    pub fn new(profiles: &[(&Profile, Side)]) -> Self {
+    fn new(profiles: &[(&Profile, Side)]) -> Self {
         let shown = profiles[0].0;
         let mut joiner = Joiner {
             tables: Profile {
@@ -36,6 +37,7 @@ impl Joint {
             functions: Vec::new(),
             function_ids: HashMap::new(),
             library_ids: HashMap::new(),
+            file_ids: HashMap::new(),
             frame_ids: HashMap::new(),
             stack_ids: HashMap::new(),
         };
@@ -43,21 +45,25 @@ impl Joint {
             joiner.library_ids.entry(library.name.as_str()).or_insert(LibraryId::new(id));
         }
         let mut stacks: Vec<Vec<StackId>> = Vec::new();
+        let mut functions: Vec<Vec<FunctionId>> = Vec::new();
         for (run, identities) in identities(profiles).into_iter().enumerate() {
             let profile = profiles[run].0;
             if run > 0 && std::ptr::eq(profile, shown) {
                 stacks.push(stacks[0].clone());
+                functions.push(functions[0].clone());
                 continue;
             }
-            let functions = joiner.add_functions(profile, identities);
-            stacks.push(joiner.add_stacks(profile, &functions));
-            if run == 0 {
-                let padded = joiner.functions.len().next_multiple_of(ID_BLOCK);
-                joiner.functions.resize(padded, Function::default());
-            }
+            functions.push(joiner.add_functions(profile, identities));
+            stacks.push(joiner.add_stacks(profile, &functions[run]));
         }
-        let functions = joiner.functions.into_iter().collect();
-        Self { tables: Profile { functions, ..joiner.tables }, stacks }
+        let tables = Profile { functions: joiner.functions.into_iter().collect(), ..joiner.tables };
+        Self { tables, functions, own_libraries: shown.libraries.len(), stacks }
+    }
+
+    /// The first `runs_after` profiles are the runs after.
+    pub fn of_runs(profiles: &[&Profile], runs_after: usize) -> Self {
+        let side = |place| if place < runs_after { Side::After } else { Side::Before };
+        Self::new(&Vec::from_iter(profiles.iter().enumerate().map(|(at, &it)| (it, side(at)))))
     }
 
     /// Weights by a profile's own stacks become weights by joint stacks.
@@ -75,6 +81,7 @@ struct Joiner<'a> {
     functions: Vec<Function>,
     function_ids: HashMap<Identity<'a>, FunctionId>,
     library_ids: HashMap<&'a str, LibraryId>,
+    file_ids: HashMap<&'a str, StringId>,
     frame_ids: HashMap<Frame, FrameId>,
     stack_ids: HashMap<Stack, StackId>,
 }
@@ -120,7 +127,7 @@ impl<'a> Joiner<'a> {
         };
         let file = match &from[function.file] {
             "" => StringId::EMPTY,
-            file => strings.push(file),
+            file => *self.file_ids.entry(file).or_insert_with(|| strings.push(file)),
         };
         Function { name, library, file, unnamed, ..*function }
     }

@@ -1,11 +1,8 @@
 //! Which metric of each run is compared, if any can be.
 
-use flamewatch_profile::{Metric, Profile};
+use flamewatch_profile::{Meta, Metric, Profile};
 
 use crate::scope::default_metric;
-
-/// Sampling rates closer than this are taken as one, since a measured rate is never exact.
-const SAME_RATE_RATIO: f64 = 1.25;
 
 pub struct Metrics {
     /// By run.
@@ -111,5 +108,6 @@ fn unlike_rates(runs: &[&Profile]) -> Option<String> {
     let intervals =
         runs.iter().filter_map(|run| run.meta.interval).filter(|&interval| interval > 0);
     let [slowest, fastest] = [intervals.clone().max()?, intervals.min()?].map(|ns| 1e9 / ns as f64);
-    (fastest > slowest * SAME_RATE_RATIO).then(|| format!("{slowest:.0} Hz and {fastest:.0} Hz"))
+    (fastest > slowest * Meta::SAME_RATE_RATIO)
+        .then(|| format!("{slowest:.0} Hz and {fastest:.0} Hz"))
 }

@@ -3,6 +3,7 @@
 //! [`joint`] gives all runs one set of stacks, [`weighed`] gives each run's weights by those, and
 //! [`statistics`] tests any sum of them for significance.
 
+mod cautions;
 mod diff;
 mod joint;
 mod matching;
@@ -10,23 +11,27 @@ mod metrics;
 mod names;
 mod parts;
 mod paths;
+mod renumbering;
 mod statistics;
+mod swapping;
 mod table;
 mod weighed;
 
 use std::sync::{Arc, Weak};
 
-use flamewatch_profile::{Classifier, Profile};
+use flamewatch_profile::{Classifier, FunctionId, Profile};
 use flamewatch_protocol::control::ProfileId;
 use flamewatch_protocol::*;
 
+pub use cautions::missing_data;
 pub use diff::{Diff, DiffOptions, FunctionDiff, diff};
+pub use parts::counterparts;
+pub use renumbering::Renumbering;
 
 use crate::Engine;
 use crate::lru::SharedLru;
 use crate::scope::Scope;
 use joint::Joint;
-use matching::Side;
 use paths::Paths;
 use table::{Table, TestedTable};
 use weighed::{Run, Weighed, Weighing};
@@ -57,7 +62,12 @@ impl Engine {
             Some(profiles) => {
                 self.compared.take_if(|cache| !cache.is_of(&profiles, comparison, filter));
                 let new = || Box::new(Cache::new(&profiles, comparison, filter));
-                self.compared.get_or_insert_with(new).answer(&profiles, comparison, filter, query)
+                let cache = self.compared.get_or_insert_with(new);
+                if let Query::Swapped { paths, .. } = query {
+                    let runs = (&cache.joint, &counted(&profiles, &cache.kernel_merged)[..]);
+                    return Ok(swapping::swapped(id, runs, (comparison, filter), paths).into());
+                }
+                cache.answer(&profiles, comparison, filter, query)
             }
             None => Err("A profile of this comparison is no longer open. Choose another.".into()),
         };
@@ -68,6 +78,18 @@ impl Engine {
             _ => Ok(self.answer(&shown, query)),
         })
     }
+
+    /// The functions of the last comparison. Queries take their ids, and [`Heaviest`] gives them.
+    pub fn compared_functions(&self) -> Option<&Profile> {
+        Some(&self.compared.as_ref()?.joint.tables)
+    }
+
+    /// A run's own functions that are matched with one of those. The runs after come first.
+    pub fn matched_functions(&self, run: usize, function: FunctionId) -> Vec<FunctionId> {
+        let matches = self.compared.iter().flat_map(|cache| &cache.joint.functions[run]);
+        let own = matches.enumerate().filter(|&(_, &joint)| joint == function);
+        own.map(|(id, _)| FunctionId::new(id)).collect()
+    }
 }
 
 /// The others, such as the timeline's, are about the shown profile alone.
@@ -75,7 +97,15 @@ fn compared_filter(query: &Query) -> Option<&Filter> {
     use Query::*;
     let is_compared = matches!(
         query,
-        Verdict { .. } | Flame { .. } | Tree { .. } | Node { .. } | Match { .. } | Functions { .. }
+        Verdict { .. }
+            | Flame { .. }
+            | Tree { .. }
+            | Heaviest { .. }
+            | Node { .. }
+            | Match { .. }
+            | Locate { .. }
+            | Swapped { .. }
+            | Functions { .. }
     );
     query.filter().filter(|_| is_compared)
 }
@@ -87,6 +117,9 @@ pub struct Cache {
     runs_before: usize,
     kernel_merged: Option<Vec<Profile>>,
     joint: Joint,
+    /// From the joint's ids to a view's, and back.
+    outwards: Renumbering,
+    inwards: Renumbering,
     classifier: Classifier,
     selected: Option<Selected>,
 }
@@ -104,16 +137,17 @@ impl Cache {
     fn new(profiles: &[Arc<Profile>], comparison: &Comparison, filter: &Filter) -> Self {
         let merged = || profiles.iter().map(|p| p.with_kernel_slices_merged()).collect();
         let kernel_merged: Option<Vec<Profile>> = filter.merge_kernel.then(merged);
-        let side =
-            |place| if place <= comparison.more_after.len() { Side::After } else { Side::Before };
-        let counted = counted(profiles, &kernel_merged).into_iter().enumerate();
-        let joint = Joint::new(&counted.map(|(place, p)| (p, side(place))).collect::<Vec<_>>());
+        let joint =
+            Joint::of_runs(&counted(profiles, &kernel_merged), 1 + comparison.more_after.len());
+        let outwards = Renumbering::outwards(&joint);
         Self {
             snapshots: profiles.iter().map(Arc::downgrade).collect(),
             runs_before: comparison.before.len(),
             kernel_merged,
             classifier: Classifier::new(&joint.tables),
             joint,
+            inwards: outwards.reversed(),
+            outwards,
             selected: None,
         }
     }
@@ -132,10 +166,12 @@ impl Cache {
         query: &Query,
     ) -> Result<Answer, String> {
         let (mut selecting, mut shaping) = (filter.clone(), filter.transforms.clone());
-        let selects = |transform: &Transform| matches!(transform, Transform::WithinSlices(_));
+        let selects = |transform: &Transform| transform.slice_name().is_some();
         selecting.transforms.retain(selects);
         shaping.retain(|transform| !selects(transform));
-        (selecting.search, selecting.regex, selecting.unfolded) = Default::default();
+        (selecting.search, selecting.regex, selecting.unfolded, selecting.opened) =
+            Default::default();
+        selecting.only_marks = false;
         let selected = match self.selected.take().filter(|known| known.filter == selecting) {
             Some(known) => known,
             None => Selected {
@@ -146,15 +182,22 @@ impl Cache {
             },
         };
         // The blend holds only what is selected, so all of it counts.
-        let of_blend = Filter {
+        let mut of_blend = Filter {
             search: filter.search.clone(),
             regex: filter.regex,
+            only_marks: filter.only_marks,
             unfolded: filter.unfolded,
+            opened: filter.opened.clone(),
             transforms: shaping,
             show_idle: true,
             ..Filter::default()
         };
-        Ok(self.selected.insert(selected).answer(&of_blend, query))
+        let mut query = query.clone();
+        self.inwards.filter(&mut of_blend);
+        self.inwards.query(&mut query);
+        let mut answer = self.selected.insert(selected).answer(&of_blend, &query);
+        self.outwards.answer(&mut answer);
+        Ok(answer)
     }
 
     fn weigh(
@@ -177,8 +220,12 @@ impl Cache {
         let places = (first_before..profiles.len()).chain(0..first_before);
         let runs = &places.map(run).collect::<Result<Vec<_>, String>>()?;
         let Comparison { normalize, are_weights, .. } = *comparison;
-        Weighing { runs, runs_before: self.runs_before, filter, normalize, are_weights }
-            .weigh(&self.joint, &self.classifier)
+        let runs_before = self.runs_before;
+        let mut weighed = Weighing { runs, runs_before, filter, normalize, are_weights }
+            .weigh(&self.joint, &self.classifier)?;
+        let profiles = Vec::from_iter(runs.iter().map(|run| run.profile));
+        weighed.notes.extend(cautions::of_missing_data(&profiles, runs_before));
+        Ok(weighed)
     }
 }
 
@@ -200,8 +247,12 @@ impl Selected {
             Query::Functions { window, .. } => window.group,
             _ => Grouping::Function,
         };
-        let unsearched = Filter { search: String::new(), regex: false, ..filter.clone() };
-        let table = tables.get_or_make((unsearched, grouping), || {
+        // A search picks among the functions' rows, but changes the sums of any other group.
+        let summed = match grouping {
+            Grouping::Function => Filter { search: String::new(), regex: false, ..filter.clone() },
+            _ => filter.clone(),
+        };
+        let table = tables.get_or_make((summed, grouping), || {
             let nodes = calls.nodes(scope, classifier);
             Table::new(weighed, scope, classifier, &nodes, grouping).tested(weighed)
         });
@@ -224,9 +275,18 @@ impl Selected {
                     Paths::of_rows(&rows).changes(&tree, shape.inverted, weighed, significance);
                 Tree { changes, ..rows }.into()
             }
+            Query::Heaviest { shape, window, .. } => {
+                let mut heaviest = calls.heaviest(scope, classifier, merged(shape), window);
+                let (tree, paths) = (
+                    calls.found_tree(scope, classifier, Roots::Merged),
+                    Paths::of_rows(&heaviest.tree),
+                );
+                heaviest.tree.changes = paths.changes(&tree, shape.inverted, weighed, significance);
+                heaviest.into()
+            }
             Query::Node { shape, path, .. } => {
                 let details = calls.details(scope, classifier, merged(shape), path);
-                let tree = calls.tree(scope, classifier, Roots::Merged);
+                let tree = calls.tree_of_details(scope, classifier, Roots::Merged, path);
                 let changes = Paths::of_node(path)
                     .changes(&tree, shape.inverted, weighed, significance)
                     .pop();
@@ -234,6 +294,9 @@ impl Selected {
             }
             Query::Match { shape, index, .. } => {
                 calls.nth_match(scope, classifier, merged(shape), *index).into()
+            }
+            Query::Locate { shape, key, .. } => {
+                calls.locate(scope, classifier, merged(shape), *key).into()
             }
             Query::Functions { window, .. } => table.window(scope, window).into(),
             _ => verdict(weighed, &table).into(),

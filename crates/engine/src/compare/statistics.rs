@@ -6,6 +6,8 @@ use statrs::function::erf::erfc;
 
 /// The chance that any function of an unchanged program is reported as changed.
 const FAMILY_WISE_ERROR_RATE: f64 = 0.05;
+/// "Is the whole faster?" is one question, however many functions a program has.
+const TOTAL_ERROR_RATE: f64 = 0.025;
 /// With fewer samples in all runs together, nothing can be told. Leaving such functions untested
 /// keeps a long tail of them from raising the bar for the others.
 const MIN_SAMPLES: f64 = 10.0;
@@ -18,6 +20,8 @@ pub struct Significance {
     pub runs_before: usize,
     /// Each run's whole weight.
     pub wholes: Vec<f64>,
+    /// What each run's weights are divided by: its number of slices, or 1.
+    pub divisors: Vec<f64>,
     pub normalize: bool,
     pub counts_samples: bool,
     /// The largest p-value that is significant. See [`Self::correct_for`].
@@ -45,7 +49,12 @@ impl Significance {
 
     pub fn change(&self, weights: &[f64]) -> Change {
         let [before, after] = self.sides(weights);
-        let is_significant = || self.p_value(weights).is_some_and(|p| p <= self.cutoff);
+        // Sample counts alone understate how much the total varies, so they keep the strict cutoff.
+        let is_whole = |(weight, whole): (&f64, &f64)| (weight - whole).abs() <= 1e-9 * whole;
+        let is_total =
+            self.test() == NoiseTest::Welch && weights.iter().zip(&self.wholes).all(is_whole);
+        let cutoff = if is_total { self.cutoff.max(TOTAL_ERROR_RATE) } else { self.cutoff };
+        let is_significant = || self.p_value(weights).is_some_and(|p| p <= cutoff);
         Change {
             before: before.mean,
             after: after.mean,
@@ -63,7 +72,7 @@ impl Significance {
     fn compared(&self, run: usize, weight: f64) -> f64 {
         match self.wholes[run] {
             whole if self.normalize && whole > 0.0 => weight / whole * 100.0,
-            _ => weight,
+            _ => weight / self.divisors[run],
         }
     }
 
@@ -169,12 +178,32 @@ mod tests {
     }
 
     #[test]
+    fn a_thousand_functions_do_not_hide_a_change_of_the_total() {
+        // Here p = 0.006.
+        let wholes =
+            vec![2709.0, 2040.0, 2049.0, 2538.0, 2189.0, 1676.0, 1629.0, 1684.0, 1551.0, 1576.0];
+        let half = Vec::from_iter(wholes.iter().map(|whole| whole / 2.0));
+        let mut significance = Significance {
+            runs_before: 5,
+            divisors: vec![1.0; wholes.len()],
+            wholes,
+            normalize: false,
+            counts_samples: false,
+            cutoff: 0.0,
+        };
+        significance.correct_for([&half[..]; 1000].into_iter());
+        assert!(significance.change(&significance.wholes).stands_out());
+        assert!(!significance.change(&half).stands_out());
+    }
+
+    #[test]
     fn holm_eases_the_cutoff_step_by_step_and_stops_at_the_first_failure() {
         let significant = |family: &[[f64; 2]]| {
             let wholes = vec![1e4; 2];
             let mut significance = Significance {
                 runs_before: 1,
                 wholes,
+                divisors: vec![1.0; 2],
                 normalize: false,
                 counts_samples: true,
                 cutoff: 0.0,

@@ -1,31 +1,24 @@
 //! Changes by function, library, source file or category.
 
-use flamewatch_profile::{Classifier, Profile};
+use flamewatch_profile::Classifier;
 use flamewatch_protocol::*;
 use hashbrown::HashMap;
 
 use super::statistics::Significance;
 use super::weighed::Weighed;
-use crate::calls::functions::sums_by;
-use crate::calls::labels;
+use crate::calls::functions::{groups, label};
 use crate::calls::nodes::CallNodes;
 use crate::calls::tree::CallTree;
 use crate::scope::Scope;
 
 /// The weights of each group in each run.
-pub struct Table<'a> {
-    rows: Vec<Row<'a>>,
+pub struct Table {
+    rows: Vec<Row>,
     totals: Vec<f64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Group<'a> {
-    Function(NodeKey),
-    Named(&'a str, Option<u32>),
-}
-
-struct Row<'a> {
-    group: Group<'a>,
+struct Row {
+    label: NodeLabel,
     category: u16,
     own: Vec<f64>,
     total: Vec<f64>,
@@ -39,11 +32,11 @@ pub struct TestedTable {
     pub significance: Significance,
 }
 
-impl<'a> Table<'a> {
+impl Table {
     /// `scope` and `nodes` are of the blend.
     pub fn new(
         weighed: &Weighed,
-        scope: &Scope<'a>,
+        scope: &Scope,
         classifier: &Classifier,
         nodes: &CallNodes,
         grouping: Grouping,
@@ -52,14 +45,14 @@ impl<'a> Table<'a> {
         for (run, (weights, metric)) in weighed.weights.iter().zip(&weighed.metrics).enumerate() {
             let tree = CallTree::new(scope, classifier, nodes, weights, Roots::Merged);
             totals.push(metric.value(tree.total[0]));
-            for (group, sums) in sums_by(&tree, |node| group_of(scope, &tree, node, grouping)) {
+            for (group, sums, category) in groups(scope, &tree, grouping) {
                 let place = *places.entry(group).or_insert_with(|| {
-                    let zeros = vec![0.0; weighed.weights.len()];
-                    rows.push(Row { group, category: 0, own: zeros.clone(), total: zeros });
+                    let (label, zeros) = (label(scope, group), vec![0.0; weighed.weights.len()]);
+                    rows.push(Row { label, category: 0, own: zeros.clone(), total: zeros });
                     rows.len() - 1
                 });
                 let row = &mut rows[place];
-                row.category = scope.category(tree.category[sums.heaviest_node]).0;
+                row.category = category.0;
                 (row.own[run], row.total[run]) = (metric.value(sums.own), metric.value(sums.total));
             }
         }
@@ -73,7 +66,7 @@ impl<'a> Table<'a> {
         significance.correct_for(self.rows.iter().map(|row| &row.own[..]).chain(total));
         let tested = |row: &Row| {
             let (own, total) = (significance.blend(&row.own), significance.blend(&row.total));
-            let label = label(&weighed.blend, row.group);
+            let label = row.label.clone();
             let changes = Changes {
                 own: significance.change(&row.own),
                 total: significance.change(&row.total),
@@ -95,10 +88,11 @@ impl<'a> Table<'a> {
 impl TestedTable {
     pub fn window(&self, scope: &Scope, window: &FunctionWindow) -> Functions {
         let search = scope.search;
-        let is_found = |label: &NodeLabel| match label.key {
-            _ if !search.is_active() => true,
-            NodeKey::All => search.matches_text(&label.name),
-            key => search.matches_node(key),
+        // The other groups hold only what the search matches.
+        let is_found = |label: &NodeLabel| {
+            window.group != Grouping::Function
+                || !search.is_active()
+                || search.matches_node(label.key)
         };
         let mut rows: Vec<_> = self.rows.iter().filter(|(row, _)| is_found(&row.label)).collect();
         match window.sort {
@@ -115,39 +109,14 @@ impl TestedTable {
         }
         let shown = crate::window_of(&window.rows, rows.len());
         let (first_row, row_count) = (shown.start as u32, rows.len() as u32);
+        let place = rows.iter().position(|(row, _)| Some(row.label.key) == window.selected);
+        let selected = place.map(|place| (place as u32, rows[place].0.clone()));
         let (rows, changes) = rows[shown].iter().map(|&row| row.clone()).unzip();
         let total = self.total.before.midpoint(self.total.after);
-        Functions { total, row_count, first_row, rows, changes }
+        Functions { total, row_count, first_row, rows, selected, changes }
     }
 }
 
 fn size(change: Change) -> f64 {
     change.amount().abs()
-}
-
-fn group_of<'a>(scope: &Scope<'a>, tree: &CallTree, node: usize, grouping: Grouping) -> Group<'a> {
-    let (profile, key) = (scope.profile, tree.nodes[node].key);
-    match grouping {
-        Grouping::Function => Group::Function(key),
-        Grouping::Library => match labels::library(profile, key) {
-            Some(library) => Group::Named(&profile[library].name, Some(library.0)),
-            None => Group::Named("[no library]", None),
-        },
-        Grouping::File => {
-            let file = labels::function(profile, key).map(|function| &profile[function.file]);
-            Group::Named(file.filter(|file| !file.is_empty()).unwrap_or("[no source file]"), None)
-        }
-        Grouping::Category => {
-            Group::Named(profile.categories.label(scope.category(tree.category[node])), None)
-        }
-    }
-}
-
-fn label(profile: &Profile, group: Group) -> NodeLabel {
-    match group {
-        Group::Function(key) => labels::label(profile, key),
-        Group::Named(name, library_id) => {
-            NodeLabel { name: name.into(), library_id, ..labels::label(profile, NodeKey::All) }
-        }
-    }
 }

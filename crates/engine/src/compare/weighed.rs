@@ -5,9 +5,11 @@ use std::sync::Arc;
 use flamewatch_profile::*;
 use flamewatch_protocol::{ComparedPart, Filter, NoiseTest};
 
+use super::cautions;
 use super::joint::Joint;
 use super::metrics::{self, Metrics};
 use super::statistics::Significance;
+use crate::durations;
 use crate::scope::Scope;
 use crate::search::Search;
 
@@ -55,21 +57,32 @@ impl Weighing<'_> {
             scope.hides(category) || scope.hides_as_idle(category)
         };
         let hidden: Vec<usize> = (0..joint.tables.stacks.len()).filter(|&s| is_hidden(s)).collect();
-        let (mut weights, mut wholes) = (Vec::new(), Vec::new());
+        let is_per_slice = filter.compare.as_ref().is_some_and(|it| it.with_faster_slices);
+        let (mut weights, mut wholes, mut divisors) = (Vec::new(), Vec::new(), Vec::new());
         for (run, metric) in runs.iter().zip(&metrics) {
             let ComparedPart { threads, range } = run.part.clone();
-            let filter = Filter { threads, range, metric: metric.name.clone(), ..filter.clone() };
-            let own = Scope::new(run.profile, &filter, &search).stack_weights();
+            let mut filter =
+                Filter { threads, range, metric: metric.name.clone(), ..filter.clone() };
+            if is_per_slice && weights.len() < runs_before {
+                durations::select_faster(&mut filter);
+            }
+            let scope = Scope::new(run.profile, &filter, &search);
+            divisors.push(
+                if is_per_slice { durations::outermost_count(&scope).max(1) } else { 1 } as f64
+            );
+            let own = scope.stack_weights();
             let mut gathered = joint.gather(run.place, &own);
             hidden.iter().for_each(|&stack| gathered[stack] = 0);
             wholes.push(metric.value(gathered.iter().fold(0, |sum, &w| sum.saturating_add(w))));
             weights.push(gathered);
         }
 
-        let counts_samples = !are_weights && metrics.iter().all(metrics::counts_samples);
+        let counts_samples =
+            !are_weights && !is_per_slice && metrics.iter().all(metrics::counts_samples);
         let significance =
-            Significance { runs_before, wholes, normalize, counts_samples, cutoff: 0.0 };
+            Significance { runs_before, wholes, divisors, normalize, counts_samples, cutoff: 0.0 };
         let mut notes = Vec::from_iter(note);
+        notes.extend(cautions::of_failures(&profiles, runs_before));
         for (side, wholes) in
             ["before", "after"].into_iter().zip([0..runs_before, runs_before..runs.len()])
         {

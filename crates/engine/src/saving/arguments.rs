@@ -4,14 +4,17 @@
 
 use std::sync::{Arc, LazyLock};
 
-use flamewatch_profile::{Process, Profile, StringId, Strings, Thread};
+use flamewatch_profile::{Meta, Process, Profile, StringId, Strings, Thread};
 use hashbrown::HashMap;
 use regex::Regex;
 
 use super::distinct_names::DistinctNames;
+use super::wait_targets::private_kind;
 
 /// The facts that hold neither. Any other may be free text from a file, such as a pprof comment.
-const SAFE_FACTS: [&str; 23] = [
+const SAFE_FACTS: &[&str] = &[
+    Meta::ENDED_WITH,
+    Meta::IDLE_SHOWN.0,
     "Build",
     "Clock",
     "CPU",
@@ -177,6 +180,9 @@ fn changed_strings(
     for tag in profile.tag_sets.iter().flat_map(|set| set.iter()) {
         if PRIVATE_KEY.is_match(&profile[tag.key]) && tag.value != StringId::EMPTY {
             changes.entry(tag.value).or_insert_with(|| rename(&profile[tag.value], LEFT_OUT));
+        } else if let Some(kind) = private_kind(profile, tag) {
+            let short = format!("[{kind}]");
+            changes.entry(tag.value).or_insert_with(|| rename(&profile[tag.value], &short));
         }
     }
     let replacement = format!("${{1}}\"{LEFT_OUT}\"");

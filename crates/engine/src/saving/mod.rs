@@ -9,9 +9,11 @@ mod narrow;
 mod on_screen;
 mod purge;
 mod redactor;
+mod wait_targets;
 
 pub use arguments::without_arguments;
+pub(crate) use narrow::copy_samples;
 pub use narrow::narrowed;
-pub use on_screen::on_screen;
+pub use on_screen::{on_screen, only_found};
 pub use purge::{Absent, purged};
 pub use redactor::Redactor;

@@ -21,7 +21,7 @@ pub fn narrowed(
         part.threads[id.index()] = Arc::new(Thread::new(profile[id].process, None, ""));
     }
     for &id in kept.iter().filter(|_| !spans.is_all()) {
-        part.threads[id.index()] = Arc::new(spans.thread(&profile[id]));
+        part.threads[id.index()] = Arc::new(spans.thread(&profile[id], &profile.metrics));
     }
     let processes = |ids: &[ThreadId]| ids.iter().map(|&id| profile[id].process).collect();
     let (shown, thinned): (HashSet<_>, HashSet<_>) = (processes(&kept), processes(&hidden));
@@ -37,7 +37,7 @@ pub fn narrowed(
 }
 
 /// These rows of `samples`, each with the stack that `stack_of` gives, or not at all.
-pub(super) fn copy_samples(
+pub(crate) fn copy_samples(
     samples: &Samples,
     rows: impl Iterator<Item = usize>,
     mut stack_of: impl FnMut(StackId) -> Option<StackId>,
@@ -45,12 +45,16 @@ pub(super) fn copy_samples(
 ) -> Samples {
     let (mut copy, mut weights) = (Samples::default(), Vec::new());
     for row in rows {
-        if let Some(stack) = stack_of(samples.stacks()[row]) {
+        if let Some(stack) = stack_of(samples.stacks().at(row)) {
             weights.clear();
             weights.extend(samples.weights_of(row));
-            copy.push(samples.times()[row], stack, &weights, tags_of(samples.tags().get(row)));
+            let (age, tags) = (samples.ages().get(row), tags_of(samples.tags().get(row)));
+            copy.push_aged(samples.times().at(row), age, stack, &weights, tags);
         }
     }
+    copy.set_earlier(samples.earlier().iter().filter_map(|held| {
+        Some(Held { stack: stack_of(held.stack)?, tags: tags_of(held.tags), ..*held })
+    }));
     copy
 }
 
@@ -101,10 +105,9 @@ impl Spans {
         touched.map(move |span| start.max(span.start)..end.min(span.end))
     }
 
-    fn thread(&self, whole: &Thread) -> Thread {
+    fn thread(&self, whole: &Thread, metrics: &[Metric]) -> Thread {
         let mut thread = whole.clone();
-        let rows = self.0.iter().flat_map(|span| whole.samples.rows_in(span));
-        thread.samples = copy_samples(&whole.samples, rows, Some, |tags| tags);
+        thread.samples = whole.samples.cut(&self.0, metrics);
         change_slices(&mut thread, |slice| {
             let pieces = self.cut(slice.start, slice.end);
             pieces.map(move |Range { start, end }| Slice { start, end, ..slice })

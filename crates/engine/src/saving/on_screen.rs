@@ -1,6 +1,7 @@
 //! Makes a filter permanent: the result's whole call tree is the one that the filter shows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use flamewatch_profile::*;
 use flamewatch_protocol::{Filter, NodeKey, Transform};
@@ -21,6 +22,9 @@ pub fn on_screen(profile: &Profile, filter: &Filter) -> Profile {
     let profile = merged.as_ref().unwrap_or(profile);
     let mut search = Search::default();
     search.update(profile, &filter.search, filter.regex);
+    // Leaving samples out would move a peak, and part frees from their allocations.
+    let threads = Scope::new(profile, filter, &search).threads;
+    let profile = &*profile.with_memory_fixed(&threads, filter.range.as_ref());
     let scope = Scope::new(profile, filter, &search);
     let mut classifier = Classifier::new(profile);
     let nodes = Cache::default().nodes(&scope, &mut classifier);
@@ -69,6 +73,38 @@ pub fn on_screen(profile: &Profile, filter: &Filter) -> Profile {
     builder.snapshot()
 }
 
+/// Makes only the filter's search permanent, so that stacks keep their frames and lines.
+pub fn only_found(profile: &Profile, filter: &Filter) -> Profile {
+    let mut search = Search::default();
+    search.update(profile, &filter.search, filter.regex);
+    if !search.is_active() {
+        return profile.clone();
+    }
+    let scope = Scope::new(profile, filter, &search);
+    let nodes = Cache::default().nodes(&scope, &mut Classifier::new(profile));
+    let is_found = found_nodes(&search, &nodes);
+    let stack_of = |stack: StackId| {
+        let node = nodes.of_stack[stack.index()];
+        // What a transform drops is left to it, since a dropped slice is not its parent's self time.
+        (node == DROPPED || is_found[node as usize]).then_some(stack)
+    };
+    let mut found = profile.with_memory_fixed(&scope.threads, filter.range.as_ref()).into_owned();
+    for thread in found.threads.iter_mut().map(Arc::make_mut) {
+        thread.samples = copy_samples(&thread.samples, 0..thread.samples.len(), stack_of, |it| it);
+        change_slices(thread, |slice| stack_of(slice.stack).map(|_| slice));
+    }
+    found
+}
+
+/// By node, whether it or one of its callers matches.
+fn found_nodes(search: &Search, nodes: &CallNodes) -> Vec<bool> {
+    let mut is_found = vec![!search.is_active(); nodes.nodes.len()];
+    for (id, node) in nodes.nodes.iter().enumerate().skip(1) {
+        is_found[id] = is_found[node.parent as usize] || search.matches_node(node.key);
+    }
+    is_found
+}
+
 /// By stack, the one that stands for it on screen, if any does.
 fn shown_stacks(
     scope: &Scope,
@@ -76,11 +112,8 @@ fn shown_stacks(
     nodes: &CallNodes,
     builder: &mut Builder,
 ) -> Vec<Option<StackId>> {
-    let mut is_found = vec![!scope.search.is_active(); nodes.nodes.len()];
-    for (id, node) in nodes.nodes.iter().enumerate().skip(1) {
-        is_found[id] = is_found[node.parent as usize] || scope.search.matches_node(node.key);
-    }
-    let only_drops = |t: &Transform| matches!(t, Transform::Drop(_) | Transform::WithinSlices(_));
+    let is_found = found_nodes(scope.search, nodes);
+    let only_drops = |t: &Transform| matches!(t, Transform::Drop(_)) || t.slice_name().is_some();
     let mut of_node = vec![StackId::ROOT];
     let changes_frames = !scope.filter.transforms.iter().all(only_drops);
     for &node in nodes.nodes.iter().skip(1).filter(|_| changes_frames) {

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::Redactor;
 use super::narrow::{change_slices, copy_samples};
+use super::wait_targets::private_kind;
 
 /// The names of the threads, processes and libraries that a profile has and its part has not.
 pub struct Absent(HashSet<String>);
@@ -68,6 +69,8 @@ enum Role {
     Text,
     Code,
     Path,
+    /// Private as a whole, with what to call it.
+    Hidden(&'static str),
 }
 
 struct Purge<'a> {
@@ -136,10 +139,13 @@ impl<'a> Purge<'a> {
         let mut is_tagged = vec![false; from.tag_sets.len()];
         for thread in &from.threads {
             let slices = Lane::ALL.into_iter().flat_map(|lane| thread.slices(lane));
-            let stacks = thread.samples.stacks().iter().copied().chain(slices.map(|s| s.stack));
+            let stacks = thread.samples.stacks().iter().chain(slices.map(|s| s.stack));
             stacks.for_each(|stack| is_used[stack.index()] = true);
             let tags = (0..thread.samples.len()).map(|row| thread.samples.tags().get(row));
             tags.for_each(|tags| is_tagged[tags.index()] = true);
+            for held in thread.samples.earlier() {
+                (is_used[held.stack.index()], is_tagged[held.tags.index()]) = (true, true);
+            }
         }
         for id in (1..is_used.len()).rev() {
             is_used[from.stacks[id].parent.index()] |= is_used[id];
@@ -151,8 +157,8 @@ impl<'a> Purge<'a> {
         }
         let copy = |(set, is_used): (&Arc<[Tag]>, bool)| {
             let tags = set.iter().filter(|_| is_used).map(|tag| {
-                let [key, value] = [tag.key, tag.value].map(|id| self.string(id, Role::Text));
-                Tag { key, value }
+                let role = private_kind(from, tag).map_or(Role::Text, Role::Hidden);
+                Tag { key: self.string(tag.key, Role::Text), value: self.string(tag.value, role) }
             });
             let tags = tags.collect();
             self.to.tags(tags)
@@ -266,6 +272,7 @@ impl<'a> Purge<'a> {
             (Some(redactor), Role::Text) => redactor.text(text),
             (Some(redactor), Role::Code) => redactor.code(text),
             (Some(redactor), Role::Path) => redactor.path(text),
+            (Some(redactor), Role::Hidden(kind)) => redactor.hide(kind, text),
         }
     }
 }

@@ -1,13 +1,24 @@
 //! Takes home paths and URLs out of text.
 
+use flamewatch_profile::Meta;
 use hashbrown::HashMap;
 use regex::{Captures, Regex};
 
 use super::distinct_names::DistinctNames;
 
 /// The facts that say how a profile was made, and nothing of who made it or with what arguments.
-const PUBLIC_FACTS: [&str; 8] =
-    ["Sampler", "Event", "Interval", "Features", "Entries", "CPU", "Kernel", "perf"];
+const PUBLIC_FACTS: &[&str] = &[
+    Meta::ENDED_WITH,
+    Meta::IDLE_SHOWN.0,
+    "Sampler",
+    "Event",
+    "Interval",
+    "Features",
+    "Entries",
+    "CPU",
+    "Kernel",
+    "perf",
+];
 /// What follows these is published code. It stays, since the category rules go by it.
 const PUBLISHED: [&str; 6] = [
     "/.cargo/registry/",
@@ -65,6 +76,11 @@ impl Redactor {
             _ if self.find_home(path, true).is_some() => self.shortened(path),
             _ => path.into(),
         }
+    }
+
+    /// For text that is private as a whole.
+    pub(super) fn hide(&mut self, kind: &str, text: &str) -> String {
+        stand_in(&mut self.numbers, kind, text)
     }
 
     pub fn allows_fact(&self, label: &str) -> bool {

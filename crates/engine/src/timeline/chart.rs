@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 
 use super::graph::Scale;
 use super::runs::{Runs, length};
-use super::{Axis, skip_while};
+use super::{Axis, skip_rows};
 use crate::calls::labels;
 use crate::calls::nodes::{CallNodes, DROPPED};
 use crate::scope::Scope;
@@ -98,13 +98,13 @@ impl Chart<'_> {
         let mut spans = scope.spans(thread).into_iter().map(|span| samples.rows_in(&span));
         let mut rows = 0..0;
         loop {
-            rows.start = skip_while(samples.times(), rows.clone(), |&time| time <= reached);
+            rows.start = skip_rows(rows.clone(), |row| samples.times().at(row) <= reached);
             let Some(row) = rows.next() else {
                 let Some(next) = spans.next() else { return };
                 rows = next;
                 continue;
             };
-            let (time, stack) = (samples.times()[row], samples.stacks()[row]);
+            let (time, stack) = (samples.times().at(row), samples.stacks().at(row));
             let (leaf, pair) = (nodes.of_stack[stack.index()], classifier.of_stack(stack));
             let counts = samples.weights(metric).get(row) > 0 && leaf != DROPPED;
             if !counts || !scope.shows(pair) || !scope.accepts(samples.tags().get(row)) {
@@ -135,15 +135,17 @@ impl Chart<'_> {
                 open.iter().zip(&path).take_while(|((open, ..), node)| open == *node).count(),
             );
             open.iter().for_each(|&(_, place, start)| self.stretch(place, &(start..reached)));
-            for &id in &path[open.len()..] {
+            for (depth, &id) in path.iter().enumerate().skip(open.len()) {
                 let (node, parent) =
                     (nodes.nodes[id as usize], open.last().map_or(0, |&(_, place, _)| place));
                 let category = if id == leaf { category } else { scope.category(node.category) };
+                let counted = path.get(depth + usize::from(node.key.is_box()));
                 let looks = FlameBox {
                     parent,
                     depth: top + open.len() as u32,
                     category: category.0,
                     inlined: node.inlined,
+                    folded: counted.map_or(0, |&id| nodes.nodes[id as usize].folded),
                     ..FlameBox::default()
                 };
                 open.push((id, self.add(node.key, &(start..reached), looks), start));

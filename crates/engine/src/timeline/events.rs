@@ -111,13 +111,23 @@ pub struct SelfTimes(Vec<(usize, Vec<Time>)>);
 
 impl SelfTimes {
     pub fn new(profile: &Profile, rows: &[Column<Slice>], range: &Range<Time>) -> Self {
+        Self::counting(profile, rows, range, length)
+    }
+
+    /// `counted` gives how much of a slice's time counts.
+    pub fn counting(
+        profile: &Profile,
+        rows: &[Column<Slice>],
+        range: &Range<Time>,
+        counted: impl Fn(&Range<Time>) -> Time,
+    ) -> Self {
         let mut times: Vec<(usize, Vec<Time>)> = Vec::with_capacity(rows.len());
         for (depth, row) in rows.iter().enumerate() {
             let touching = Slice::rows_in(row, range);
             let mut own = Vec::with_capacity(touching.len());
             let mut started = 0;
             for slice in row.range(touching.clone()) {
-                let time = length(&(slice.start..slice.end));
+                let time = counted(&(slice.start..slice.end));
                 own.push(time);
                 if let Some((depth, index)) =
                     parent_of(profile, &rows[..depth], slice, &mut started)

@@ -10,7 +10,7 @@ use flamewatch_profile::*;
 use flamewatch_protocol::HIGHLIGHT;
 
 use super::sums::{BlockSums, Summed};
-use super::{Axis, skip_while};
+use super::{Axis, skip_rows};
 use crate::scope::Scope;
 
 const DEFAULT_INTERVAL: Time = 1_000_000;
@@ -116,20 +116,20 @@ impl Bands<'_> {
         // One pixel holds about as many samples as the last, so the search starts near there.
         let mut usual = 0;
         while row < end {
-            let (time, weight) = (times[row], summed.weights.get(row));
+            let (time, weight) = (times.at(row), summed.weights.get(row));
             let mut pixels = axis.x(time.saturating_sub(scale.span(weight)))..axis.x(time);
             let mut next = row + 1;
             if pixels.start >= 0.0 && pixels.start as usize == pixels.end as usize {
                 let next_pixel = axis.time((pixels.end as usize).saturating_add(1));
                 let near = row + usual - usual.min(usual / 32 + 2);
-                if near < end && times[near] < next_pixel {
+                if near < end && times.at(near) < next_pixel {
                     next = near + 1;
                 }
-                next = skip_while(times, next..end, |&time| time < next_pixel);
+                next = skip_rows(next..end, |row| times.at(row) < next_pixel);
                 usual = next - row;
             }
             if next > row + 1 {
-                pixels.end = axis.x(times[next - 1]);
+                pixels.end = axis.x(times.at(next - 1));
                 summed.add_up(row..next, &mut sums);
                 for (pair, weight) in sums.drain(..) {
                     self.spread(pair, pixels.clone(), scale.busy_time(weight));

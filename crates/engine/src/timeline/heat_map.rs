@@ -6,7 +6,7 @@ use flamewatch_profile::{MetricSource, Samples, Time};
 use flamewatch_protocol::HeatMap;
 
 use super::graph::Scale;
-use super::skip_while;
+use super::skip_rows;
 use crate::scope::Scope;
 
 const SECOND: Time = 1_000_000_000;
@@ -46,6 +46,13 @@ pub fn heat_map(scope: &Scope, found: &[bool], columns: u32) -> HeatMap {
             }
             continue;
         }
+        if profile[metric].holding().is_some() {
+            let held = scope.still_held(thread).into_iter();
+            for (taken, held) in held.filter(|(_, held)| found[held.stack.index()]) {
+                spread(&mut map, &(taken..taken), scope.value(held.weight));
+            }
+            continue;
+        }
         let samples = &profile[thread].samples;
         for span in scope.spans(thread) {
             add_samples(&mut map, scope, &scale, found, samples, samples.rows_in(&span));
@@ -66,17 +73,17 @@ fn add_samples(
     let (times, Some(metric)) = (samples.times(), scope.metric) else { return };
     let (weights, unit) = (samples.weights(metric), scope.value(1));
     while row < end {
-        let cell = times[row].saturating_sub(map.start).max(0) / map.cell;
+        let cell = times.at(row).saturating_sub(map.start).max(0) / map.cell;
         let next_cell = map.start.saturating_add((cell + 1).saturating_mul(map.cell));
-        let next = skip_while(times, row + 1..end, |&time| time < next_cell);
+        let next = skip_rows(row + 1..end, |row| times.at(row) < next_cell);
         let mut sum = 0i64;
         samples.stacks().range(row..next).for_each(|stack| {
             let counts = found[stack.index()] && scope.accepts(samples.tags().get(row));
             let weight = if counts { weights.get(row) } else { 0 };
             // Only a wait that outlasts a cell is worth spreading.
             if counts && scale.span(weight) > map.cell {
-                let from = times[row].saturating_sub(scale.span(weight)).max(map.start);
-                spread(map, &(from..times[row]), weight as f64 * unit);
+                let from = times.at(row).saturating_sub(scale.span(weight)).max(map.start);
+                spread(map, &(from..times.at(row)), weight as f64 * unit);
             } else {
                 sum = sum.saturating_add(weight);
             }

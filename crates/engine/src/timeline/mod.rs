@@ -10,6 +10,7 @@ mod in_order;
 mod runs;
 pub mod sums;
 mod table;
+mod thread_weights;
 
 use std::ops::Range;
 
@@ -19,6 +20,7 @@ use flamewatch_protocol::{
 };
 
 pub use events::event_details;
+pub use thread_weights::thread_weights;
 
 use crate::scope::Scope;
 
@@ -144,10 +146,14 @@ impl Cache {
 
 /// The first of `rows` that is not before, or their end. The nearer it is, the sooner it is found.
 fn skip_while<T>(column: &Column<T>, rows: Range<usize>, is_before: impl Fn(&T) -> bool) -> usize {
+    skip_rows(rows, |row| is_before(&column[row]))
+}
+
+pub fn skip_rows(rows: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
     let (Range { mut start, mut end }, mut stride) = (rows, 1);
     while start < end {
         let probe = (start + stride - 1).min(start.midpoint(end));
-        if is_before(&column[probe]) {
+        if is_before(probe) {
             (start, stride) = (probe + 1, stride.saturating_mul(2).min(end));
         } else {
             end = probe;

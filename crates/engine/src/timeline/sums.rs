@@ -6,7 +6,7 @@ use flamewatch_profile::*;
 use hashbrown::HashMap;
 
 /// Samples in a block of each level: powers of two.
-const SIZES: [usize; 3] = [32, 512, 8192];
+const SIZES: [usize; 3] = [128, 1024, 8192];
 
 type Sums = Vec<(PairId, i64)>;
 
@@ -57,10 +57,12 @@ impl BlockSums {
             *blocks = Blocks { origin: dropped, ..Blocks::default() };
         }
         let (gone, mut sums) = (dropped - blocks.origin, Sums::new());
-        for stacks in samples.stacks().chunks(blocks.pairs.len() - gone..samples.len()) {
-            let pairs: Vec<_> = stacks.iter().map(|&stack| pair_of(stack)).collect();
+        let mut pairs = Vec::new();
+        samples.stacks().each_run(blocks.pairs.len() - gone..samples.len(), |stacks| {
+            pairs.clear();
+            pairs.extend(stacks.iter().map(|&stack| pair_of(stack)));
             blocks.pairs.extend_from_slice(&pairs);
-        }
+        });
         for (level, size) in SIZES.into_iter().enumerate() {
             for block in blocks.levels[level].ends.len()..(gone + samples.len()) / size {
                 match level.checked_sub(1) {
@@ -81,18 +83,27 @@ impl BlockSums {
         Summed { samples, weights, blocks, gone }
     }
 
-    /// The weight of a thread's samples that are not Idle.
-    pub fn busy_weight(
+    /// The weight of a thread's samples in the categories that count.
+    pub fn weight(
         &mut self,
         profile: &Profile,
         classifier: &Classifier,
         thread: ThreadId,
         metric: MetricId,
+        counts: impl Fn(PairId) -> bool,
     ) -> i64 {
-        let summed = self.of(profile, thread, metric, |stack| Some(classifier.of_stack(stack)));
-        let mut sums = Sums::new();
-        summed.add_up(0..summed.samples.len(), &mut sums);
-        sums.retain(|&(pair, _)| !profile.categories.is_idle(profile.categories.category(pair)));
+        let (samples, mut sums) = (&profile[thread].samples, Sums::new());
+        let (totals, rows) = samples.summed(0..samples.len());
+        if rows.len() < samples.len() {
+            let mut weights = rows.clone().map(|row| totals.weights(metric).get(row));
+            totals.stacks().range(rows).for_each(|stack| {
+                add(&mut sums, classifier.of_stack(stack), weights.next().unwrap_or(0));
+            });
+        } else {
+            let pair_of = |stack| Some(classifier.of_stack(stack));
+            self.of(profile, thread, metric, pair_of).add_up(rows, &mut sums);
+        }
+        sums.retain(|&(pair, _)| counts(pair));
         sums.into_iter().fold(0, |sum, (_, weight)| sum.saturating_add(weight))
     }
 }
@@ -146,7 +157,7 @@ fn add_samples(
                 SparseColumn::Uniform { value, .. } => value.saturating_mul(run.len() as i64),
                 SparseColumn::Varied(weights) => {
                     let run = weights.range(run.start - gone..run.end - gone);
-                    run.fold(0, |sum: i64, &weight| sum.saturating_add(weight))
+                    run.fold(0, |sum: i64, weight| sum.saturating_add(weight))
                 }
             },
         );
@@ -154,11 +165,15 @@ fn add_samples(
     match pairs {
         SparseColumn::Uniform { value, .. } => add_run(*value, rows),
         SparseColumn::Varied(pairs) => {
-            let mut row = rows.start;
-            for run in pairs.chunks(rows).flat_map(|pairs| pairs.chunk_by(|a, b| a == b)) {
-                add_run(run[0], row..row + run.len());
-                row += run.len();
-            }
+            let (mut start, mut row, mut open) = (rows.start, rows.start, None);
+            pairs.range(rows).for_each(|pair| {
+                if pair != open {
+                    add_run(open, start..row);
+                    (start, open) = (row, pair);
+                }
+                row += 1;
+            });
+            add_run(open, start..row);
         }
     }
 }

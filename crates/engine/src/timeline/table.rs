@@ -32,13 +32,14 @@ struct Entry {
     category: CategoryId,
     start: Time,
     duration: Time,
+    /// In a table by name, this and `self_time` hold only the time that is selected.
+    counted: Time,
     self_time: Time,
 }
 
 impl Table {
     pub fn new(scope: &Scope, classifier: &Classifier, window: &MarkerWindow) -> Self {
-        let each_event =
-            |add: &mut dyn FnMut(Entry)| each_event(scope, classifier, window.skips_async, add);
+        let each_event = |add: &mut dyn FnMut(Entry)| each_event(scope, classifier, window, add);
         let (slowest, summaries) = window.by_name.then(|| by_name(each_event)).unzip();
         let each_row = |add: &mut dyn FnMut(Entry)| match &slowest {
             Some(slowest) => slowest.iter().copied().for_each(add),
@@ -127,21 +128,21 @@ impl SmallestEntries {
 fn by_name(
     each_event: impl Fn(&mut dyn FnMut(Entry)),
 ) -> (Vec<Entry>, HashMap<StringId, NameSummary>) {
-    let mut groups: HashMap<StringId, (Entry, Time, Vec<Time>)> = HashMap::new();
+    let mut groups: HashMap<StringId, (Entry, Time, Time, Vec<Time>)> = HashMap::new();
     each_event(&mut |entry| {
-        let (slowest, self_time, durations) =
-            groups.entry(entry.name).or_insert_with(|| (entry, 0, Vec::new()));
+        let (slowest, total, self_time, durations) =
+            groups.entry(entry.name).or_insert_with(|| (entry, 0, 0, Vec::new()));
         if (entry.duration, entry.start) > (slowest.duration, slowest.start) {
             *slowest = entry;
         }
+        *total = total.saturating_add(entry.counted);
         *self_time = self_time.saturating_add(entry.self_time);
         durations.push(entry.duration);
     });
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_unstable_by_key(|(slowest, ..)| slowest.name);
-    let summarise = |(slowest, self_time, mut durations): (Entry, Time, Vec<Time>)| {
+    let summarise = |(slowest, total, self_time, mut durations): (Entry, Time, Time, Vec<Time>)| {
         let count = durations.len();
-        let total = durations.iter().copied().fold(0, Time::saturating_add);
         // The nearest rank, so that each figure is a duration that occurred.
         let [median, p95] = [50, 95]
             .map(|percent| *durations.select_nth_unstable((count * percent).div_ceil(100) - 1).1);
@@ -202,7 +203,7 @@ fn ranks(
 fn each_event(
     scope: &Scope,
     classifier: &Classifier,
-    skips_async: bool,
+    window: &MarkerWindow,
     add: &mut dyn FnMut(Entry),
 ) {
     let (profile, search, range) = (scope.profile, scope.search, scope.range());
@@ -210,14 +211,19 @@ fn each_event(
     let labels =
         (0..profile.categories.count()).map(|id| profile.categories.label(CategoryId(id as u16)));
     let found_categories: Vec<bool> = labels.map(is_found).collect();
-    let mut add = |event, frame: FrameId, pair, time: Range<Time>, self_time, args: StringId| {
+    let mut add = |event,
+                   frame: FrameId,
+                   pair,
+                   time: Range<Time>,
+                   [counted, self_time]: [Time; 2],
+                   args: StringId| {
         let (function, category) = (profile[frame].function, scope.category(pair));
         let is_found = found_categories[usize::from(category.0)]
             || search.matches_function(function)
             || (args != StringId::EMPTY && search.matches_text(&profile[args]));
         if is_found && !scope.hides(category) {
             let (name, duration) = (profile[function].name, length(&time));
-            add(Entry { event, name, category, start: time.start, duration, self_time });
+            add(Entry { event, name, category, start: time.start, duration, counted, self_time });
         }
     };
     for &id in scope.threads.iter().take_while(|_| !scope.is_cancelled()) {
@@ -226,9 +232,14 @@ fn each_event(
             let next = spans.get(spans.partition_point(|span| span.end <= start));
             next.is_some_and(|span| span.start <= start || span.start < end)
         };
-        for lane in lanes(skips_async) {
+        let counted = |time: &Range<Time>| match window.by_name {
+            true => overlap(&spans, time),
+            false => length(time),
+        };
+        for lane in lanes(window.skips_async) {
             let rows = thread.rows(events::model_lane(lane));
-            let self_times = SelfTimes::new(profile, rows, &hull_of_touching(rows, &range));
+            let self_times =
+                SelfTimes::counting(profile, rows, &hull_of_touching(rows, &range), counted);
             for (depth, row) in rows.iter().enumerate().take_while(|_| !scope.is_cancelled()) {
                 let touching = Slice::rows_in(row, &range);
                 for (index, slice) in touching.clone().zip(row.range(touching)) {
@@ -240,7 +251,8 @@ fn each_event(
                     };
                     if is_selected(start, end) {
                         let (frame, pair) = (profile[stack].frame, classifier.of_stack(stack));
-                        add(event, frame, pair, start..end, self_times.get(depth, index), args);
+                        let times = [counted(&(start..end)), self_times.get(depth, index)];
+                        add(event, frame, pair, start..end, times, args);
                     }
                 }
             }
@@ -249,10 +261,19 @@ fn each_event(
             if is_selected(marker.time, marker.time) {
                 let event = EventRef { thread: id.0, row: None, index: index as u32 };
                 let pair = events::marker_pair(profile, marker);
-                add(event, marker.frame, pair, marker.time..marker.time, 0, marker.args);
+                add(event, marker.frame, pair, marker.time..marker.time, [0, 0], marker.args);
             }
         }
     }
+}
+
+/// How much of `time` is in `spans`, which are in order and apart.
+fn overlap(spans: &[Range<Time>], time: &Range<Time>) -> Time {
+    let later = spans[spans.partition_point(|span| span.end <= time.start)..].iter();
+    let touching = later.take_while(|span| span.start < time.end);
+    let lengths =
+        touching.map(|span| length(&(span.start.max(time.start)..span.end.min(time.end))));
+    lengths.fold(0, Time::saturating_add)
 }
 
 /// A slice that only reaches into the range still has children outside it.

@@ -21,7 +21,7 @@ fn tree_query(filter: Filter, shape: Shape, toggles: &[(NodePath, Toggle)]) -> Q
     }
 }
 
-fn check_rows(profile: &Profile, query: Query, expected: Expect) {
+pub fn check_rows(profile: &Profile, query: Query, expected: Expect) {
     let lines = ask::<Tree>(profile, query).rows.into_iter().map(|row| {
         let notes = [
             (row.inlined, " inlined"),
@@ -30,8 +30,9 @@ fn check_rows(profile: &Profile, query: Query, expected: Expect) {
         ];
         let notes: String =
             notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| *note).collect();
+        let folded = if row.folded > 0 { format!(" folded {}", row.folded) } else { String::new() };
         format!(
-            "{}{}  total {}  self {}{notes}\n",
+            "{}{}  total {}  self {}{notes}{folded}\n",
             "  ".repeat(row.depth as usize),
             row.label.name,
             row.total,
@@ -147,21 +148,6 @@ fn the_first_view_hides_idle_and_folds_unnamed_runs_but_the_report_does_neither(
     let names: Vec<String> =
         report(&profile, 3).functions.into_iter().map(|function| function.name).collect();
     assert_eq!(names, ["?2", "back", "wait"]);
-}
-
-#[test]
-fn rusts_start_up_frames_fold_into_one_row_but_the_same_functions_lower_down_do_not() {
-    let profile = drawn(&["<std::sys::thread::unix::Thread>::new::thread_start
-                           std::panicking::catch_unwind+__rust_try
-                           app::run
-                           std::panicking::catch_unwind"]);
-    let names = |unfolded| {
-        let tree: Tree =
-            ask(&profile, all_open(Filter { unfolded, ..Filter::default() }, Shape::default()));
-        tree.rows.into_iter().map(|row| row.label.name).collect::<Vec<_>>()
-    };
-    assert_eq!(names(false), ["[Rust start-up]", "app::run", "std::panicking::catch_unwind"]);
-    assert_eq!(names(true).len(), 5);
 }
 
 #[test]
@@ -340,4 +326,15 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn the_heaviest_nodes_are_taken_wherever_they_are() {
+    let profile = drawn(&["a a a a b b b e\nc c f g d d d .\n. . . . h h h ."]);
+    let window = HeaviestWindow { rows: 5, depth: u32::MAX };
+    let query = Query::Heaviest { filter: Filter::default(), shape: Shape::default(), window };
+    let Heaviest { tree, left_out, heaviest_left_out, .. } = ask(&profile, query);
+    let rows = tree.rows.iter().map(|row| format!("{}{}", row.label.name, row.depth));
+    assert_eq!(Vec::from_iter(rows), ["a0", "c1", "b0", "d1", "h2"]);
+    assert_eq!((left_out, heaviest_left_out), (vec![1, 2, 0, 0, 0, 0], 1.0));
 }

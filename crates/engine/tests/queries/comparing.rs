@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flamewatch_engine::{DiffOptions, Engine, diff};
+use flamewatch_engine::{DiffOptions, Engine, counterparts, diff};
 use flamewatch_profile::*;
 use flamewatch_protocol::*;
 
@@ -150,6 +150,43 @@ fn a_selection_carries_over_to_other_runs_by_thread_name() {
     assert_eq!(session.functions(), ["b 2>3"]);
     session.filter.threads = vec![2];
     assert!(session.verdict().refusal.unwrap().contains("no thread named “Worker 2”"));
+}
+
+#[test]
+fn namesake_threads_are_paired_in_order_and_a_renamed_binary_keeps_its_threads() {
+    let run = |binary: &str| {
+        let mut builder = Builder::new("test", true);
+        builder.sample_count_metric();
+        let process = builder.add_process(Some(1), binary);
+        for (place, name) in [binary, "pool", "pool"].into_iter().enumerate() {
+            builder.add_thread(process, Some(place as i64 + 1), name);
+            add_sample(&mut builder, place, MS, ["main"].into_iter(), 1);
+        }
+        builder.finish()
+    };
+    for threads in [&[0][..], &[2], &[1, 2]] {
+        let threads = Vec::from_iter(threads.iter().map(|&id| ThreadId(id)));
+        assert_eq!(counterparts(&threads, &run("slow"), &run("fast")), threads);
+    }
+}
+
+#[test]
+fn swapping_twice_gives_the_comparison_back() {
+    let mut session = Session::of_an_edit();
+    let [old, new] = ["old", "new"].map(|name| session.key(name));
+    session.filter.transforms = vec![Transform::Drop(old), Transform::MergeFunction(new)];
+    let swapped: Swapped = session.ask(|filter| Query::Swapped { filter, paths: vec![vec![new]] });
+    let mut ask =
+        |query| session.engine.answer_among(1, |id| session.open.get(id as usize).cloned(), &query);
+    let verdict =
+        Verdict::try_from(ask(Query::Verdict { filter: swapped.filter.clone() }).unwrap());
+    let total = verdict.unwrap().total;
+    assert_eq!((swapped.profile, total.before, total.after), (Some(1), 1150.0, 800.0));
+    let back = ask(Query::Swapped { filter: swapped.filter, paths: swapped.paths }).unwrap();
+    assert_eq!(
+        back,
+        Swapped { profile: Some(0), filter: session.filter, paths: vec![vec![new]] }.into()
+    );
 }
 
 #[test]

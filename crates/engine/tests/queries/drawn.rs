@@ -2,7 +2,7 @@
 //!
 //! `a+b` is `b` inlined into `a`, `?1` an unnamed frame, `a=Idle` a frame with a category, and `.`
 //! fills a column whose stack has ended. Samples are a millisecond apart.
-//! `z_a` is in the library `libz.so`, and `a.js` is a script.
+//! `z_a` is in the library `libz.so`, `a.js` is a script, and `sys_a` is in the kernel.
 
 use flamewatch_profile::*;
 
@@ -58,8 +58,11 @@ pub fn frame(builder: &mut Builder, text: &str) -> FrameId {
     let mut outer = None;
     for (inline_depth, name) in (0..).zip(names.split('+')) {
         let unnamed = name.starts_with('?');
-        let kind =
-            if name.ends_with(".js") { FunctionKind::JavaScript } else { FunctionKind::Native };
+        let kind = match name {
+            _ if name.ends_with(".js") => FunctionKind::JavaScript,
+            _ if name.starts_with("sys_") => FunctionKind::Kernel,
+            _ => FunctionKind::Native,
+        };
         let library = (unnamed || name.starts_with("z_"))
             .then(|| builder.library(Library::at("/lib/libz.so")));
         let name = builder.string(name);

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use flamewatch_engine::{Cancellation, Engine, report};
-use flamewatch_profile::{self as model, Builder, MetricId, Profile, StringId, TagsId, ThreadId};
+use flamewatch_profile::{
+    self as model, Builder, FunctionKind, MetricId, Profile, StackId, StringId, TagsId, ThreadId,
+};
 use flamewatch_protocol::*;
 use proptest::prelude::*;
 
@@ -13,8 +15,23 @@ use crate::calls::{all_open, flame_query};
 use crate::drawn::*;
 
 /// Enough names for a node to outgrow its links, and the same ones in several categories.
-const NAMES: [&str; 12] =
-    ["a", "b", "c", "d", "e", "f", "g", "a=Idle", "b=Extra", "c=Other one", "a+b", "?1"];
+const NAMES: [&str; 15] = [
+    "a",
+    "b",
+    "c",
+    "d",
+    "e",
+    "f",
+    "g",
+    "a=Idle",
+    "b=Extra",
+    "c=Other one",
+    "a+b",
+    "?1",
+    "start_thread",
+    "core::iter::map",
+    "Interpreter",
+];
 
 /// A thread, a stack and a weight.
 type Sample = (usize, Vec<&'static str>, i64);
@@ -75,6 +92,7 @@ fn queries(filter: &Filter) -> Vec<Query> {
     vec![
         Query::Summary { merge_kernel: false },
         Query::Totals { filter: filter() },
+        Query::ThreadWeights { filter: filter() },
         all_open(filter(), plain),
         all_open(filter(), Shape { roots: Roots::Threads, ..plain }),
         all_open(Filter { transforms: Vec::new(), ..filter() }, plain),
@@ -259,5 +277,27 @@ fn a_cancelled_query_stops_early_and_spoils_no_later_one() {
         assert_ne!(engine.answer(&profile, &query), whole);
         engine.set_cancellation(Cancellation::default());
         assert_eq!(engine.answer(&profile, &query), whole);
+    }
+}
+
+#[test]
+fn a_draft_follows_a_drag_on_every_third_sample_and_leaves_the_exact_answer_alone() {
+    let mut builder = Builder::new("test", true);
+    let (count, process) = (builder.sample_count_metric(), builder.add_process(None, ""));
+    let (thread, frame) = (
+        builder.add_thread(process, None, ""),
+        builder.named_frame("f", FunctionKind::Native, None),
+    );
+    let stack = builder.stack(StackId::ROOT, frame);
+    for time in 0..100 {
+        builder.thread(thread).samples.push(time, stack, &[(count, 1)], TagsId::NONE);
+    }
+    let (profile, mut engine) = (builder.finish(), Engine::default());
+    for (range, step, weight) in
+        [(1..11, 3, 9.0), (1..50, 3, 48.0), (4..50, 3, 45.0), (4..50, 0, 46.0)]
+    {
+        let filter = Filter { range: Some(range), step, ..Filter::default() };
+        let totals: Totals = engine.answer(&profile, &Query::Totals { filter }).try_into().unwrap();
+        assert_eq!(totals.weight, weight);
     }
 }

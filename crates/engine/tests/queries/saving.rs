@@ -137,7 +137,8 @@ fn the_command_line_names_transforms_and_categories() {
     };
     assert_eq!(select(&["focus=a", "merge=c"], &[]), "1 a 2 1, 2 b 1 1");
     assert_eq!(select(&["collapse=a"], &["gc"]), "1 main 2 0, 2 a 2 2");
-    assert!(select(&["focus=ma"], &[]).starts_with(r#"no function or slice is named "ma""#));
+    assert_eq!(select(&["focus=ma"], &[]), select(&["focus=main"], &[]));
+    assert_eq!(select(&["focus=z"], &[]), r#"no function matches "z""#);
     assert!(select(&["zoom=a"], &[]).contains("choose from: focus, "));
 }
 
@@ -229,9 +230,7 @@ fn redacting_changes_no_category() {
     }
     let categories = |profile: &Profile| {
         let classifier = Classifier::new(profile);
-        Vec::from_iter(
-            profile.threads[0].samples.stacks().iter().map(|&it| classifier.of_stack(it)),
-        )
+        Vec::from_iter(profile.threads[0].samples.stacks().iter().map(|it| classifier.of_stack(it)))
     };
     let whole = builder.finish();
     let (redacted, _) = purged(&whole, &whole, Some(&mut Redactor::new(None)));

@@ -181,3 +181,64 @@ proptest! {
         prop_assert_eq!(bands.len(), 2);
     }
 }
+
+/// Each process is a pid, its parent's pid and its command line.
+fn processes(lines: &[(i64, i64, &[&str])]) -> Vec<ProcessInfo> {
+    let mut builder = with_threads(0);
+    for &(pid, parent, command) in lines {
+        let process = builder.add_process(Some(pid), "name");
+        builder.process(process).parent_pid = Some(parent);
+        builder.process(process).command = command.iter().map(|&word| word.into()).collect();
+        let thread = builder.add_thread(process, Some(pid), "");
+        let (frame, args) = (frame(&mut builder, "work"), builder.string(""));
+        builder.add_slice(thread, model::Lane::User, Span { start: 0, end: Some(1), frame, args });
+    }
+    let summary: Summary = ask(&builder.finish(), Query::Summary { merge_kernel: false });
+    let mut processes = summary.processes;
+    processes.sort_by_key(|process| process.id);
+    processes
+}
+
+#[test]
+fn a_wait_in_many_slices_is_one_state() {
+    let mut builder = with_threads(1);
+    add_sample(&mut builder, 0, 0, "main".split(' '), 1);
+    for start in 0..50 {
+        let state = if start == 0 { model::State::Runnable } else { model::State::Blocked };
+        builder.thread(ThreadId(0)).states.push(model::StateSlice { start, end: start + 1, state });
+    }
+    let summary: Summary = ask(&builder.finish(), Query::Summary { merge_kernel: false });
+    assert_eq!(summary.processes[0].threads[0].states, 2);
+}
+
+#[test]
+fn a_process_is_titled_by_its_program_and_what_it_works_on() {
+    let title = |command: &[&str]| processes(&[(2, 1, command)]).remove(0).title;
+    let titles = [
+        "/usr/bin/make -j2",
+        "/usr/lib/gcc/12/cc1 -quiet -imultiarch x86_64-linux-gnu src/slow.c -o /tmp/cc8.s",
+        "as --gdwarf-5 --64 -o build/slow.o /tmp/cc8.s",
+        "rustc --crate-name serde --edition=2021 src/lib.rs",
+        "/usr/bin/wc",
+    ]
+    .map(|line| title(&Vec::from_iter(line.split(' '))));
+    assert_eq!(titles, ["make -j2", "cc1 slow.c", "as slow.o", "rustc serde", "name"]);
+    assert_eq!(
+        title(&["postgres: ann shop [local] SELECT   "]),
+        "postgres: ann shop [local] SELECT"
+    );
+    assert_eq!(title(&["sh", "-c", &"é\n".repeat(99)]), format!("sh -c {}…", "é ".repeat(37)));
+}
+
+#[test]
+fn a_parent_is_the_last_earlier_process_with_its_pid() {
+    let all = processes(&[(5, 6, &[]), (6, 5, &[]), (5, 1, &[]), (7, 5, &[]), (8, 8, &[])]);
+    let parents: Vec<_> = all.iter().map(|process| process.parent).collect();
+    assert_eq!(parents, [None, Some(all[0].id), None, Some(all[2].id), None]);
+}
+
+#[test]
+fn a_thread_of_a_trace_weighs_the_time_in_its_slices() {
+    let query = Query::ThreadWeights { filter: Filter::default() };
+    assert_eq!(ask::<ThreadWeights>(&trace(FRAMES).finish(), query).by_id, [120.0, 60.0]);
+}
