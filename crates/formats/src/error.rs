@@ -31,6 +31,11 @@ pub enum ImportError {
          trust the file, unpack it and open that"
     )]
     UnpacksTooFar,
+    #[error(
+        "it needs more memory than this machine has free. Close other profiles or programs, or \
+         record a shorter profile"
+    )]
+    OutOfMemory,
     #[error("the file has format version {version}, from a newer flamewatch. Update flamewatch")]
     NewerVersion { version: u32 },
     #[error("there is no profile in it. It holds {holds}. {WHERE_FORMATS_ARE}")]

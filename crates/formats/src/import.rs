@@ -6,15 +6,16 @@ use std::io::Read;
 use std::path::Path;
 
 use flamewatch_profile::{Profile, Warning};
+use flamewatch_store::UnreadPages;
 
 use crate::archive::{self, Folder};
 use crate::build::code_source::{CodeSource, NoCode};
 use crate::build::cut_off::warn_of_cut;
 use crate::build::names;
 use crate::error::{ImportError, Result};
-use crate::input::{Budget, Caller, Content, Json, Text, unpack};
+use crate::input::{Budget, Caller, Content, Json, Text, parse_while_reading, unpack};
 use crate::limits;
-use crate::read::gprofng;
+use crate::read::{flamewatch, gprofng};
 use crate::table::{ImportFormat, Reader, Signature};
 
 pub enum Input<'a> {
@@ -59,6 +60,17 @@ pub fn import_all(input: Input, code: &dyn CodeSource) -> Result<Vec<Imported>> 
     let profiles = Vec::from_iter(all.iter().map(|it| &it.profile));
     limits::check_profiles(&profiles, context.budget.input_bytes())?;
     Ok(all)
+}
+
+/// A saved file whose pages are only read once they are needed. `None` if it is no such file, is
+/// compressed, or has a fault: [`import_all`] then says what it is.
+pub fn import_lazily(file: File) -> Option<(Profile, UnreadPages)> {
+    let size = file.metadata().ok()?.len();
+    limits::FILE.check(size).ok()?;
+    let (mut profile, pages) = flamewatch_store::read_lazily(file).ok()?;
+    profile.meta.format = flamewatch::NAME.into();
+    limits::check_profiles(&[&profile], size).ok()?;
+    Some((profile, pages))
 }
 
 impl Imported {
@@ -110,7 +122,7 @@ impl Context<'_> {
             Some(Reader::WithCode(read)) => read(content, self.code),
             Some(Reader::Packed(read)) => read(&mut content.reader, self.budget),
             Some(Reader::Bytes(read)) => read(&mut content.reader),
-            _ => read_text(binary, &mut Text::maybe_cut_off(&mut content.reader, cut_off)),
+            _ => parse_while_reading(&mut content.reader, cut_off, |text| read_text(binary, text)),
         };
         let is_named = matches!(binary.map(|format| format.reader), Some(Reader::WithCode(_)));
         Ok(vec![Imported { member: String::new(), profile: profile?, is_named }])

@@ -16,7 +16,8 @@ mod write;
 
 pub use build::code_source::{CodeSource, Machine};
 pub use error::ImportError;
-pub use import::{Imported, Input, import, import_all};
+pub use flamewatch_store::UnreadPages;
+pub use import::{Imported, Input, import, import_all, import_lazily};
 pub use read::gprofng::is_experiment;
 pub use table::ImportFormat;
 pub use write::{Content, ExportFormat, ExportOptions, export};

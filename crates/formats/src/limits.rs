@@ -132,7 +132,8 @@ fn rows_by_thread(profile: &Profile, chain_lengths: &[u32], most: u64) -> u64 {
     let (mut last_user, mut rows) = (vec![u32::MAX; profile.stacks.len()], 0);
     for (user, thread) in (0..).zip(&profile.threads) {
         let slices = Lane::ALL.into_iter().flat_map(|lane| thread.slices(lane));
-        for mut stack in thread.samples.stacks().iter().copied().chain(slices.map(|it| it.stack)) {
+        let (samples, _) = thread.samples.summed(0..thread.samples.len());
+        for mut stack in samples.stacks().iter().chain(slices.map(|it| it.stack)) {
             while stack != StackId::ROOT && last_user[stack.index()] != user {
                 last_user[stack.index()] = user;
                 rows += u64::from(chain_lengths[profile[stack].frame.index()]);

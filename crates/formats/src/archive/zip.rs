@@ -22,9 +22,9 @@ pub(crate) fn recognise(head: &[u8]) -> bool {
 }
 
 pub(crate) fn open(file: File, budget: &Budget) -> Result<Box<dyn Members + '_>> {
-    let archive = ZipArchive::new(BufReader::new(file)).map_err(|error| ImportError::Damaged {
-        place: "or cut off at the end, where a zip archive lists its files".into(),
-        cause: error.to_string(),
+    let archive = ZipArchive::new(BufReader::new(file)).map_err(|_| ImportError::Damaged {
+        place: "or cut off at the end".into(),
+        cause: "a zip archive lists its files there, and this one does not".into(),
     })?;
     let mut listing = Listing::default();
     for index in 0..archive.len() {

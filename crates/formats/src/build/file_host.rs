@@ -96,7 +96,6 @@ impl Host for FileHost<'_> {
                  the right to read the addresses in /proc/kallsyms."
                     .into()
             }),
-            Gap::Symbol => {}
             Gap::Root => builder.warn("truncated_stacks", 1, || self.truncation.into()),
         }
     }

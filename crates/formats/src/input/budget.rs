@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
+use super::headroom::{Headroom, free_memory};
 use crate::error::{ImportError, Result};
 use crate::limits;
 
@@ -14,13 +15,15 @@ const FREE_BYTES: u64 = 256 << 20;
 pub(crate) struct Budget {
     read: Cell<u64>,
     spent: Cell<u64>,
+    headroom: Headroom,
 }
 
 impl Budget {
     /// For bytes of the input itself.
     pub fn earn(&self, bytes: u64) -> Result<()> {
         self.read.update(|read| read.saturating_add(bytes));
-        limits::FILE.check(self.read.get())
+        limits::FILE.check(self.read.get())?;
+        self.check()
     }
 
     pub fn input_bytes(&self) -> u64 {
@@ -41,7 +44,10 @@ impl Budget {
     /// For callers that pass over other errors.
     pub fn check(&self) -> Result<()> {
         let allowed = self.read.get().saturating_mul(RATIO).saturating_add(FREE_BYTES);
-        if self.spent.get() > allowed { Err(ImportError::UnpacksTooFar) } else { Ok(()) }
+        if self.spent.get() > allowed {
+            return Err(ImportError::UnpacksTooFar);
+        }
+        self.headroom.check(self.read.get() + self.spent.get(), free_memory)
     }
 
     /// Spends `cost` for each byte that is read.

@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Scanner, Text};
+use super::{Scanner, Text, parts};
 use crate::error::{ImportError, Result};
 use crate::limits;
 
@@ -78,6 +78,34 @@ impl Json<'_, '_> {
         })
     }
 
+    /// As [`Self::long_array`], on every core. `quick` takes the elements of a part, and `join` adds
+    /// each part in its turn.
+    pub fn split_array<S, P: Default + Send>(
+        &mut self,
+        state: &mut S,
+        quick: impl Fn(&mut P, &mut Scanner) -> Option<()> + Sync,
+        mut join: impl FnMut(&mut S, P),
+        mut careful: impl FnMut(&mut S, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let mut run = 0;
+        self.array(|json| {
+            json.peek()?;
+            let text = match json.0.worth_parts(run)?.map(str::len) {
+                Some(length) => &json.0.rest()[..length],
+                None => &json.0.rest()[..json.0.rest().floor_char_boundary(parts::LEAST_PART)],
+            };
+            let (parts, taken) = parts::scan_elements(text, |part, scanner| quick(part, scanner));
+            // Elements that need care mostly come in numbers, and each would waste the parts after it.
+            run = if 2 * taken < text.len().min(run) { 0 } else { run + taken };
+            json.0.consume(taken);
+            if taken == 0 {
+                return careful(state, json);
+            }
+            parts.into_iter().for_each(|part| join(state, part));
+            Ok(())
+        })
+    }
+
     /// `member` gets each key, and must consume its value.
     pub fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
         self.sequence(b'{', b'}', |json| {
@@ -138,9 +166,10 @@ impl Json<'_, '_> {
     /// An array of numbers.
     #[inline]
     pub fn numbers(&mut self, mut add: impl FnMut(f64)) -> Result<()> {
-        self.long_array(
+        self.split_array(
             &mut add,
-            |add, scanner| scanner.number().map(add),
+            |part: &mut Vec<f64>, scanner| scanner.number().map(|number| part.push(number)),
+            |add, part| part.into_iter().for_each(add),
             |add, json| json.number()?.map_or_else(|| json.value(), Ok).map(add),
         )
     }

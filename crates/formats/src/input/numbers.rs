@@ -33,6 +33,16 @@ impl Numbers {
         }
     }
 
+    pub fn append(&mut self, more: &Self) {
+        match self.rest.is_empty() {
+            true => self.whole.extend(&more.whole),
+            false => {
+                self.rest.extend((0..more.whole.len()).map(|row| more.get(row).unwrap_or(f64::NAN)))
+            }
+        }
+        self.rest.extend(&more.rest);
+    }
+
     /// Appends gaps until there are `len` rows.
     #[inline]
     pub fn pad(&mut self, len: usize) {

@@ -1,20 +1,16 @@
 //! A window onto a file as text.
 
-use std::cell::Cell;
 use std::io::Read;
 
+use super::source::{Decoder, Source, Supply};
 use crate::error::{ImportError, Result};
 use crate::limits;
 
-/// Small enough to stay in the processor's cache between reading and parsing.
-const CHUNK: usize = 128 << 10;
+const HEAD_BYTES: usize = 128 << 10;
 
-/// UTF-8, or UTF-16 with a byte order mark. Invalid bytes become U+FFFD.
 pub(crate) struct Text<'a> {
-    source: &'a mut dyn Read,
-    /// `None` once the source has ended.
-    decoder: Option<encoding_rs::Decoder>,
-    bytes: Vec<u8>,
+    source: Source<'a>,
+    supply: Supply,
     window: String,
     position: usize,
     /// How many bytes of text came before the window.
@@ -24,28 +20,28 @@ pub(crate) struct Text<'a> {
     line_number: u64,
     /// The last line has been read, and had no end.
     ends_mid_line: bool,
-    /// Once set, a last line with no end is only part of a line.
-    cut_off: Option<&'a Cell<bool>>,
 }
 
 impl<'a> Text<'a> {
     pub fn new(source: &'a mut dyn Read) -> Self {
+        Self::of(Source::Here(Decoder::new(source)))
+    }
+
+    pub(super) fn of(source: Source<'a>) -> Self {
         Self {
             source,
-            decoder: Some(encoding_rs::UTF_8.new_decoder()),
-            bytes: Vec::new(),
+            supply: Supply::GoesOn,
             window: String::new(),
             position: 0,
             dropped: 0,
             keep: false,
             line_number: 0,
             ends_mid_line: false,
-            cut_off: None,
         }
     }
 
-    pub fn maybe_cut_off(source: &'a mut dyn Read, cut_off: &'a Cell<bool>) -> Self {
-        Self { cut_off: Some(cut_off), ..Self::new(source) }
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.supply == Supply::CutOff
     }
 
     /// What has arrived and has not been consumed.
@@ -92,15 +88,8 @@ impl<'a> Text<'a> {
         let before = self.window.len();
         limits::LINE.check(before)?;
         let goal = (before + self.rest().len().max(1)).min(limits::LINE.most as usize + 1);
-        self.bytes.resize(CHUNK, 0);
-        while let Some(decoder) = self.decoder.as_mut().filter(|_| self.window.len() < goal) {
-            let count = self.source.read(&mut self.bytes)?;
-            self.window.reserve(decoder.max_utf8_buffer_length(count).unwrap_or(0));
-            // With that much room, all of the input is taken.
-            let _ = decoder.decode_to_string(&self.bytes[..count], &mut self.window, count == 0);
-            if count == 0 {
-                self.decoder = None;
-            }
+        while self.supply == Supply::GoesOn && self.window.len() < goal {
+            self.supply = self.source.append_to(&mut self.window)?;
         }
         Ok(self.window.len() > before)
     }
@@ -134,7 +123,7 @@ impl<'a> Text<'a> {
                 }
                 _ if self.extend()? => {}
                 Some(index) => break index + 1,
-                None if self.rest().is_empty() || self.cut_off.is_some_and(Cell::get) => {
+                None if self.rest().is_empty() || self.is_cut_off() => {
                     return Ok(None);
                 }
                 None if !takes_unended => return Ok(None),
@@ -165,7 +154,7 @@ impl<'a> Text<'a> {
             let mut head = String::new();
             while let Some(line) = text.line()? {
                 head.extend([line, "\n"]);
-                if head.len() >= CHUNK {
+                if head.len() >= HEAD_BYTES {
                     break;
                 }
             }

@@ -8,6 +8,8 @@ use flamewatch_store::{Error, MAGIC, MAX_RATIO};
 use crate::error::{ImportError, Result};
 use crate::input::Budget;
 
+pub const NAME: &str = "flamewatch";
+
 pub fn recognise(head: &[u8]) -> bool {
     head.starts_with(MAGIC)
 }
@@ -23,6 +25,6 @@ pub fn read(content: &mut dyn Read, budget: &Budget) -> Result<Profile> {
         }
         Error::Read(error) => error.into(),
     })?;
-    profile.meta.format = "flamewatch".into();
+    profile.meta.format = NAME.into();
     Ok(profile)
 }

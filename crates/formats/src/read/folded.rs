@@ -2,13 +2,14 @@
 
 use std::num::NonZeroU32;
 
-use flamewatch_profile::{Builder, FrameId, FunctionKind, Metric, Profile, StackId};
+use flamewatch_profile::{
+    Builder, Frame, FrameId, Function, FunctionKind, Metric, Profile, StackId,
+};
 
 use crate::build::totals::Totals;
 use crate::error::Result;
 use crate::input::Text;
 use crate::input::decimal;
-use crate::input::text_map::TextMap;
 use crate::limits;
 
 pub(crate) fn recognise(head: &str) -> bool {
@@ -131,7 +132,8 @@ fn is_differential(head: &str) -> bool {
 
 #[derive(Default)]
 struct Frames {
-    by_name: TextMap<FrameId>,
+    /// By the string of its name.
+    by_name: Vec<Option<FrameId>>,
     /// Sorted files repeat most of the line before: its text, and where each of its frames ends.
     previous: String,
     path: Vec<(usize, StackId)>,
@@ -148,8 +150,7 @@ impl Frames {
         for end in separators.map(|index| offset + index).chain([text.len()]) {
             let name = &text[start..end];
             if !name.is_empty() {
-                let add = || builder.named_frame(name, kind(name), None);
-                let frame = self.by_name.get_or_insert_with(name, add);
+                let frame = self.frame(builder, name);
                 stack = builder.stack(stack, frame);
             }
             self.path.push((end, stack));
@@ -157,6 +158,16 @@ impl Frames {
         }
         text.clone_into(&mut self.previous);
         stack
+    }
+
+    fn frame(&mut self, builder: &mut Builder, text: &str) -> FrameId {
+        let name = builder.string(text);
+        self.by_name.resize(builder.profile().strings.count(), None);
+        *self.by_name[name.index()].get_or_insert_with(|| {
+            let function =
+                builder.function(Function { name, kind: kind(text), ..Function::default() });
+            builder.frame(Frame::of(function))
+        })
     }
 }
 

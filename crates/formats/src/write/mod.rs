@@ -161,6 +161,10 @@ pub fn export(
     options: &ExportOptions,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    // Only our own format knows that a free belongs to an allocation.
+    let fixed = (format.name != "flamewatch")
+        .then(|| profile.with_memory_fixed(&profile.listed_threads(), None));
+    let profile = fixed.as_deref().unwrap_or(profile);
     let write = |out: &mut dyn Write| {
         let mut out = BufWriter::with_capacity(64 << 10, out);
         (format.write)(profile, options, &mut out)?;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use flamewatch_profile::{FrameId, Profile, StackId, StringId, ThreadId};
+use flamewatch_profile::{FrameId, Profile, StackId, ThreadId};
 use hashbrown::HashMap;
 
 /// Node 0 is the root, and parents come first.
@@ -22,6 +22,14 @@ struct Node {
     weight: i64,
 }
 
+/// What [`NameTree::add`] has worked out, kept from one thread to the next.
+struct Known {
+    /// By function.
+    names: Vec<Option<u32>>,
+    /// By stack: a root, and the stack's node below that root.
+    nodes: Vec<Option<(u32, u32)>>,
+}
+
 impl NameTree {
     pub fn new(profile: &Profile, by_thread: bool, spell: fn(&str) -> String) -> Self {
         let mut tree = Self {
@@ -32,25 +40,22 @@ impl NameTree {
             children: HashMap::new(),
         };
         let threads = profile.listed_threads();
-        let mut names = HashMap::new();
+        let mut known = Known {
+            names: vec![None; profile.functions.len()],
+            nodes: vec![None; profile.stacks.len()],
+        };
         for threads in threads.chunks(if by_thread { 1 } else { usize::MAX }) {
             let mut root = 0;
             if by_thread {
                 let name = tree.name(&profile[threads[0]].label());
                 root = tree.child(0, name);
             }
-            tree.add(profile, threads, root, &mut names);
+            tree.add(profile, threads, root, &mut known);
         }
         tree
     }
 
-    fn add(
-        &mut self,
-        profile: &Profile,
-        threads: &[ThreadId],
-        root: u32,
-        names: &mut HashMap<StringId, u32>,
-    ) {
+    fn add(&mut self, profile: &Profile, threads: &[ThreadId], root: u32, known: &mut Known) {
         // A map, since a table of all stacks for each of many threads would be mostly zeros.
         let mut weights: HashMap<StackId, i64> = HashMap::new();
         for &thread in threads {
@@ -59,22 +64,27 @@ impl NameTree {
                 *sum = sum.saturating_add(weight);
             });
         }
-        let mut nodes: HashMap<StackId, u32> = HashMap::from([(StackId::ROOT, root)]);
+        // In the order of the table, neighbouring stacks are read and added together.
+        let mut weights: Vec<_> = weights.into_iter().filter(|&(_, weight)| weight > 0).collect();
+        weights.sort_unstable();
+        known.nodes[StackId::ROOT.index()] = Some((root, root));
         let (mut unseen, mut chain): (Vec<StackId>, Vec<FrameId>) = Default::default();
-        for (mut stack, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
-            while !nodes.contains_key(&stack) {
-                unseen.push(stack);
+        for (mut stack, weight) in weights {
+            let mut node = loop {
+                match known.nodes[stack.index()] {
+                    Some((its_root, node)) if its_root == root => break node,
+                    _ => unseen.push(stack),
+                }
                 stack = profile[stack].parent;
-            }
-            let mut node = nodes[&stack];
+            };
             while let Some(stack) = unseen.pop() {
                 chain.extend(profile.inline_chain(profile[stack].frame));
                 while let Some(frame) = chain.pop() {
-                    let text = profile[profile[frame].function].name;
-                    let name = *names.entry(text).or_insert_with(|| self.name(&profile[text]));
-                    node = self.child(node, name);
+                    let name = known.names[profile[frame].function.index()]
+                        .get_or_insert_with(|| self.name(profile.frame_name(frame)));
+                    node = self.child(node, *name);
                 }
-                nodes.insert(stack, node);
+                known.nodes[stack.index()] = Some((root, node));
             }
             if node == 0 {
                 let name = self.name("[no stack]");
@@ -124,11 +134,15 @@ impl NameTree {
         let node = |id: u32| self.nodes[id as usize];
         let name = |id: u32| self.names[node(id).name as usize].as_str();
         let mut order: Vec<u32> = (1..self.nodes.len() as u32).collect();
-        order.sort_unstable_by_key(|&id| (node(id).parent, name(id)));
-        let children = |parent: u32| {
-            let first = order.partition_point(|&id| node(id).parent < parent);
-            order[first..].iter().copied().take_while(move |&id| node(id).parent == parent)
-        };
+        order.sort_unstable_by(|&a, &b| {
+            node(a).parent.cmp(&node(b).parent).then_with(|| name(a).cmp(name(b)))
+        });
+        // By node, where its children start in `order`. They end where the next node's start.
+        let mut starts = vec![0usize; self.nodes.len() + 1];
+        order.iter().for_each(|&id| starts[node(id).parent as usize + 1] += 1);
+        (1..starts.len()).for_each(|id| starts[id] += starts[id - 1]);
+        let children =
+            |id: u32| order[starts[id as usize]..starts[id as usize + 1]].iter().copied();
         let mut text = String::new();
         let mut open = vec![(children(0), 0)];
         while let Some((siblings, length)) = open.last_mut() {

@@ -64,7 +64,7 @@ fn sums(profile: &Profile, thread: ThreadId) -> Vec<((StackId, TagsId), Vec<i64>
         values[metric.index()] = values[metric.index()].saturating_add(weight);
     };
     let samples = &profile[thread].samples;
-    for (row, &stack) in samples.stacks().iter().enumerate() {
+    for (row, stack) in samples.stacks().iter().enumerate() {
         let key = (stack, samples.tags().get(row));
         samples.weights_of(row).for_each(|(metric, weight)| add(key, metric, weight));
     }

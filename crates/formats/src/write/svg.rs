@@ -58,7 +58,7 @@ fn drawable(name: &str) -> String {
 /// inferno colours by name, so each name gets the category in which it weighs most.
 fn colors(profile: &Profile) -> PaletteMap {
     let threads = profile.listed_threads();
-    let mut classifier = Classifier::new(profile);
+    let classifier = Classifier::new(profile);
     let mut totals = profile.stack_weights(profile.meta.default_metric, &threads, None);
     let mut weights: HashMap<(Function, CategoryId), i64> = HashMap::new();
     let mut chain: Vec<FrameId> = Vec::new();

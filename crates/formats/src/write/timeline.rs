@@ -19,7 +19,7 @@ pub(super) fn samples<'a>(
 ) -> impl Iterator<Item = Sample> + 'a {
     let weights = thread.samples.weights(metric);
     let rows = thread.samples.times().iter().zip(thread.samples.stacks().iter()).enumerate();
-    let all = rows.map(move |(row, (&time, &stack))| {
+    let all = rows.map(move |(row, (time, stack))| {
         let time = if profile.meta.timed { time } else { row as Time * 1_000_000 };
         Sample { time, stack, weight: weights.get(row), row }
     });

@@ -117,7 +117,8 @@ pub fn timeline(profile: &Profile) -> String {
         for row in 0..thread.samples.len() {
             let weights: Vec<_> =
                 thread.samples.weights_of(row).map(|(m, w)| profile[m].value(w)).collect();
-            let (time, stack) = (at(thread.samples.times()[row]), thread.samples.stacks()[row]);
+            let (time, stack) =
+                (at(thread.samples.times().at(row)), thread.samples.stacks().at(row));
             lines.push(format!("  {time} {weights:?} {}", path(profile, stack, frame)));
         }
         for lane in Lane::ALL {

@@ -66,5 +66,5 @@ fn nesting_needs_no_stack() {
     let (open, close) = (r#"{"functionName":"f","children":["#.repeat(depth), "]}".repeat(depth));
     let file = format!(r#"{{"head":{open}{{"functionName":"leaf","hitCount":1}}{close}}}"#);
     let profile = import(file.as_bytes()).unwrap();
-    assert_eq!(profile.frames_of(profile.threads[0].samples.stacks()[0]).count(), depth + 1);
+    assert_eq!(profile.frames_of(profile.threads[0].samples.stacks().at(0)).count(), depth + 1);
 }

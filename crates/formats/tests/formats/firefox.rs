@@ -148,13 +148,13 @@ fn processed_with_shared_tables_and_flags_from_a_newer_version() {
     );
 }
 
-/// The block at 16 is freed, and its address given out again.
+/// The block at 16 is freed within a millisecond, and its address given out again.
 pub const ALLOCATIONS: &str = r#"{"meta": {"preprocessedProfileVersion": 49, "startTime": 0},
 "threads": [{"name": "t", "pid": "1", "tid": 1, "stringArray": ["main", "make", "drop"],
   "funcTable": {"name": [0, 1, 2]}, "frameTable": {"func": [0, 1, 2]},
   "stackTable": {"prefix": [null, 0, 0], "frame": [0, 1, 2]}, "samples": {"stack": [], "time": []},
   "jsAllocations": {"time": [0], "className": ["Array"], "weight": [56], "stack": [0]},
-  "nativeAllocations": {"time": [1, 2, 3], "weight": [100, -100, 30], "stack": [1, 2, 1],
+  "nativeAllocations": {"time": [1, 1.5, 3], "weight": [100, -100, 30], "stack": [1, 2, 1],
     "memoryAddress": [16, 16, 16], "threadId": [1, 1, 1]}}]}"#;
 
 #[test]
@@ -162,13 +162,14 @@ fn allocations_in_tables() {
     check(
         ALLOCATIONS,
         expect![[r#"
-            processed: allocated (bytes), allocations (objects), freed (bytes), leaked (bytes)
+            processed: allocated (bytes), allocations (objects), leaked (bytes), peak (bytes), temporary (objects), freed (bytes)
             by allocated, from Some(0)
             thread 1/1 "t" in ""
               0 [56.0, 1.0] main
-              1000 [100.0, 1.0] main > make
-              2000 [100.0] main > drop
-              3000 [30.0, 1.0, 30.0] main > make
+              1000 [100.0, 1.0, 100.0, 100.0] main > make
+              1500 [-100.0, -100.0, 1.0] main > make
+              1500 [100.0] main > drop
+              3000 [30.0, 1.0, 30.0, 30.0] main > make
         "#]],
     );
 }
@@ -188,12 +189,12 @@ fn allocations_in_markers_are_not_markers() {
     check(
         &file,
         expect![[r#"
-        gecko: samples (samples), allocated (bytes), allocations (objects), leaked (bytes)
+        gecko: samples (samples), allocated (bytes), allocations (objects), leaked (bytes), peak (bytes), temporary (objects)
         by samples, from Some(0)
         thread -/- "t" in ""
           0 [1.0] make
           1000 [56.0, 1.0] make
-          2000 [8.0, 1.0, 8.0] make
+          2000 [8.0, 1.0, 8.0, 8.0] make
     "#]],
     );
     let profile = flamewatch_formats::import(file.as_bytes()).unwrap();

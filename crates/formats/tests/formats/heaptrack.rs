@@ -51,26 +51,28 @@ fn allocations_are_summed_by_tick_and_the_peak_is_one_moment() {
     check(
         SHOP,
         expect![[r#"
-        heaptrack: allocated (bytes), allocations (allocations), temporary (allocations), leaked (bytes), peak (bytes), suppressed (bytes)
-        by allocated, from Some(0)
-        thread -/- "All threads" in "shop"
-          0 [100.0, 1.0, 100.0] main {shop, shop.c:0, line 10} > hoard {shop, shop.c:0, line 6} > grow {shop, shop.c:0, line 2, inlined}
-          0 [16.0, 1.0, 1.0] main {shop, shop.c:0, line 10} > churn {shop}
-          10000 [100.0, 1.0] main {shop, shop.c:0, line 10} > hoard {shop, shop.c:0, line 6} > grow {shop, shop.c:0, line 2, inlined}
-          10000 [16.0, 1.0, 1.0] main {shop, shop.c:0, line 10} > churn {shop}
-          10000 [200.0] main {shop, shop.c:0, line 10} > hoard {shop, shop.c:0, line 6} > grow {shop, shop.c:0, line 2, inlined}
-          10000 [16.0] main {shop, shop.c:0, line 10} > churn {shop}
-          20000 [7.0, 1.0, 7.0] main {shop, shop.c:0, line 10} > tzset_internal {shop} > 0x6000 {unnamed}
-        counter "Heap" "bytes" [(0.0, 116.0), (10000.0, 216.0), (20000.0, 107.0)]
-        counter "Resident memory" "bytes" [(10000.0, 8192.0)]
-    "#]],
+            heaptrack: allocated (bytes), allocations (allocations), temporary (allocations), leaked (bytes), peak (bytes), suppressed (bytes)
+            by allocated, from Some(0)
+            thread -/- "All threads" in "shop"
+              0 [100.0, 1.0, 100.0, 100.0] main {shop, shop.c:0, line 10} > hoard {shop, shop.c:0, line 6} > grow {shop, shop.c:0, line 2, inlined}
+              0 [16.0, 1.0, 1.0] main {shop, shop.c:0, line 10} > churn {shop}
+              10000 [100.0, 1.0] main {shop, shop.c:0, line 10} > hoard {shop, shop.c:0, line 6} > grow {shop, shop.c:0, line 2, inlined}
+              10000 [16.0, 1.0, 1.0] main {shop, shop.c:0, line 10} > churn {shop}
+              10000.001 [16.0] main {shop, shop.c:0, line 10} > churn {shop}
+              10000.001 [100.0] main {shop, shop.c:0, line 10} > hoard {shop, shop.c:0, line 6} > grow {shop, shop.c:0, line 2, inlined}
+              10000.002 [-16.0] main {shop, shop.c:0, line 10} > churn {shop}
+              10000.002 [-100.0] main {shop, shop.c:0, line 10} > hoard {shop, shop.c:0, line 6} > grow {shop, shop.c:0, line 2, inlined}
+              20000 [7.0, 1.0, 7.0, 7.0] main {shop, shop.c:0, line 10} > tzset_internal {shop} > 0x6000 {unnamed}
+            counter "Heap" "bytes" [(0.0, 116.0), (10000.0, 216.0), (20000.0, 107.0)]
+            counter "Resident memory" "bytes" [(10000.0, 8192.0)]
+        "#]],
     );
 }
 
 #[test]
 fn older_versions_give_no_lengths_of_strings() {
     let file = "v 10100 2\nX app\ns a b\ni 10 0 1\nt 1 0\na 8 1\n+ 0\n# strings: 1\n";
-    assert!(outcome(file.as_bytes()).contains("[8.0, 1.0, 8.0] a b\n"));
+    assert!(outcome(file.as_bytes()).contains("[8.0, 1.0, 8.0, 8.0] a b\n"));
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn v8_trees_may_be_deep() {
     let node = r#"{"callFrame": {"functionName": "f"}, "selfSize": 1, "children": ["#;
     let file = format!(r#"{{"head": {}{}}}"#, node.repeat(100_000), "]}".repeat(100_000));
     let profile = flamewatch_formats::import(file.as_bytes()).unwrap();
-    let deepest = *profile.threads[0].samples.stacks().last().unwrap();
+    let deepest = profile.threads[0].samples.stacks().last().unwrap();
     assert_eq!(profile.frames_of(deepest).count(), 100_000);
 }
 

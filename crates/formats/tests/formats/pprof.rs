@@ -116,7 +116,7 @@ fn the_file_may_name_its_default_type() {
 #[test]
 fn dropped_frames_give_their_weight_to_the_caller() {
     let profile = with_number(7, at("grow|other"));
-    let frames = profile.frames_of(profile.threads[0].samples.stacks()[0]);
+    let frames = profile.frames_of(profile.threads[0].samples.stacks().at(0));
     assert_eq!(Vec::from_iter(frames.map(|it| profile.frame_name(it))), ["geo::fill", "main"]);
 }
 

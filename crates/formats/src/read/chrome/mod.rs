@@ -17,7 +17,7 @@ use crate::build::tasks;
 use crate::build::trace::Trace;
 use crate::error::{ImportError, Result};
 use crate::input::time;
-use crate::input::{Json, Scanner, Text, first_value};
+use crate::input::{Json, Scanner, Text, first_value, parts};
 use crate::read::ftrace;
 use crate::table::Signature;
 
@@ -110,7 +110,37 @@ impl Reader<'_> {
     }
 
     fn read_events(&mut self, json: &mut Json) -> Result<()> {
-        json.array(|json| self.read_record(json, Self::add_event))
+        let mut run = 0;
+        json.array(|json| {
+            json.peek()?;
+            let start = json.0.offset();
+            if let Some(text) = json.0.worth_parts(run)? {
+                let (length, taken) = (text.len(), self.add_events(text));
+                json.0.consume(taken);
+                // Events that need care may come in numbers, and each would waste the parts after it.
+                run = if 2 * taken < length { 0 } else { run };
+            }
+            if json.0.offset() == start {
+                self.read_record(json, Self::add_event)?;
+            }
+            run += (json.0.offset() - start) as usize;
+            Ok(())
+        })
+    }
+
+    /// Scans them on every core, and says how much of the text they took.
+    fn add_events(&mut self, text: &str) -> usize {
+        let (parts, taken) = parts::scan_elements(text, |records: &mut Vec<Record>, scanner| {
+            let scanned = records.push_mut(Record::default()).scan(scanner);
+            records.pop_if(|_| scanned.is_none());
+            scanned
+        });
+        for record in parts.iter().flatten() {
+            if self.add_event(record).is_none() {
+                self.trace.skip_event();
+            }
+        }
+        taken
     }
 
     /// A record that is valid JSON but makes no sense is counted and skipped.
@@ -140,6 +170,12 @@ impl Reader<'_> {
             "cpu-brand" => Some("CPU"),
             "version" => Some("Version"),
             "startTime" | "trace-capture-datetime" => Some("Recorded"),
+            // flamewatch's own export adds this.
+            "sampleIntervalNanoseconds" => {
+                let interval = json.value::<Value>()?.as_i64().and_then(time::checked);
+                self.trace.builder.meta().interval = interval.filter(|&interval| interval > 0);
+                return Ok(());
+            }
             _ => return json.skip(),
         };
         let meta = self.trace.builder.meta();

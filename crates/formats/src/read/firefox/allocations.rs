@@ -1,6 +1,8 @@
 //! Firefox's sampled allocations. Gecko writes them as markers, and the processed format as tables.
 
-use flamewatch_profile::{Builder, Metric, StackId, Tag, TagsId, ThreadId, Time};
+use flamewatch_profile::{
+    Block, Builder, HeapMetrics, Metric, StackId, Tag, TagsId, ThreadId, Time,
+};
 use hashbrown::HashMap;
 use serde_json::Value;
 
@@ -11,7 +13,7 @@ use super::stacks::warn_of_broken_links;
 use super::table::Table;
 use crate::build::totals::OBJECTS;
 
-pub(super) const ALLOCATED: &str = "allocated";
+pub(super) const ALLOCATED: &str = HeapMetrics::ALLOCATED;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Heap {
@@ -33,7 +35,9 @@ struct Row {
     tags: TagsId,
     /// Below zero for a free.
     bytes: i64,
-    is_live: bool,
+    /// Only a block with an address can be seen to stay or to go.
+    has_address: bool,
+    freed: Option<Time>,
 }
 
 impl Heap {
@@ -101,23 +105,29 @@ impl Allocations {
         let (bytes, address) = (size.unwrap_or(0.0) as i64, address.map(f64::to_bits));
         // An address that is given out again was freed, even if the profile lacks that.
         if let Some(row) = address.and_then(|address| self.live.remove(&address)) {
-            self.rows[row].is_live = false;
+            self.rows[row].freed = Some(time);
         }
         let block = address.filter(|_| bytes >= 0);
         self.live.extend(block.map(|address| (address, self.rows.len())));
-        self.rows.push(Row { time, stack, tags, bytes, is_live: block.is_some() });
+        self.rows.push(Row { time, stack, tags, bytes, has_address: block.is_some(), freed: None });
     }
 
     pub fn add_to(self, builder: &mut Builder, thread: ThreadId) {
-        for Row { time, stack, tags, bytes, is_live } in self.rows {
-            let mut weights = match bytes {
+        for Row { time, stack, tags, bytes, has_address, freed } in self.rows {
+            if has_address {
+                let metrics = HeapMetrics::new(builder, OBJECTS);
+                let block = Block { thread, time, stack, tags, bytes, count: 1 };
+                metrics.allocate(builder, &block);
+                freed.inspect(|&time| metrics.free(builder, &block, time));
+                continue;
+            }
+            let weights = match bytes {
                 ..0 => vec![(builder.metric("freed", Metric::BYTES), bytes.saturating_neg())],
                 _ => vec![
                     (builder.metric(ALLOCATED, Metric::BYTES), bytes),
                     (builder.metric("allocations", OBJECTS), 1),
                 ],
             };
-            weights.extend(is_live.then(|| (builder.metric("leaked", Metric::BYTES), bytes)));
             builder.thread(thread).samples.push(time, stack, &weights, tags);
         }
     }

@@ -1,11 +1,14 @@
 //! Either Firefox format as it was written. Keys come in any order and tables refer to each other,
-//! so all is read before anything is converted.
+//! so all is read before most of it is converted.
+
+use std::sync::Arc;
 
 use flamewatch_profile::{StringId, Strings};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::allocations::Heap;
+use super::early::Early;
 use super::table::Table;
 use crate::error::Result;
 use crate::input::{Json, Scanner, Str, Text, first_value};
@@ -19,8 +22,9 @@ const FUNCTION_FLAGS: &[(&str, usize)] =
 /// A processed profile, or one process of a Gecko profile.
 #[derive(Default)]
 pub(super) struct File {
-    pub meta: Value,
-    pub libs: Vec<Lib>,
+    pub meta: Arc<Value>,
+    /// Sorted by address. `None` until they have been read.
+    pub libs: Option<Arc<[Lib]>>,
     pub shared: Tables,
     pub threads: Vec<Thread>,
     pub counters: Vec<Counter>,
@@ -36,6 +40,8 @@ pub(super) struct Thread {
     pub about: Value,
     pub libs: Vec<Lib>,
     pub tables: Tables,
+    /// Its place among the threads whose tables were passed on early, which leaves it none.
+    pub early: Option<usize>,
     pub samples: Table,
     pub markers: Table,
     pub paused: Vec<PausedRange>,
@@ -86,33 +92,41 @@ pub(super) struct PausedRange {
 
 impl File {
     /// After an error, `self` holds the threads that were whole.
-    pub fn read(&mut self, json: &mut Json, depth: u8) -> Result<()> {
+    pub fn read(&mut self, json: &mut Json, depth: u8, early: &mut Early) -> Result<()> {
         limits::PROCESS_DEPTH.check(depth)?;
         json.object(|json, key| match key {
-            "meta" => json.value().map(|meta| self.meta = meta),
-            "libs" => maybe_quoted(json, |json| json.list()).map(|libs| self.libs = libs),
+            "meta" => json.value().map(|meta| self.meta = Arc::new(meta)),
+            "libs" => maybe_quoted(json, |json| json.list()).map(|mut libs: Vec<Lib>| {
+                libs.sort_by_key(|lib| lib.start);
+                self.libs = Some(libs.into());
+            }),
             "shared" => json.object(|json, key| self.shared.read_member(json, key)),
             "pausedRanges" => json.list().map(|paused| self.paused = paused),
             "counters" => json.array(|json| {
                 let mut counter = Counter::default();
                 counter.read(json, false).map(|()| self.counters.push(counter))
             }),
-            "processes" => json.array(|json| self.read_process(json, depth)),
+            "processes" => json.array(|json| self.read_process(json, depth, early)),
             "threads" => json.array(|json| match json.peek()? {
-                Some(b'"') => self.read_process(json, depth),
-                _ => Thread::read(json).map(|thread| self.threads.push(thread)),
+                Some(b'"') => self.read_process(json, depth, early),
+                _ => {
+                    let mut thread = Thread::read(json)?;
+                    early.offer(self, &mut thread)?;
+                    self.threads.push(thread);
+                    Ok(())
+                }
             }),
             "profile" => {
                 self.from_devtools = true;
-                self.read(json, depth + 1)
+                self.read(json, depth + 1, early)
             }
             _ => json.skip(),
         })
     }
 
-    fn read_process(&mut self, json: &mut Json, depth: u8) -> Result<()> {
+    fn read_process(&mut self, json: &mut Json, depth: u8, early: &mut Early) -> Result<()> {
         let mut process = Self::default();
-        let result = maybe_quoted(json, |json| process.read(json, depth + 1));
+        let result = maybe_quoted(json, |json| process.read(json, depth + 1, early));
         self.processes.push(process);
         result
     }
@@ -131,7 +145,8 @@ impl File {
         let has_strings = |it: &Tables| !it.strings.is_empty();
         let is_whole = |thread: &Thread| {
             let tables = [&thread.tables, &self.shared];
-            tables.into_iter().any(has_names) && tables.into_iter().any(has_strings)
+            thread.early.is_some()
+                || tables.into_iter().any(has_names) && tables.into_iter().any(has_strings)
         };
         self.threads.iter().any(is_whole) || self.processes.iter().any(Self::has_whole_thread)
     }

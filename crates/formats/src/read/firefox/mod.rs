@@ -5,6 +5,7 @@
 //! is there and never by the version number.
 
 mod allocations;
+mod early;
 mod file;
 mod markers;
 mod payload;
@@ -19,6 +20,7 @@ use hashbrown::HashMap;
 use serde_json::Value;
 
 use self::allocations::{ALLOCATED, Allocations};
+use self::early::Converted;
 use self::file::{File, PausedRange, Thread};
 use self::markers::MarkerSource;
 use self::payload::{Context, Schemas};
@@ -36,18 +38,21 @@ pub(crate) fn recognise(key: &str, _start: &str) -> bool {
 }
 
 pub(crate) fn read(text: &mut Text) -> Result<Profile> {
-    let mut file = File::default();
-    let result = file.read(&mut Json(text), 0);
-    let is_gecko = file.threads.first().is_none_or(|thread| thread.samples.in_rows);
-    let mut builder = Builder::new(if is_gecko { "gecko" } else { "processed" }, true);
-    let result = result.and_then(|()| Json(text).end(&mut builder));
-    keep_if_cut_off(&mut builder, result, file.has_whole_thread())?;
-    describe(&mut builder, &file.meta);
+    let (mut file, mut result) = (File::default(), Ok(()));
+    let mut reader = Reader { builder: Builder::new("gecko", true), ..Reader::default() };
+    reader.early =
+        early::convert_beside(&mut reader, |it| result = file.read(&mut Json(text), 0, it))?;
+    let builder = &mut reader.builder;
+    if file.threads.first().is_some_and(|thread| !thread.samples.in_rows) {
+        builder.meta().format = "processed".into();
+    }
+    let result = result.and_then(|()| Json(text).end(builder));
+    keep_if_cut_off(builder, result, file.has_whole_thread())?;
+    describe(builder, &file.meta);
     if file.has_samples() {
         builder.sample_count_metric();
     }
 
-    let mut reader = Reader { builder, ..Reader::default() };
     let mut files = vec![file];
     while let Some(mut file) = files.pop() {
         files.extend(file.processes.drain(..).rev());
@@ -75,32 +80,37 @@ impl Clock {
 struct Reader {
     builder: Builder,
     frames: KnownFrames,
+    early: Vec<Converted>,
     /// By the pid as written: samply tells a reused pid by a suffix, as in `18466.1`.
     processes: HashMap<String, ProcessId>,
     paused: Vec<Range<Time>>,
 }
 
 impl Reader {
-    fn add_file(&mut self, mut file: File) {
+    fn add_file(&mut self, file: File) {
         let clock = Clock(0).shifted(file.meta["startTime"].as_f64());
         let cpu_unit = samples::cpu_unit(&file.meta);
         let categories = Categories::new(&mut self.builder, &file.meta);
         let schemas = Schemas::new(&file.meta);
-        file.libs.sort_by_key(|lib| lib.start);
         file.threads.iter().for_each(|t| samples::declare_weights(&mut self.builder, &t.samples));
         let shared = &file.shared;
         let source = StackSource {
             tables: shared,
             shared,
             strings: &shared.strings,
-            libs: &file.libs,
+            libs: file.libs.as_deref().unwrap_or_default(),
             categories: &categories,
         };
         let shared_stacks = source.convert(&mut self.builder, &mut self.frames);
         let unnumbered = format!("process {}", self.processes.len());
         let mut own_process = None;
 
-        for thread in file.threads {
+        for mut thread in file.threads {
+            let early = thread.early.map(|place| std::mem::take(&mut self.early[place]));
+            let early = early.map(|Converted { stacks, strings }| {
+                thread.tables.strings = strings;
+                stacks
+            });
             let tables = &thread.tables;
             let strings = if tables.strings.is_empty() { source.strings } else { &tables.strings };
             let libs = if thread.libs.is_empty() { source.libs } else { &thread.libs };
@@ -108,7 +118,7 @@ impl Reader {
                 StackSource { tables, strings, libs, ..source }
                     .convert(&mut self.builder, &mut self.frames)
             });
-            let stacks = own_stacks.as_ref().unwrap_or(&shared_stacks);
+            let stacks = early.as_ref().or(own_stacks.as_ref()).unwrap_or(&shared_stacks);
             let id = self.add_thread(&thread, &unnumbered);
             own_process.get_or_insert(self.builder.profile()[id].process);
             samples::add_samples(&mut self.builder, id, &thread.samples, stacks, clock, cpu_unit);

@@ -1,6 +1,8 @@
 //! Converts a thread's samples, and a process's counters.
 
-use flamewatch_profile::{Builder, Metric, Point, ProcessId, StackId, TagsId, ThreadId, Time};
+use flamewatch_profile::{
+    Builder, Metric, MetricId, Point, ProcessId, StackId, TagsId, ThreadId, Time,
+};
 use serde_json::Value;
 
 use super::Clock;
@@ -10,6 +12,8 @@ use super::table::Table;
 
 const CPU: &str = "cpu";
 const COUNTS: &str = "weight";
+/// Samples are added a column at a time, so that the misses of the cache overlap.
+const BATCH: usize = 2048;
 const FRACTION_DECIMALS: u8 = 6;
 
 /// The nanoseconds in one unit of `threadCPUDelta`. Windows counts cycles, which are no time.
@@ -63,21 +67,32 @@ pub(super) fn add_samples(
 
     let (mut broken, mut untimed) = (0, 0);
     let samples = &mut builder.thread(thread).samples;
-    for (row, time) in times(table, clock).take(stack.len()).enumerate() {
-        let Some(time) = time else {
-            untimed += 1;
-            continue;
+    let mut all_times = times(table, clock);
+    for first in (0..stack.len()).step_by(BATCH) {
+        let (mut rows, mut times) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+        for (row, time) in (first..stack.len().min(first + BATCH)).zip(&mut all_times) {
+            if let Some(time) = time {
+                rows.push(row);
+                times.push(time);
+            }
+        }
+        untimed += (BATCH.min(stack.len() - first) - rows.len()) as u64;
+        let stack_of = |&row: &usize| {
+            let stack = stack.index(row).map_or(Some(StackId::ROOT), |i| stacks.get(i).copied());
+            broken += u64::from(stack.is_none());
+            stack.unwrap_or(StackId::ROOT)
         };
-        let stack = stack.index(row).map_or(Some(StackId::ROOT), |i| stacks.get(i).copied());
-        broken += u64::from(stack.is_none());
-        let scaled = |metric: Option<_>, value: f64| {
-            metric.map_or((count, 1), |(id, unit): (_, f64)| (id, (value * unit).round() as i64))
+        let stacks = Vec::from_iter(rows.iter().map(stack_of));
+        let mut weights = vec![(count, vec![1; rows.len()])];
+        let scaled = |(id, unit): (MetricId, f64), value: &dyn Fn(usize) -> f64| {
+            (id, rows.iter().map(|&row| (value(row) * unit).round() as i64).collect())
         };
+        weights.extend(own.map(|own| scaled(own, &|row| weight.number(row).unwrap_or(1.0))));
         // The first delta covers the time before the profile began.
-        let cpu_time = cpu_delta.number(row).filter(|_| row > 0).unwrap_or(0.0);
-        let weights =
-            [(count, 1), scaled(own, weight.number(row).unwrap_or(1.0)), scaled(cpu, cpu_time)];
-        samples.push(time, stack.unwrap_or(StackId::ROOT), &weights, TagsId::NONE);
+        let cpu_time = |row| cpu_delta.number(row).filter(|_| row > 0).unwrap_or(0.0);
+        weights.extend(cpu.map(|cpu| scaled(cpu, &cpu_time)));
+        let (ages, tags) = (vec![0; rows.len()], vec![TagsId::NONE; rows.len()]);
+        samples.extend(&times, &ages, &stacks, &weights, &tags);
     }
     warn_of_broken_links(builder, broken);
     warn_of_untimed_rows(builder, untimed);

@@ -74,6 +74,8 @@ impl StackSource<'_> {
             true => self.processed_frames(builder),
             false => self.gecko_frames(builder, known),
         };
+        let has_address = |&frame: &FrameId| builder.profile()[frame].address.is_some();
+        let has_callers = !is_processed && frames.iter().any(has_address);
         let table = &self.tables.stacks;
         let (frame, prefix, offset) = (&table["frame"], &table["prefix"], &table["prefixOffset"]);
         let mut stacks: Vec<StackId> = Vec::with_capacity(frame.len());
@@ -88,7 +90,7 @@ impl StackSource<'_> {
             let frame = frame.unwrap_or_else(|| native_frame(builder, UNKNOWN, None, None));
             let parent = parent.unwrap_or(StackId::ROOT);
             let parent =
-                if is_processed { parent } else { names::as_caller(builder, parent, frame) };
+                if has_callers { names::as_caller(builder, parent, frame) } else { parent };
             stacks.push(builder.stack(parent, frame));
         }
         stacks

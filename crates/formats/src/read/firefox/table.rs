@@ -43,11 +43,15 @@ impl Table {
             }
             Some(b'[') => {
                 let mut column = Column::default();
-                json.long_array(
+                json.split_array(
                     &mut (&mut rows, &mut column),
-                    |(rows, column), scanner| match scanner.peek()? {
+                    |(rows, column): &mut (Rows, Column), scanner| match scanner.peek()? {
                         b'[' => rows.scan(scanner),
                         _ => scan_cell(scanner).map(|cell| column.set(column.len, cell)),
+                    },
+                    |(rows, column), (more_rows, more_cells)| {
+                        rows.append(more_rows);
+                        column.append(column.len, &more_cells);
                     },
                     |(rows, column), json| match json.peek()? {
                         Some(b'[') => rows.read(json),
@@ -103,7 +107,7 @@ impl std::ops::Index<&str> for Table {
 /// Gecko's `data`, whose columns have no names until the schema has been read.
 #[derive(Default)]
 struct Rows {
-    columns: [Column; MAX_COLUMNS],
+    columns: Vec<Column>,
     count: usize,
     /// The row that is being scanned.
     cells: [Option<f64>; MAX_COLUMNS],
@@ -119,6 +123,7 @@ impl Rows {
             width += 1;
             Some(())
         })?;
+        self.widen(width);
         for (column, &cell) in self.columns.iter_mut().zip(&self.cells[..width]) {
             column.set(self.count, cell);
         }
@@ -126,7 +131,21 @@ impl Rows {
         Some(())
     }
 
+    #[inline(always)]
+    fn widen(&mut self, width: usize) {
+        if self.columns.len() < width {
+            self.columns.resize_with(width, Column::default);
+        }
+    }
+
+    fn append(&mut self, more: Self) {
+        self.widen(more.columns.len());
+        self.columns.iter_mut().zip(&more.columns).for_each(|(own, it)| own.append(self.count, it));
+        self.count += more.count;
+    }
+
     fn read(&mut self, json: &mut Json) -> Result<()> {
+        self.widen(MAX_COLUMNS);
         let (mut columns, row) = (self.columns.iter_mut(), self.count);
         self.count += 1;
         json.array(|json| match columns.next() {
@@ -148,6 +167,17 @@ impl Column {
         if let Some(number) = cell {
             self.numbers.pad(row);
             self.numbers.push(number);
+        }
+    }
+
+    /// `more` has only numbers, and starts at `row`.
+    fn append(&mut self, row: usize, more: &Self) {
+        if !more.numbers.is_empty() {
+            self.numbers.pad(row);
+            self.numbers.append(&more.numbers);
+        }
+        if more.len > 0 {
+            self.len = row + more.len;
         }
     }
 

@@ -123,11 +123,14 @@ impl Reader<'_> {
         }
         let mut mappings = mappings.into_iter().peekable();
         samples.sort_by_key(|sample| sample.time);
-        for weights::Sample { time, tid, stack, weights } in samples {
+        for weights::Sample { time, tid, stack, weights, age } in samples {
             while let Some((time, map)) = mappings.next_if(|&(mapped, _)| mapped <= time) {
                 apply(time, pid, Kind::Map(map.into()));
             }
-            let weight = Weight::Given(weights, TagsId::NONE);
+            let weight = match age {
+                Some(age) => Weight::GivenBack(weights, age),
+                None => Weight::Given(weights, TagsId::NONE),
+            };
             let sample = Sample { weight, ..call_chain(stacks.addresses(stack, log.is_32_bit)) };
             apply(time, id_of(tid), Kind::Sample(sample.into()));
         }

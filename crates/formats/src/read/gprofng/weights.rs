@@ -1,6 +1,6 @@
 //! What each kind of table weighs.
 
-use flamewatch_profile::{Builder, Metric, MetricId, Time};
+use flamewatch_profile::{Builder, HeapMetrics, Metric, MetricId, Time};
 use hashbrown::HashMap;
 
 use super::log::Table;
@@ -12,6 +12,8 @@ pub(super) struct Sample {
     pub tid: u64,
     pub stack: u64,
     pub weights: Vec<(MetricId, i64)>,
+    /// For a free, which has the thread and the stack of its allocation.
+    pub age: Option<Time>,
 }
 
 /// Adds a table's metrics, and its samples to `all`. Says whether its kind is known.
@@ -49,16 +51,16 @@ fn sample(row: Row, weights: &[(MetricId, u64)]) -> Option<Sample> {
     let weights =
         weights.iter().map(|&(metric, weight)| (metric, weight.try_into().unwrap_or(i64::MAX)));
     let (time, tid, stack) = (row.time()?, row.get("LWPID")?, row.get("FRINFO")?);
-    Some(Sample { time, tid, stack, weights: weights.collect() })
+    Some(Sample { time, tid, stack, weights: weights.collect(), age: None })
 }
 
 fn add_allocations(builder: &mut Builder, mut rows: Vec<Row>, all: &mut Vec<Sample>) {
     const MALLOC: u64 = 0;
     const FREE: u64 = 1;
     const REALLOC: u64 = 2;
-    let [bytes, leaked] = ["allocated", "leaked"].map(|name| builder.metric(name, Metric::BYTES));
-    let count = builder.metric("allocations", "objects");
-    let mut live: HashMap<u64, usize> = HashMap::new();
+    let metrics = HeapMetrics::new(builder, "objects");
+    // By address, the sample and the size.
+    let mut live: HashMap<u64, (usize, i64)> = HashMap::new();
     rows.sort_by_cached_key(|row| row.time());
     for row in rows {
         let (kind, address) = (row.get("HTYPE"), row.get("HVADDR"));
@@ -67,15 +69,20 @@ fn add_allocations(builder: &mut Builder, mut rows: Vec<Row>, all: &mut Vec<Samp
             Some(REALLOC) => row.get("HOVADDR"),
             _ => None,
         };
-        if let Some(index) = freed.and_then(|address| live.remove(&address)) {
-            all[index].weights.retain(|&(metric, _)| metric != leaked);
+        if let Some((index, size)) = freed.and_then(|address| live.remove(&address)) {
+            let Sample { time: taken, tid, stack, .. } = all[index];
+            let time = row.time().unwrap_or(taken).max(taken);
+            let age = time.saturating_sub(taken);
+            let weights = metrics.of_free(size, 1, age).into();
+            all.push(Sample { time, tid, stack, weights, age: Some(age) });
         }
         if let (Some(MALLOC | REALLOC), Some(address @ 1..), Some(size)) =
             (kind, address, row.get("HSIZE"))
-            && let Some(sample) = sample(row, &[(count, 1), (bytes, size), (leaked, size)])
+            && let Some(sample) = sample(row, &[])
         {
-            live.insert(address, all.len());
-            all.push(sample);
+            let size = size.try_into().unwrap_or(i64::MAX);
+            live.insert(address, (all.len(), size));
+            all.push(Sample { weights: metrics.of_allocation(size, 1).into(), ..sample });
         }
     }
 }

@@ -57,7 +57,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
         }
     }
     let Reader { mut builder, heap, stacks, is_whole, .. } = reader;
-    heap.finish(&mut builder, &stacks.suppressed());
+    heap.finish(&mut builder, &stacks.into_suppressed());
     let place = format!("at line {}", text.line_number());
     let reading = if is_whole { Ok(()) } else { Err(ImportError::CutOff { place }) };
     totals::finish(builder, reading, "heaptrack saw no allocation")
@@ -128,9 +128,12 @@ impl Iterator for Numbers<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<u64> {
-        let end = self.0.bytes().position(|byte| byte == b' ').unwrap_or(self.0.len());
-        let number = u64::from_str_radix(&self.0[..end], 16).ok()?;
-        self.0 = self.0.get(end + 1..).unwrap_or_default();
-        Some(number)
+        let (mut number, mut len) = (0u64, 0);
+        for byte in self.0.bytes().take_while(|&byte| byte != b' ') {
+            number = number.checked_mul(16)? | u64::from(char::from(byte).to_digit(16)?);
+            len += 1;
+        }
+        self.0 = self.0.get(len + 1..).unwrap_or_default();
+        (len > 0).then_some(number)
     }
 }

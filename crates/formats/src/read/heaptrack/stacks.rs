@@ -137,7 +137,7 @@ impl Stacks {
     }
 
     /// By the number of a trace: whether its leaks are suppressed.
-    pub fn suppressed(&self) -> Vec<bool> {
+    pub fn into_suppressed(self) -> Vec<bool> {
         let (mut strings, mut places, mut traces) = (vec![false], vec![false], vec![false]);
         strings
             .extend(self.strings.iter().map(|text| SUPPRESSED.iter().any(|it| text.contains(it))));

@@ -3,10 +3,11 @@
 use flamewatch_profile::{
     Builder, Frame, Function, FunctionId, FunctionKind, Library, StackId, Tag, TagsId,
 };
+use flamewatch_symbols::{is_generated_class, java_name};
 use hashbrown::HashMap;
 
 use super::chunk::Value;
-use crate::build::names::{UNKNOWN, java_name, missing_function, native_function, truncated_frame};
+use crate::build::names::{UNKNOWN, missing_function, native_function, truncated_frame};
 
 /// Each map is by the identity of a constant, so it holds for one chunk.
 #[derive(Default)]
@@ -80,10 +81,9 @@ fn function(builder: &mut Builder, method: Value, frame_kind: &str) -> FunctionI
     } else {
         // The recording has no file names, but a class is nearly always in the file named after it.
         let file = format!("{}.java", class.split('$').next().unwrap_or_default());
-        let is_generated = class.contains("$$") || class.contains("0x");
         Function {
             name: builder.string(&java_name(&class, &name)),
-            file: builder.string(if is_generated { "" } else { &file }),
+            file: builder.string(if is_generated_class(&class) { "" } else { &file }),
             kind: FunctionKind::Java,
             ..Function::default()
         }

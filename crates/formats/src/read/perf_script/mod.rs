@@ -1,5 +1,6 @@
 //! The text that `perf script` prints, with any choice of fields, and simpleperf's imitation of it.
 
+mod ahead;
 mod frames;
 mod header;
 mod remarks;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use flamewatch_profile::{Builder, MetricId, Profile, StackId, TagsId, ThreadId, Time};
 use hashbrown::HashMap;
 
+use self::ahead::Ahead;
 use self::frames::{CallChain, Entry};
 use self::header::Header;
 use self::repeats::{Block, Found, Repeats};
@@ -49,7 +51,7 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut builder = Builder::new("perf-script", false);
     let count = builder.sample_count_metric();
     let mut reader = Reader { builder, count, ..Reader::default() };
-    let mut repeats = Repeats::new(text.start(4096)?);
+    let (mut repeats, mut ahead) = (Repeats::new(text.start(4096)?), Ahead::default());
     while let Some(line) = text.ended_line()? {
         if line.is_empty() {
             reader.has_blank_lines |= !reader.chain.is_empty();
@@ -60,11 +62,14 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
             reader.chain.push(entry);
         } else if let Some(header) = Header::parse(line) {
             reader.begin_sample(&header, None);
-            reader.skip_if_repeated(&mut repeats, text);
+            reader.skip_what_is_known(&mut repeats, &mut ahead, text);
         } else {
             reader.other_line(line);
         }
         reader.lines_read = text.line_number();
+        if reader.sample.is_none() {
+            ahead.keep_up(text, &repeats, &reader.chain)?;
+        }
     }
     let ending = reader.read_end(text);
     reader.finish(ending)
@@ -106,12 +111,17 @@ struct Sample {
 type Deferred = (Sample, Vec<Entry>);
 
 impl Reader {
-    fn skip_if_repeated(&mut self, repeats: &mut Repeats, text: &mut Text) {
+    fn skip_what_is_known(&mut self, repeats: &mut Repeats, ahead: &mut Ahead, text: &mut Text) {
         let Some(mut sample) = self.sample.take_if(|it| it.cookie.is_none()) else { return };
-        match repeats.find(text) {
+        let seen = ahead.take(text.offset());
+        match repeats.find(text, seen.map(|(hashed, ..)| hashed)) {
             Found::Stack(stack) => return self.add_sample(&sample, stack),
             Found::New(block) => sample.block = Some(block),
             Found::Nothing => {}
+        }
+        if let Some((_, entries, bytes)) = seen {
+            self.chain.extend(entries);
+            text.consume_lines(bytes, entries.len() as u64);
         }
         self.sample = Some(sample);
     }

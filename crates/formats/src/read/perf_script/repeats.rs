@@ -24,6 +24,12 @@ pub(super) struct Block {
     lines_before: u64,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Hashed {
+    hash: u128,
+    pub length: usize,
+}
+
 pub(super) enum Found {
     /// The block has been consumed.
     Stack(StackId),
@@ -37,15 +43,29 @@ impl Repeats {
         Self { blank_line, known: HashMap::new(), searched: 0 }
     }
 
-    pub fn find(&mut self, text: &mut Text) -> Found {
+    /// Up to the end of the next blank line.
+    pub fn length(&self, bytes: &[u8]) -> Option<usize> {
+        self.blank_line.find(bytes).map(|at| at + self.blank_line.needle().len())
+    }
+
+    pub fn hash(&self, bytes: &[u8]) -> Option<Hashed> {
+        let length = self.length(bytes)?;
+        Some(Hashed { hash: XxHash3_128::oneshot(&bytes[..length]), length })
+    }
+
+    pub fn has(&self, block: Hashed) -> bool {
+        self.known.contains_key(&block.hash)
+    }
+
+    /// `hashed` is the block that comes next, if it has been looked at already.
+    pub fn find(&mut self, text: &mut Text, hashed: Option<Hashed>) -> Found {
         let (rest, start) = (text.rest_bytes(), text.offset());
         if start < self.searched || !matches!(rest.first(), Some(b'\t' | b' ')) {
             return Found::Nothing;
         }
-        let length = self.blank_line.find(rest).map(|at| at + self.blank_line.needle().len());
-        self.searched = start + length.unwrap_or(rest.len()) as u64;
-        let Some(length) = length else { return Found::Nothing };
-        let hash = XxHash3_128::oneshot(&rest[..length]);
+        let hashed = hashed.or_else(|| self.hash(rest));
+        self.searched = start + hashed.map_or(rest.len(), |it| it.length) as u64;
+        let Some(Hashed { hash, length }) = hashed else { return Found::Nothing };
         let Some(&(stack, lines)) = self.known.get(&hash) else {
             return Found::New(Block {
                 hash,

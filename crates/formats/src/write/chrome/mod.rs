@@ -26,7 +26,12 @@ pub(super) fn write(profile: &Profile, _: &ExportOptions, out: &mut dyn Write) -
     super::size::check_events(profile, true)?;
     let origin = profile.meta.origin;
     let zero = if origin.unsigned_abs() > LATEST_EXACT_TIME as u64 { origin } else { 0 };
-    write!(out, r#"{{"metadata":{{"product":{}}},"#, Quoted(&profile.meta.product))?;
+    write!(out, r#"{{"metadata":{{"product":{}"#, Quoted(&profile.meta.product))?;
+    // The gaps between samples do not give the rate of a program that often waits.
+    if let Some(interval) = profile.meta.interval {
+        write!(out, r#","sampleIntervalNanoseconds":{interval}"#)?;
+    }
+    write!(out, "}},")?;
     // PyTorch's member says what the date was at time zero. clang's also says that times were moved.
     match profile.meta.wall_clock_offset.and_then(|offset| offset.checked_add(zero)) {
         Some(date) if zero == 0 => write!(out, r#""baseTimeNanoseconds":{date},"#)?,

@@ -33,7 +33,7 @@ impl Spacing {
     pub fn of(profile: &Profile) -> Option<Self> {
         // The slices give their own metric back.
         let id = match profile[profile.meta.default_metric].source {
-            MetricSource::Samples => profile.meta.default_metric,
+            MetricSource::Samples | MetricSource::Memory(_) => profile.meta.default_metric,
             MetricSource::SliceSelfTime => profile.metric_named(Metric::SAMPLES)?,
         };
         let samples = profile.threads.iter().flat_map(|it| timeline::samples(profile, it, id));

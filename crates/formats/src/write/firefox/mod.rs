@@ -140,7 +140,7 @@ fn write_samples(
 ) -> io::Result<()> {
     let metric = &profile[profile.meta.default_metric];
     let samples: Vec<Sample> = match metric.source {
-        MetricSource::Samples => {
+        MetricSource::Samples | MetricSource::Memory(_) => {
             timeline::samples(profile, thread, profile.meta.default_metric).collect()
         }
         MetricSource::SliceSelfTime => self_times(profile, thread),
