@@ -1,5 +1,5 @@
 //! Compiles the dashboard to WebAssembly and gathers the files that the binary embeds: those of the
-//! served page in `OUT_DIR/web`, and those of a shared page in `OUT_DIR/shared`.
+//! served page in `OUT_DIR/packed/web`, and those of a shared page in `OUT_DIR/packed/shared`.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use wasm_bindgen_cli_support::Bindgen;
 
 const TARGET: &str = "wasm32-unknown-unknown";
@@ -22,20 +24,40 @@ const PAGE_WITHOUT_DASHBOARD: &str = "<!doctype html><title>flamewatch</title>\
     <p>This flamewatch was built with FLAMEWATCH_UI=none. Build it without that to get the dashboard.";
 
 fn main() {
-    if let Err(error) = gather_page() {
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux")
+        && env::var("PROFILE").is_ok_and(|profile| profile == "release")
+    {
+        // The standard library's debug information is there for the demo, and is seldom read.
+        println!("cargo::rustc-link-arg-bins=-Wl,--compress-debug-sections=zlib");
+    }
+    if let Err(error) = pack_page() {
         println!("cargo::error={error:#}");
     }
 }
 
-fn gather_page() -> Result<()> {
+fn pack_page() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo sets OUT_DIR")?);
-    let (web, shared) = (out.join("web"), out.join("shared"));
-    for folder in [&web, &shared] {
+    let folders = ["web", "shared"].map(|name| (out.join(name), out.join("packed").join(name)));
+    for folder in folders.iter().flat_map(|(plain, packed)| [plain, packed]) {
         if folder.exists() {
             fs::remove_dir_all(folder)?;
         }
         fs::create_dir_all(folder)?;
     }
+    gather_page(&out, &folders[0].0, &folders[1].0)?;
+    for (plain, packed) in &folders {
+        for file in fs::read_dir(plain)? {
+            let file = file?;
+            let packed = fs::File::create(packed.join(file.file_name()))?;
+            let mut encoder = GzEncoder::new(packed, Compression::best());
+            encoder.write_all(&fs::read(file.path())?)?;
+            encoder.finish()?;
+        }
+    }
+    Ok(())
+}
+
+fn gather_page(out: &Path, web: &Path, shared: &Path) -> Result<()> {
     let can_share = match setting("FLAMEWATCH_UI") {
         Some(ui) if ui == "none" => {
             return Ok(fs::write(web.join("index.html"), PAGE_WITHOUT_DASHBOARD)?);
@@ -51,21 +73,26 @@ fn gather_page() -> Result<()> {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out, so debug and release builds share this folder.
-    let usual = out.ancestors().nth(4).unwrap_or(&out).join("dashboard");
+    let usual = out.ancestors().nth(4).unwrap_or(out).join("dashboard");
     let target_dir = setting("FLAMEWATCH_WASM_TARGET_DIR").map_or(usual, |dir| workspace.join(dir));
-    bindings("frontend", workspace, &target_dir)?
-        .out_name("flamewatch")
-        .web(true)?
-        .generate(&web)?;
+    let dashboard = compile("frontend", workspace, &target_dir)?;
+    // Binding takes one core, so the others compile the engine meanwhile.
+    thread::scope(|scope| {
+        let bound =
+            scope.spawn(|| bindings(&dashboard).out_name("flamewatch").web(true)?.generate(web));
+        if can_share {
+            // A page from a disk may start only a classic worker, not a module.
+            let engine = compile("worker", workspace, &target_dir)?;
+            bindings(&engine).out_name("engine").no_modules(true)?.generate(shared)?;
+        }
+        bound.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
     for file in fs::read_dir(workspace.join("assets/web")).context("cannot list assets/web")? {
         let file = file?;
         fs::copy(file.path(), web.join(file.file_name()))?;
     }
     if can_share {
-        // A page from a disk may start only a classic worker, not a module.
-        let mut worker = bindings("worker", workspace, &target_dir)?;
-        worker.out_name("engine").no_modules(true)?.generate(&shared)?;
-        gather_shared_page(&workspace.join("assets/shared"), &web, &shared)?;
+        gather_shared_page(&workspace.join("assets/shared"), web, shared)?;
     }
     Ok(())
 }
@@ -85,20 +112,18 @@ fn gather_shared_page(scripts: &Path, web: &Path, shared: &Path) -> Result<()> {
         // The policy names them by their hashes, which a browser takes after it has dropped each CR.
         fs::write(shared.join(name), parts.join("\n").replace("\r\n", "\n"))?;
     }
-    fs::copy(web.join("flamewatch_bg.wasm"), shared.join("dashboard.wasm"))?;
-    fs::copy(web.join("icon.svg"), shared.join("icon.svg"))?;
     Ok(fs::remove_file(shared.join("engine.js"))?)
 }
 
-fn bindings(package: &str, workspace: &Path, target_dir: &Path) -> Result<Bindgen> {
+fn bindings(module: &Path) -> Bindgen {
     let mut bindgen = Bindgen::new();
     bindgen
-        .input_path(compile(package, workspace, target_dir)?)
+        .input_path(module)
         .typescript(false)
         .omit_default_module_path(false)
         .remove_name_section(true)
         .remove_producers_section(true);
-    Ok(bindgen)
+    bindgen
 }
 
 /// Each package is built alone, so that neither gets the other's features of a dependency.
@@ -106,7 +131,7 @@ fn compile(package: &str, workspace: &Path, target_dir: &Path) -> Result<PathBuf
     let toolchain = find_toolchain()?;
     let status = Command::new(&toolchain.cargo)
         .args(["build", "--package", &format!("flamewatch-{package}"), "--profile", "wasm"])
-        .args(["--target", TARGET, "--target-dir"])
+        .args(["--locked", "--target", TARGET, "--target-dir"])
         .arg(target_dir)
         .args(is_offline().then_some("--offline"))
         .current_dir(workspace)

@@ -1,5 +1,7 @@
 //! Why something was not done, sorted as finely as exit statuses and HTTP statuses need.
 
+use flamewatch_engine::names::NameError;
+
 /// Each message is whole sentences that name the cause and the cure.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -9,6 +11,9 @@ pub enum Failure {
     /// It is well formed, but its file, target or selection will not do.
     #[error("{0}")]
     Input(String),
+    /// A name fits no function, or several.
+    #[error("{}", with_nearest(.0))]
+    Name(#[from] NameError),
     #[error("{0}")]
     Missing(String),
     /// It makes no sense in the present state.
@@ -19,6 +24,10 @@ pub enum Failure {
     /// Whoever read the output has stopped, which is their right.
     #[error("The output was closed.")]
     ClosedPipe,
+}
+
+fn with_nearest(NameError { problem, nearest }: &NameError) -> String {
+    format!("Cannot select: {problem}. The nearest are {nearest:?}.")
 }
 
 impl Failure {

@@ -3,15 +3,16 @@
 // Off Linux nothing records, so what only a recording uses lies idle.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
+mod allocator;
 mod cli;
 mod code;
-#[cfg(target_os = "linux")]
-mod demo;
+mod embedded;
 mod failure;
 mod files;
 mod http;
 #[cfg_attr(not(target_os = "linux"), path = "live/unsupported.rs")]
 mod live;
+mod report;
 mod save;
 mod selection;
 mod state;
@@ -27,7 +28,10 @@ fn main() -> ExitCode {
         Ok(code) => code,
         Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
         Err(failure) => {
-            terminal::note(format_args!("error: {failure}"));
+            match &failure {
+                Failure::Name(error) => terminal::note_choices(error),
+                _ => terminal::note(format_args!("error: {failure}")),
+            }
             ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
         }
     }

@@ -7,8 +7,12 @@ use flamewatch_protocol::control::{Refusal, Start};
 use serde_json::{Value, json};
 
 use super::record::Sampling;
+use super::report::Reporting;
+use crate::code::Trust;
+use crate::code::debuginfod::{CLIENT, libraries_without_lines};
 use crate::failure::Failure;
-use crate::terminal;
+use crate::files;
+use crate::terminal::{self, debug_files, shell};
 use crate::user::running_dashboards::{self, Address};
 
 #[derive(Args)]
@@ -42,8 +46,15 @@ enum Action {
     Resume,
     /// Print the recorder's state
     Status,
+    /// Report on the recording so far, with the options of `flamewatch report`
+    Report(Box<Reporting>),
     /// Put a named instant on the timeline
     Marker { name: String },
+    /// Make each call of these functions a slice from now on; with none, stop timing
+    TimeCalls {
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+    },
     /// Write the profile so far, in the format that the extension names
     Dump {
         #[arg(value_name = "FILE")]
@@ -54,14 +65,18 @@ enum Action {
 impl Ctl {
     pub fn run(self) -> Result<(), Failure> {
         let (route, body) = match self.action {
+            Action::Report(reporting) => return report(self.port, *reporting),
             Action::Status => ("", None),
             Action::Stop => ("/stop", Some(json!({}))),
             Action::Pause => ("/pause", Some(json!({}))),
             Action::Resume => ("/resume", Some(json!({}))),
             Action::Marker { name } => ("/marker", Some(json!({"name": name}))),
+            Action::TimeCalls { names } => ("/time-calls", Some(json!({"names": names}))),
             Action::Dump { path } => ("/dump", Some(json!({"path": absolute(&path)?}))),
             Action::Start { pids, sampling, command } => {
                 let start = Start {
+                    memory: sampling.memory,
+                    wakers: sampling.wakers,
                     pids,
                     command,
                     cwd: Some(absolute(Path::new("."))?),
@@ -71,6 +86,8 @@ impl Ctl {
                         .features
                         .map(|all| all.iter().map(ToString::to_string).collect()),
                     threads: sampling.threads,
+                    time_calls: sampling.time_calls,
+                    dump_over_ms: sampling.dump_over,
                     ..Start::default()
                 };
                 ("/start", Some(json!(start)))
@@ -78,6 +95,28 @@ impl Ctl {
         };
         terminal::print_json(&call(&find_dashboard(self.port)?, route, body)?)
     }
+}
+
+/// From a copy of the recording, so that the options and the output are those of a file.
+fn report(port: Option<u16>, reporting: Reporting) -> Result<(), Failure> {
+    let dashboard = find_dashboard(port)?;
+    let id = call(&dashboard, "", None)?["profile"].as_u64().ok_or_else(|| {
+        let cure = "Start one with `flamewatch ctl start`.";
+        Failure::Missing(format!("The dashboard has no recording open. {cure}"))
+    })?;
+    let copy = request(&dashboard, &format!("/api/profiles/{id}/export"), None)?;
+    let folders = &reporting.folders;
+    let mut profile = files::import_all("the recording", copy, folders)?.remove(0).profile;
+    if folders.debuginfod {
+        CLIENT.check_servers()?;
+        let lacking = libraries_without_lines(&profile);
+        debug_files::fetch(&lacking, folders, || false);
+        profile = folders.name_libraries(profile, &lacking)?;
+    }
+    let mut start = Vec::from(["flamewatch", "ctl", "report"].map(String::from));
+    start.extend(port.iter().flat_map(|port| shell::option("port", &port.to_string())));
+    let trust = Trust::of_own_recording(&profile);
+    reporting.print(profile, &trust, "The recording", start)
 }
 
 /// The dashboard has a working folder of its own.
@@ -99,28 +138,33 @@ fn find_dashboard(port: Option<u16>) -> Result<Address, Failure> {
     })
 }
 
-fn call(
-    Address { port, token }: &Address,
+fn call(dashboard: &Address, route: &str, body: Option<Value>) -> Result<Value, Failure> {
+    let answer = request(dashboard, &format!("/api/recorder{route}"), body)?;
+    serde_json::from_reader(answer).map_err(|error| no_answer(dashboard, &error))
+}
+
+fn request(
+    dashboard: &Address,
     route: &str,
     body: Option<Value>,
-) -> Result<Value, Failure> {
+) -> Result<ureq::BodyReader<'static>, Failure> {
     // No proxy, whatever the environment says: it would see the token.
     let agent =
         ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
-    let url = format!("http://127.0.0.1:{port}/api/recorder{route}?token={token}");
-    let failed = |error: &dyn std::fmt::Display| {
-        Failure::System(format!("The dashboard on port {port} gave no answer: {error}."))
-    };
+    let url = format!("http://127.0.0.1:{}{route}?token={}", dashboard.port, dashboard.token);
     let response = match body {
         Some(body) => agent.post(url).send(body.to_string()),
         None => agent.get(url).call(),
     };
-    let mut response = response.map_err(|error| failed(&error))?;
-    let answer =
-        serde_json::from_reader(response.body_mut().as_reader()).map_err(|e| failed(&e))?;
-    if response.status().is_success() {
-        return Ok(answer);
+    let (head, body) = response.map_err(|error| no_answer(dashboard, &error))?.into_parts();
+    if head.status.is_success() {
+        return Ok(body.into_reader());
     }
-    let Refusal { error } = serde_json::from_value(answer).map_err(|error| failed(&error))?;
+    let Refusal { error } =
+        serde_json::from_reader(body.into_reader()).map_err(|e| no_answer(dashboard, &e))?;
     Err(Failure::Input(error))
+}
+
+fn no_answer(Address { port, .. }: &Address, error: &dyn std::fmt::Display) -> Failure {
+    Failure::System(format!("The dashboard on port {port} gave no answer: {error}."))
 }

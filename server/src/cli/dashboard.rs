@@ -1,6 +1,6 @@
 //! `flamewatch [FILE…]`, and the dashboard that `record` shares with it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use clap::Args;
@@ -12,10 +12,14 @@ use crate::failure::Failure;
 use crate::files;
 use crate::http::Server;
 use crate::state::App;
+use crate::state::open_profiles::Open;
 use crate::terminal::{self, note};
 use crate::user::browser;
 #[cfg(target_os = "linux")]
 use crate::user::running_dashboards::{Address, Registration};
+use flamewatch_formats::UnreadPages;
+use flamewatch_profile::Profile;
+use flamewatch_protocol::control::ProfileId;
 
 #[derive(Args)]
 pub struct View {
@@ -42,11 +46,44 @@ impl View {
     pub fn run(self) -> Result<(), Failure> {
         let app = App::new(self.dashboard.folders.clone())?;
         for path in &self.files {
+            if let Some((profile, pages)) = files::load_lazily(path, &app.code.folders)? {
+                let id = app.profiles.add(
+                    files::distinct_name(path, &self.files),
+                    profile.into(),
+                    false,
+                );
+                let (app, path) = (app.clone(), path.clone());
+                std::thread::spawn(move || read_the_rest(&app, id, &path, &pages));
+                continue;
+            }
             for file in files::load_all(path, &app.code.folders)? {
-                app.profiles.add(file.name, file.profile.into(), false);
+                let is_member = file.name != files::short_name(path);
+                let name =
+                    if is_member { file.name } else { files::distinct_name(path, &self.files) };
+                app.profiles.add(name, file.profile.into(), false);
             }
         }
         self.dashboard.serve(&app, "")
+    }
+}
+
+/// The file may change later, so the pages that no answer has needed yet are read too.
+fn read_the_rest(app: &App, id: ProfileId, path: &Path, pages: &UnreadPages) {
+    app.profiles.prepare_first_view(id);
+    let Ok(Open { profile, .. }) = app.profiles.get(id) else { return };
+    profile.threads.iter().for_each(|thread| thread.samples.read_pages());
+    if !pages.have_failed() {
+        return;
+    }
+    match files::load(path, &app.code.folders) {
+        Ok(kept) => {
+            let kept = Profile { revision: profile.revision + 1, ..kept };
+            app.profiles.update(id, kept.into(), false);
+        }
+        Err(failure) => {
+            note(failure);
+            app.profiles.close(id).ok();
+        }
     }
 }
 

@@ -7,7 +7,7 @@ mod dashboard;
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
-mod figures;
+mod guide;
 mod manual;
 #[cfg(target_os = "linux")]
 mod record;
@@ -33,6 +33,7 @@ With no command, flamewatch opens the dashboard. For example:
   flamewatch record -- ./app --fast      Launch a program, and watch its profile grow
   flamewatch record --pid 4711           Attach to a running one
   flamewatch convert perf.txt -o a.svg   Draw a flame graph
+  flamewatch guide                       Learn to find and prove a fix in the terminal
 
 The exit status is 0 when done, 1 for bad input or a failed run, 2 for wrong usage,
 and 3 when diff --fail-above trips.";
@@ -59,7 +60,7 @@ enum Command {
     /// Launch a command, or attach to running processes, and record
     #[cfg(target_os = "linux")]
     Record(record::Record),
-    /// Print a profile's top functions, threads, categories and warnings
+    /// Print a profile's findings, or its call tree, a function, its slices or its timeline
     Report(report::Report),
     /// Write a profile in another format, or merge several
     Convert(convert::Convert),
@@ -81,6 +82,8 @@ enum Command {
         #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
         _arguments: Vec<std::ffi::OsString>,
     },
+    /// Print how to get from "it is slow" to a proven fix, by commands alone
+    Guide,
     /// Print the completion script for a shell
     Completions(manual::Completions),
     /// Write the man pages into a folder
@@ -90,8 +93,8 @@ enum Command {
 pub fn run() -> Result<ExitCode, Failure> {
     // Not a subcommand, since shells would offer even a hidden one.
     #[cfg(target_os = "linux")]
-    if env::args_os().skip(1).eq([crate::demo::SUBCOMMAND]) {
-        crate::demo::run();
+    if env::args_os().skip(1).eq([flamewatch_demo::SUBCOMMAND]) {
+        flamewatch_demo::run();
         return Ok(ExitCode::SUCCESS);
     }
     let Arguments { command, view } = parse();
@@ -110,6 +113,7 @@ pub fn run() -> Result<ExitCode, Failure> {
         Some(Command::Sdk(sdk)) => sdk.run()?,
         #[cfg(not(target_os = "linux"))]
         Some(Command::Record { .. }) => return crate::live::refuse(),
+        Some(Command::Guide) => guide::run()?,
         Some(Command::Completions(completions)) => completions.run()?,
         Some(Command::Man(man)) => man.run()?,
     }

@@ -1,138 +1,105 @@
 //! `flamewatch report`.
 
-use std::collections::HashMap;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use flamewatch_engine::Report as Figures;
-use flamewatch_profile::{Metric, Profile};
+use flamewatch_engine::saving::without_arguments;
+use flamewatch_profile::Profile;
 
-use super::figures::{amount, counted, number};
-use crate::code::Folders;
+use crate::code::{CodeFinder, Folders, Trust};
 use crate::failure::Failure;
 use crate::files;
-use crate::selection::{DEFAULT_TOP, SelectionOptions};
-use crate::terminal::{self, note, printable};
+use crate::report::findings::Findings;
+use crate::report::source::CodeAccess;
+use crate::report::{Analysis, Queries, ReportOptions, describe_warnings, everything};
+use crate::terminal::output::Output;
+use crate::terminal::{self, note};
 
 #[derive(clap::Args)]
 pub struct Report {
     /// A profile in any format; - is standard input
     file: PathBuf,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-    /// How many functions to list; 0 lists all
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP)]
-    top: usize,
     #[command(flatten)]
-    selection: SelectionOptions,
+    reporting: Reporting,
+}
+
+/// The options that `ctl report` takes too.
+#[derive(clap::Args)]
+pub struct Reporting {
     #[command(flatten)]
-    folders: Folders,
+    output: Output,
+    /// Keep programs' arguments in Markdown, which is otherwise made safe to post
+    #[arg(long, requires = "markdown")]
+    with_arguments: bool,
+    #[command(flatten)]
+    pub folders: Folders,
+    #[command(flatten)]
+    options: ReportOptions,
 }
 
 impl Report {
     pub fn run(self) -> Result<(), Failure> {
-        let profile = self.selection.apply(&files::load(&self.file, &self.folders)?)?;
-        let figures = flamewatch_engine::report(&profile, self.top);
-        if self.json {
-            return terminal::print_json(&figures);
+        let Self { file, reporting } = self;
+        let (title, trust) = (files::short_name(&file), Trust::new(false));
+        if let Some((profile, pages)) = files::load_lazily(&file, &reporting.folders)? {
+            let analysis = reporting.analyse(profile, &trust);
+            if !pages.have_failed() {
+                return reporting.show(&analysis?, &title, command_for(&file));
+            }
         }
-        let top = if self.top == 0 { usize::MAX } else { self.top };
-        terminal::print(|out| {
-            overview(&files::short_name(&self.file), &figures, out)?;
-            tables(&figures, top, out)?;
-            figures.warnings.iter().try_for_each(|warning| {
-                writeln!(
-                    out,
-                    "\n{}",
-                    printable(&describe(&warning.kind, warning.count, &warning.message))
-                )
-            })
-        })
+        reporting.print(files::load(&file, &reporting.folders)?, &trust, &title, command_for(&file))
     }
+}
+
+impl Reporting {
+    /// `start` are the words of a command that reports on the same profile.
+    pub fn print(
+        &self,
+        profile: Profile,
+        trust: &Trust,
+        title: &str,
+        start: Vec<String>,
+    ) -> Result<(), Failure> {
+        self.show(&self.analyse(profile, trust)?, title, start)
+    }
+
+    fn analyse(&self, mut profile: Profile, trust: &Trust) -> Result<Analysis, Failure> {
+        let Self { output, with_arguments, folders, options } = self;
+        if output.markdown && !with_arguments {
+            profile = without_arguments(&profile);
+        }
+        let (finder, here) = (&CodeFinder::new(folders.clone()), std::env::current_dir().ok());
+        let code = CodeAccess { finder, trust, working_folder: here.as_deref() };
+        Analysis::new(&profile, options, &code, (!output.json).then(|| output.width()))
+    }
+
+    fn show(&self, analysis: &Analysis, title: &str, start: Vec<String>) -> Result<(), Failure> {
+        let start = [start, CodeFinder::new(self.folders.clone()).arguments()].concat();
+        match self.output.json {
+            true => terminal::print_json(analysis),
+            false => self.output.print(&analysis.document(title, &self.options, &start)),
+        }
+    }
+}
+
+/// The words that report on this file. Standard input cannot be read twice.
+fn command_for(file: &Path) -> Vec<String> {
+    let file = match file.to_string_lossy() {
+        _ if files::is_standard_stream(file) => "FILE".into(),
+        name if name.starts_with('-') => format!("./{name}"),
+        name => name.into(),
+    };
+    vec!["flamewatch".into(), "report".into(), file]
 }
 
 pub fn note_warnings(profile: &Profile) {
-    profile.warnings.iter().for_each(|w| note(describe(&w.kind, w.count, &w.message)));
+    for text in describe_warnings(&flamewatch_engine::warnings(profile)) {
+        note(format_args!("warning: {text}"));
+    }
 }
 
-fn describe(kind: &str, count: u64, message: &str) -> String {
-    format!("warning: {} ({}): {message}", kind.replace('_', " "), number(count as f64))
-}
-
-fn overview(name: &str, figures: &Figures, out: &mut dyn Write) -> io::Result<()> {
-    let counts = [
-        (figures.samples.as_f64(), "sample"),
-        ((figures.slices + figures.async_slices + figures.kernel_slices) as f64, "slice"),
-        (figures.markers as f64, "marker"),
-        (figures.counters as f64, "counter"),
-        (figures.threads.len() as f64, "thread"),
-    ];
-    let counts =
-        counts.into_iter().filter(|&(count, _)| count != 0.0).map(|(n, noun)| counted(n, noun));
-    let duration = figures.duration_ms.map(|ms| amount(ms * 1e6, Metric::NANOSECONDS));
-    let facts: Vec<String> =
-        [figures.format.clone()].into_iter().chain(counts).chain(duration).collect();
-    writeln!(out, "{}", printable(&format!("{name}: {}", facts.join(", "))))?;
-
-    let mut weight = amount(figures.weight.as_f64(), &figures.unit);
-    let is_bare = weight.ends_with(|c: char| c.is_ascii_digit());
-    if is_bare && !["count", &figures.metric].contains(&figures.unit.as_str()) {
-        weight = format!("{weight} {}", figures.unit);
-    }
-    let mut line = format!("Metric: {}, {weight} in all", figures.metric);
-    if figures.metrics.len() > 1 {
-        line += &format!(" (--metric takes {})", figures.metrics.join(", "));
-    }
-    writeln!(out, "{}", printable(&line))
-}
-
-fn tables(figures: &Figures, top: usize, out: &mut dyn Write) -> io::Result<()> {
-    let whole = figures.weight.as_f64();
-    let cell = |weight: f64| {
-        let share = if whole == 0.0 { 0.0 } else { 100.0 * weight / whole };
-        format!("{:>12} {share:5.1}%", amount(weight, &figures.unit))
-    };
-    if !figures.functions.is_empty() {
-        let total = if figures.is_estimated { "Total (estimated)" } else { "Total" };
-        writeln!(out, "\n{:>19} {total:>19}  Function", "Self")?;
-    }
-    let mut namesakes: HashMap<&String, usize> = HashMap::new();
-    figures.functions.iter().for_each(|it| *namesakes.entry(&it.name).or_default() += 1);
-    for function in &figures.functions {
-        let mut place = Vec::from_iter(function.library.clone());
-        if let Some(file) = function.file.as_ref().filter(|_| namesakes[&function.name] > 1) {
-            let numbers = function.line.iter().chain(&function.column).map(|it| format!(":{it}"));
-            place.push(format!(
-                "{}{}",
-                file.rsplit(['/', '\\']).next().unwrap_or(file),
-                numbers.collect::<String>()
-            ));
-        }
-        let place =
-            if place.is_empty() { String::new() } else { format!("  ({})", place.join(", ")) };
-        let name = printable(&format!("{}{place}", function.name));
-        writeln!(
-            out,
-            "{} {}  {name}",
-            cell(function.self_weight.as_f64()),
-            cell(function.total.as_f64())
-        )?;
-    }
-
-    let mut threads: Vec<_> = figures.threads.iter().collect();
-    threads.sort_by(|a, b| b.weight.as_f64().total_cmp(&a.weight.as_f64()));
-    writeln!(out, "\n{:>19}  Thread", "Weight")?;
-    for thread in threads.iter().take(top) {
-        let tid = thread.tid.map(|tid| format!("  (tid {tid})")).unwrap_or_default();
-        writeln!(out, "{}  {}{tid}", cell(thread.weight.as_f64()), printable(&thread.name))?;
-    }
-    if threads.len() > top {
-        writeln!(out, "{:19}  and {} more", "", threads.len() - top)?;
-    }
-
-    writeln!(out, "\n{:>19}  Category", "Weight")?;
-    figures.categories.iter().try_for_each(|category| {
-        writeln!(out, "{}  {}", cell(category.weight.as_f64()), printable(&category.name))
-    })
+/// With the commands that show more, if `file` holds all of the profile.
+pub fn note_findings(profile: &Profile, file: Option<&Path>, code: &CodeFinder) {
+    let findings = Findings::new(&mut Queries::new(profile, everything()));
+    let start = file.map(|file| [command_for(file), code.arguments()].concat());
+    Output::default().note(&findings.blocks(start.as_deref()));
 }

@@ -9,9 +9,6 @@ use crate::failure::Failure;
 use crate::files;
 use crate::terminal::note;
 
-/// The kinds of warning with which a side looks faster than it was.
-const MISSING_DATA: [&str; 4] = ["cut_off", "lost_events", "lost_samples", "unread_members"];
-
 pub struct Run {
     /// It goes on into an archive that holds several.
     pub path: PathBuf,
@@ -40,7 +37,7 @@ impl Run {
             let cause = "It has no samples or slices to compare. Record a longer run.";
             return Err(Failure::Input(format!("{path}: {cause}")));
         }
-        for warning in profile.warnings.iter().filter(|it| MISSING_DATA.contains(&&*it.kind)) {
+        for warning in flamewatch_engine::missing_data(profile) {
             note(format_args!("warning: {path}: {}", warning.message));
         }
         Ok(self)

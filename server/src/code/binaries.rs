@@ -11,7 +11,8 @@ use super::{CodeFinder, Folders, Trust, as_user};
 use crate::failure::Failure;
 
 pub struct Loaded {
-    file: (PathBuf, Option<SystemTime>),
+    /// Its path, its time, and whether it had debug info, which may have been fetched since.
+    file: (PathBuf, Option<SystemTime>, bool),
     names: Names,
 }
 
@@ -28,7 +29,7 @@ impl Folders {
         };
         let (path, name) = (Path::new(&library.path), Path::new(&library.name));
         let wanted = Wanted { path, name, id: &id, process: None };
-        locate(&wanted, &self.symbol_dirs).map_err(|miss| match miss {
+        locate(&wanted, &self.search_dirs()).map_err(|miss| match miss {
             Miss::NotFound => SymbolStatus::NotFound,
             Miss::Mismatch => SymbolStatus::Mismatch,
             Miss::Unverified => SymbolStatus::Unverified,
@@ -69,9 +70,11 @@ impl Folders {
 
 impl CodeFinder {
     pub(super) fn with_names<T>(&self, found: &Located, work: impl FnOnce(&Names) -> T) -> T {
-        let (mut last, file) = (self.last_names.lock(), (found.path.clone(), found.modified));
+        let has_debug_info = found.binary.has_debug_info(&self.folders.search_dirs());
+        let (mut last, file) =
+            (self.last_names.lock(), (found.path.clone(), found.modified, has_debug_info));
         last.take_if(|loaded| loaded.file != file);
-        let load = || Names::load(found.binary.clone(), &self.folders.symbol_dirs);
+        let load = || Names::load(found.binary.clone(), &self.folders.search_dirs());
         work(&last.get_or_insert_with(|| Loaded { file, names: load() }).names)
     }
 }

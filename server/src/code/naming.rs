@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use flamewatch_profile::{
-    Address, AddressKind, Builder, Frame, FrameId, Function, FunctionKind, LibraryId, Profile,
+    Address, AddressKind, Builder, Frame, FrameId, Function, FunctionKind, Library, LibraryId,
+    Profile,
 };
 use flamewatch_symbols::{Names, Site};
 
+use super::debuginfod::{cache, libraries_without_lines};
 use super::{Folders, as_user};
 use crate::failure::Failure;
 
@@ -14,9 +16,29 @@ use crate::failure::Failure;
 type Bare = BTreeMap<LibraryId, Vec<(FrameId, Address)>>;
 
 impl Folders {
-    pub fn name_frames(&self, profile: Profile) -> Result<Profile, Failure> {
-        let bare = bare_frames(&profile);
+    /// `fetched` are build ids with new debug files. Their named frames get lines too.
+    pub fn name_frames(&self, profile: Profile, fetched: &[String]) -> Result<Profile, Failure> {
+        let bare = bare_frames(&profile, fetched);
         if bare.is_empty() { Ok(profile) } else { as_user(|| self.named(&profile, bare)) }
+    }
+
+    /// For a profile that has just been read. Debug files may have been fetched since it was saved.
+    pub fn name_opened(&self, profile: Profile) -> Result<Profile, Failure> {
+        let is_cached = |library: &Library| cache::has_debug_file(&library.build_id);
+        let mut cached = Vec::new();
+        if profile.libraries.iter().any(|library| is_cached(library)) {
+            cached.extend(libraries_without_lines(&profile).into_iter().filter(is_cached));
+        }
+        self.name_libraries(profile, &cached)
+    }
+
+    /// Names the frames of these libraries from the debug files that have come for them.
+    pub fn name_libraries(
+        &self,
+        profile: Profile,
+        libraries: &[Library],
+    ) -> Result<Profile, Failure> {
+        self.name_frames(profile, &Vec::from_iter(libraries.iter().map(|it| it.build_id.clone())))
     }
 
     fn named(&self, profile: &Profile, bare: Bare) -> Profile {
@@ -35,7 +57,7 @@ impl Folders {
         for (library, found, frames) in found {
             let build_id = found.binary.build_id();
             loaded.take_if(|(last, _)| last.is_empty() || *last != build_id);
-            let load = || (build_id, Names::load(found.binary.clone(), &self.symbol_dirs));
+            let load = || (build_id, Names::load(found.binary.clone(), &self.search_dirs()));
             let (_, names) = loaded.get_or_insert_with(load);
             for (id, address) in frames {
                 let at = address.instruction();
@@ -60,12 +82,12 @@ impl Folders {
     }
 }
 
-fn bare_frames(profile: &Profile) -> Bare {
+fn bare_frames(profile: &Profile, fetched: &[String]) -> Bare {
     let mut bare = Bare::new();
     for (id, frame) in (0..).map(FrameId).zip(profile.frames.iter()) {
-        if let Function {
-            unnamed: true, kind: FunctionKind::Native, library: Some(library), ..
-        } = profile[frame.function]
+        if let Function { unnamed, kind: FunctionKind::Native, library: Some(library), .. } =
+            profile[frame.function]
+            && (unnamed || fetched.contains(&profile[library].build_id))
             && let Frame { address: Some(address), inline_depth: 0, line: 0, .. } = *frame
         {
             bare.entry(library).or_default().push((id, address));

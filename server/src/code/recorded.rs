@@ -19,11 +19,11 @@ impl CodeSource for Folders {
         let is_foreign_time = matches!(id, FileId::UnchangedSince(_)) && !is_here(&machine.host);
         let (path, id) = (Path::new(path), if is_foreign_time { &FileId::Unknown } else { id });
         let wanted = Wanted { path, name: path, id, process: None };
-        as_user(|| locate(&wanted, &self.symbol_dirs).ok()).ok()?
+        as_user(|| locate(&wanted, &self.search_dirs()).ok()).ok()?
     }
 
     fn names(&self, binary: Arc<Binary>) -> Names {
-        as_user(|| Names::load(binary, &self.symbol_dirs)).unwrap_or_default()
+        as_user(|| Names::load(binary, &self.search_dirs())).unwrap_or_default()
     }
 
     fn kallsyms(&self, machine: &Machine, build_id: &str) -> Option<String> {

@@ -14,11 +14,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use flamewatch_profile::{Metric, Profile};
 use flamewatch_protocol::control::{ProfileId, Push, RecentList, RecentRecording};
 use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::code::as_user;
 use crate::failure::Failure;
+use crate::files::home_folder;
 use crate::files::output_file::{OutputFile, create_private_folder};
-use crate::files::plain_name;
 use crate::state::broadcast::Broadcast;
 use crate::terminal::note;
 
@@ -72,7 +73,7 @@ impl KeptRecordings {
 
     /// For a recording that starts now.
     pub fn new_id(name: &str) -> String {
-        format!("{}.{}", plain_name(name), milliseconds(SystemTime::now()))
+        format!("{}.{}", escaped(name), milliseconds(SystemTime::now()))
     }
 
     pub fn path(&self, id: &str) -> io::Result<PathBuf> {
@@ -210,12 +211,34 @@ fn total_bytes(files: &[KeptFile]) -> u64 {
 /// `None` for a file that is being written, or that flamewatch did not name and so never removes.
 fn describe(path: &Path) -> Option<RecentRecording> {
     let id = path.file_name()?.to_str()?.strip_suffix(EXTENSION)?;
-    let (name, started) = id.rsplit_once('.').filter(|(name, _)| plain_name(name) == *name)?;
+    let (stem, started) = id.rsplit_once('.')?;
+    let name = Some(unescaped(stem)).filter(|name| escaped(name) == stem)?;
     let started_ms = started.parse().ok()?;
     let metadata = File::open(path).ok().filter(|file| !is_locked(file))?.metadata().ok()?;
     let ended_ms = milliseconds(metadata.modified().ok()?).max(started_ms);
     let bytes = metadata.len();
-    Some(RecentRecording { id: id.into(), name: name.into(), started_ms, ended_ms, bytes })
+    Some(RecentRecording { id: id.into(), name, started_ms, ended_ms, bytes })
+}
+
+/// A name as part of an id, which is safe in a path, an address and a shell. `a b` is `a=20b`.
+fn escaped(name: &str) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-').remove(b'+');
+    // A file's name has 255 bytes at most, and an escaped byte takes three.
+    const MOST_BYTES: usize = 200;
+    let mut stem = String::new();
+    for letter in name.trim_start_matches(['.', '-']).chars() {
+        let part = utf8_percent_encode(letter.encode_utf8(&mut [0; 4]), ESCAPED).to_string();
+        if stem.len() + part.len() > MOST_BYTES {
+            break;
+        }
+        stem += &part.replace('%', "=");
+    }
+    if stem.is_empty() { "profile".into() } else { stem }
+}
+
+fn unescaped(stem: &str) -> String {
+    percent_decode_str(&stem.replace('=', "%")).decode_utf8_lossy().into()
 }
 
 fn is_locked(file: &File) -> bool {
@@ -223,12 +246,8 @@ fn is_locked(file: &File) -> bool {
 }
 
 fn data_folder() -> Option<PathBuf> {
-    #[cfg(target_os = "linux")]
-    let home = crate::user::sudo::invoker().map_or_else(env::home_dir, |user| user.home());
-    #[cfg(not(target_os = "linux"))]
-    let home = env::home_dir();
     let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    named.or(home.map(|home| home.join(".local").join("share")))
+    named.or(home_folder().map(|home| home.join(".local").join("share")))
 }
 
 fn milliseconds(time: SystemTime) -> u64 {

@@ -27,7 +27,7 @@ impl OutputFile {
         // Through a symbolic link, not over it.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let mut options = File::options();
-        options.write(true);
+        options.read(true).write(true);
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let (file, draft) = match nameless::create(folder_of(&path), options.clone()) {

@@ -1,14 +1,17 @@
-//! The routes for a profile's libraries, and for a function's source and assembly.
+//! The routes for a profile's libraries and their debug files, and for a function's source and assembly.
 
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
+use flamewatch_profile::Library;
 use flamewatch_protocol::control::{LibraryStatus, ProfileId};
-use flamewatch_protocol::{Assembly, Consent, Source};
+use flamewatch_protocol::{Assembly, Consent, DebugFetches, FetchRequest, Source};
+use flamewatch_symbols::is_build_id;
 use serde::Deserialize;
 
 use super::exchange::{Id, JsonBody, Parameters, blocking};
+use crate::code::debuginfod::CLIENT;
 use crate::code::{CodeFinder, Subject};
 use crate::failure::Failure;
 use crate::state::App;
@@ -19,6 +22,8 @@ type Ids = Result<Path<(ProfileId, u32)>, PathRejection>;
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/api/profiles/{id}/libraries", get(libraries))
+        .route("/api/profiles/{id}/debuginfod", post(fetch_debug_file))
+        .route("/api/debuginfod", get(async || Json(CLIENT.status())))
         .route("/api/profiles/{id}/functions/{function}/source", get(source).post(consent))
         .route("/api/profiles/{id}/functions/{function}/assembly", get(assembly))
 }
@@ -31,6 +36,21 @@ async fn libraries(
     blocking(move || app.code.folders.library_statuses(&open.profile, &open.trust).map(Json)).await
 }
 
+async fn fetch_debug_file(
+    State(app): State<App>,
+    Id(id): Id,
+    JsonBody(FetchRequest { build_id }): JsonBody<FetchRequest>,
+) -> Result<Json<DebugFetches>, Failure> {
+    CLIENT.check_servers()?;
+    let profile = app.profiles.get(id)?.profile;
+    let library =
+        profile.libraries.iter().find(|it| it.build_id == build_id && is_build_id(&build_id));
+    let missing = || Failure::Missing(format!("This profile has no library of build {build_id}."));
+    CLIENT.retry(Library::clone(library.ok_or_else(missing)?), &app.code.folders);
+    app.follow_debug_files();
+    Ok(Json(CLIENT.status()))
+}
+
 async fn source(State(app): State<App>, ids: Ids) -> Result<Json<Source>, Failure> {
     about(app, ids, CodeFinder::source).await
 }
@@ -40,9 +60,14 @@ async fn consent(
     ids: Ids,
     JsonBody(Consent { path }): JsonBody<Consent>,
 ) -> Result<Json<Source>, Failure> {
+    let (profiles, id) = (app.profiles.clone(), ids.as_ref().map_or(0, |Path((id, _))| *id));
     about(app, ids, move |code, subject| {
         subject.consent_to(&path)?;
-        code.source(subject)
+        let Some((profile, function)) = subject.renamed(&code.folders) else {
+            return code.source(subject);
+        };
+        profiles.update(id, profile.into(), false);
+        Ok(Source::Renamed { function })
     })
     .await
 }

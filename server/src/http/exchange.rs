@@ -28,7 +28,7 @@ pub async fn wrong_method(method: Method, uri: Uri) -> Response {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let status = match self {
-            Self::Usage(_) | Self::Input(_) => StatusCode::BAD_REQUEST,
+            Self::Usage(_) | Self::Input(_) | Self::Name(_) => StatusCode::BAD_REQUEST,
             Self::Missing(_) => StatusCode::NOT_FOUND,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::System(_) | Self::ClosedPipe => StatusCode::INTERNAL_SERVER_ERROR,

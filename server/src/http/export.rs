@@ -27,14 +27,14 @@ pub fn routes() -> Router<App> {
 async fn by_options(
     State(app): State<App>,
     Id(id): Id,
-    Options { selection, mut save, by_thread, .. }: Options,
+    Options { report, mut save, by_thread, .. }: Options,
 ) -> Result<Response, Failure> {
     let mut input = input(&app, id)?;
     if save.to.is_empty() {
         save.to = files::NATIVE_FORMAT.into();
     }
     let mut export = blocking(move || {
-        input.selected = selection.part_of(&input.whole)?;
+        input.selected = report.selection.part_of(&input.whole)?;
         Export::new(save, vec![input], &app.code)
     })
     .await?;

@@ -5,13 +5,12 @@ use axum::http::request::Parts;
 
 use super::exchange::Parameters;
 use crate::failure::Failure;
+use crate::report::ReportOptions;
 use crate::save::Save;
-use crate::selection::SelectionOptions;
 
 #[derive(Default)]
 pub struct Options {
-    pub selection: SelectionOptions,
-    pub top: Option<usize>,
+    pub report: ReportOptions,
     pub save: Save,
     pub by_thread: bool,
 }
@@ -34,15 +33,24 @@ impl<S: Send + Sync> FromRequestParts<S> for Options {
 
 impl Options {
     fn set(&mut self, name: &str, value: String) -> Result<(), String> {
+        let (report, count) = (&mut self.report, value.parse().map_err(|_| "it must be a count"));
         match name {
             "token" => {}
-            "top" => self.top = Some(value.parse().map_err(|_| "it must be a count")?),
+            "top" => report.top = Some(count?),
+            "tree" => report.calls.tree = parse_switch(&value)?,
+            "invert" => report.calls.invert = parse_switch(&value)?,
+            "all-frames" => report.calls.all_frames = parse_switch(&value)?,
+            "lines" => report.calls.lines = Some(count?),
+            "function" => report.calls.function = Some(value),
+            "assembly" => report.assembly = parse_switch(&value)?,
+            "slices" => report.slices = parse_switch(&value)?,
+            "timeline" => report.timeline = parse_switch(&value)?,
             "to" => self.save.to = value,
             "by-thread" => self.by_thread = parse_switch(&value)?,
             "redact" => self.save.redact = parse_switch(&value)?,
             "with-arguments" => self.save.with_arguments = parse_switch(&value)?,
             "with-source" => self.save.source = parse_switch(&value)?,
-            _ => self.selection.set(name, value)?,
+            _ => report.selection.set(name, value)?,
         }
         Ok(())
     }

@@ -8,7 +8,6 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-use flamewatch_engine::Report;
 use flamewatch_protocol::control::{Merge, OpenProfile, Opened, Uploaded};
 use futures_util::stream::{self, Stream, StreamExt};
 use serde::Deserialize;
@@ -18,7 +17,9 @@ use super::exchange::{Id, JsonBody, Parameters, STALL_LIMIT, blocking};
 use super::options::Options;
 use crate::failure::Failure;
 use crate::files;
-use crate::selection::{self, DEFAULT_TOP};
+use crate::report::Analysis;
+use crate::report::source::CodeAccess;
+use crate::selection;
 use crate::state::App;
 
 pub fn routes() -> Router<App> {
@@ -110,8 +111,12 @@ async fn close(State(app): State<App>, Id(id): Id) -> Result<StatusCode, Failure
 async fn report(
     State(app): State<App>,
     Id(id): Id,
-    Options { selection, top, .. }: Options,
-) -> Result<Json<Report>, Failure> {
-    let (profile, top) = (app.profiles.get(id)?.profile, top.unwrap_or(DEFAULT_TOP));
-    blocking(move || Ok(Json(flamewatch_engine::report(&selection.apply(&profile)?, top)))).await
+    Options { report, .. }: Options,
+) -> Result<Json<Analysis>, Failure> {
+    let open = app.profiles.get(id)?;
+    blocking(move || {
+        let code = CodeAccess { finder: &app.code, trust: &open.trust, working_folder: None };
+        Analysis::new(&open.profile, &report, &code, None).map(Json)
+    })
+    .await
 }

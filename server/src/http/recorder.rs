@@ -33,11 +33,22 @@ pub fn routes() -> Router<App> {
         .route("/api/recorder/stop", plain(Command::Stop))
         .route("/api/recorder/pause", plain(Command::Pause))
         .route("/api/recorder/resume", plain(Command::Resume))
-        .route("/api/recorder/terminate", plain(Command::Terminate))
+        .route(
+            "/api/recorder/terminate",
+            post(|app, Parameters(Program { pid }): Parameters<_>| {
+                execute(app, Command::Terminate { pid })
+            }),
+        )
         .route(
             "/api/recorder/marker",
             post(|app, JsonBody(Marker { name }): JsonBody<_>| {
                 execute(app, Command::Marker { name })
+            }),
+        )
+        .route(
+            "/api/recorder/time-calls",
+            post(|app, JsonBody(Functions { names }): JsonBody<_>| {
+                execute(app, Command::TimeCalls { names })
             }),
         )
         .route("/api/recorder/profile", get(profile))
@@ -47,7 +58,19 @@ pub fn routes() -> Router<App> {
 
 #[derive(Deserialize)]
 struct Marker {
+    #[serde(default)]
     name: String,
+}
+
+#[derive(Deserialize)]
+struct Functions {
+    #[serde(deserialize_with = "flamewatch_protocol::control::one_or_more")]
+    names: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Program {
+    pid: Option<u32>,
 }
 
 async fn execute(State(app): State<App>, command: Command) -> Result<Json<Status>, Failure> {

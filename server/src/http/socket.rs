@@ -7,18 +7,18 @@ use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
 use flamewatch_engine::Cancellation;
-use flamewatch_protocol::control::Push;
+use flamewatch_protocol::control::{ProfileId, Push};
 use flamewatch_protocol::{FromPage, Reply, Request, decode, encode};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::exchange::{blocking, parse_json};
 use crate::failure::Failure;
 use crate::state::App;
-use crate::state::broadcast::TranscriptCursor;
+use crate::state::transcripts::TranscriptCursor;
 
 const MAX_MESSAGE_MEBIBYTES: usize = 16;
 const MAX_MESSAGES_A_SECOND: u32 = 10_000;
@@ -36,10 +36,11 @@ pub async fn upgrade(
         let (sink, stream) = socket.split();
         let (answers, unsent) = mpsc::channel(QUEUE_LENGTH);
         let (commands, waiting) = mpsc::channel(QUEUE_LENGTH);
+        let (follow, followed) = watch::channel(ProfileId::default());
         // A task of its own, so that a client may send a command and leave.
         tokio::spawn(execute(app.clone(), waiting, answers.clone()));
-        tokio::spawn(send(app.clone(), sink, unsent));
-        if let Err(cause) = receive(&app, stream, commands, &answers).await {
+        tokio::spawn(send(app.clone(), sink, unsent, followed));
+        if let Err(cause) = receive(&app, stream, commands, &answers, &follow).await {
             _ = answers.send(error_frame(format!("{cause} This socket is now closed."))).await;
         }
     }))
@@ -66,6 +67,7 @@ async fn receive(
     mut stream: SplitStream<WebSocket>,
     commands: mpsc::Sender<String>,
     answers: &mpsc::Sender<Message>,
+    follow: &watch::Sender<ProfileId>,
 ) -> Result<(), String> {
     let mut asked: Vec<PendingQuery> = Vec::new();
     let (mut second, mut count) = (Instant::now(), 0);
@@ -92,6 +94,7 @@ async fn receive(
                     asked.push(PendingQuery { id, cancellation, task });
                 }
                 Ok(FromPage::Cancel(unwanted)) => asked.retain(|query| query.id != unwanted),
+                Ok(FromPage::FollowOutput(program)) => _ = follow.send(program),
                 Err(_) => {
                     let error = "The page does not match this flamewatch. Reload it.";
                     _ = answers.send(error_frame(error.into())).await;
@@ -127,9 +130,10 @@ async fn send(
     app: App,
     mut sink: SplitSink<WebSocket, Message>,
     mut answers: mpsc::Receiver<Message>,
+    mut followed: watch::Receiver<ProfileId>,
 ) -> Result<(), axum::Error> {
-    let mut transcript = app.broadcast.transcript.subscribe();
-    transcript.mark_changed();
+    let mut transcripts = app.broadcast.transcripts.subscribe();
+    transcripts.mark_changed();
     let (mut cursor, mut next_output) = (TranscriptCursor::default(), Instant::now());
     loop {
         // Subscribing comes first, so that no change falls between the state and the pushes.
@@ -139,7 +143,7 @@ async fn send(
         loop {
             let output = async {
                 sleep_until(next_output).await;
-                transcript.changed().await
+                transcripts.changed().await
             };
             let message = tokio::select! {
                 biased;
@@ -147,8 +151,13 @@ async fn send(
                     Ok(push) => text_frame(&push),
                     Err(_fell_behind) => break,
                 },
+                Ok(()) = followed.changed() => {
+                    cursor = TranscriptCursor::of(*followed.borrow());
+                    transcripts.mark_changed();
+                    continue;
+                }
                 Ok(()) = output => {
-                    let Some(push) = transcript.borrow().since(&mut cursor) else { continue };
+                    let Some(push) = transcripts.borrow().since(&mut cursor) else { continue };
                     next_output = Instant::now() + OUTPUT_PAUSE;
                     text_frame(&push)
                 }

@@ -42,7 +42,7 @@ impl Recorder {
             .filter(|last| matches!(last.request.target, Target::Launch(_)))
             .ok_or_else(|| refuse("There is no launch to repeat. Launch a command first."))?;
         // Two copies would compete for cores, ports and files, and spoil the comparison.
-        if launched.is_some_and(|launched| launched.child.exit_status().is_none()) {
+        if launched.is_some_and(|launched| launched.is_running()) {
             return Err(refuse("The program is still running. End it, and then record again."));
         }
         let name = format!("{} ({})", last.request.name, last.count + 1);
@@ -63,12 +63,13 @@ impl Recorder {
             run.stop();
         }
         self.check_idle()?;
-        let running = launched.filter(|launched| launched.child.exit_status().is_none());
+        let running = launched.filter(|launched| launched.is_running());
         let target = running.as_ref().map_or(target, |it| Target::Attach(vec![it.child.pid()]));
         let sampler = Some(Sampler::Ptrace);
-        let settings = Settings { sampler, event: None, interval: None, ..settings };
+        let settings =
+            Settings { sampler, event: None, interval: None, time_calls: Vec::new(), ..settings };
         let name = format!("{name} (ptrace)");
-        self.begin(Request { name, target, settings, keeping: Keeping::Always }, None)?;
+        self.begin(Request { name, ..Request::new(target, settings) }, None)?;
         if running.is_some() {
             self.state.lock().launched = running;
         }

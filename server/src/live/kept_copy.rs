@@ -13,7 +13,7 @@ use flamewatch_store::Writer;
 use crate::files::kept_recordings::KeptRecordings;
 use crate::user::sudo;
 
-/// A little under a second, since a snapshot is itself up to a tenth of a second old.
+/// A little under a second, since a snapshot is itself up to a seventh of a second old.
 pub const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
 /// A ring is written whole, so the copy rests this many times as long as the last write took.
 const REST_FACTOR: u32 = 200;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use flamewatch_protocol::control;
+use flamewatch_protocol::control::{self, ProfileId};
 use flamewatch_recorder::Child;
 use nix::sys::signal::Signal;
 
@@ -19,18 +19,26 @@ pub const QUIET_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Launched {
     pub child: Child,
+    /// The recording that launched it.
+    pub profile: ProfileId,
     command: Vec<String>,
     captured: bool,
 }
 
 impl Launched {
-    pub fn follow(recorder: &Arc<Recorder>, child: Child, command: &[OsString]) -> Arc<Self> {
+    pub fn follow(
+        recorder: &Arc<Recorder>,
+        child: Child,
+        profile: ProfileId,
+        command: &[OsString],
+    ) -> Arc<Self> {
         let output = child.take_output();
         let command = command.iter().map(|word| word.to_string_lossy().into()).collect();
-        let launched = Arc::new(Self { child: child.clone(), command, captured: output.is_some() });
+        let launched =
+            Arc::new(Self { child: child.clone(), profile, command, captured: output.is_some() });
         if let Some(output) = output {
-            let (launched, recorder) = (launched.clone(), recorder.clone());
-            thread::spawn(move || launched.relay(output, &recorder));
+            let recorder = recorder.clone();
+            thread::spawn(move || Self::relay(profile, output, &recorder));
         }
         let recorder = recorder.clone();
         thread::spawn(move || {
@@ -40,11 +48,16 @@ impl Launched {
         launched
     }
 
+    pub fn is_running(&self) -> bool {
+        self.child.exit_status().is_none()
+    }
+
     pub fn describe(&self) -> control::Launched {
         let status = self.child.exit_status();
         let name =
             |n| Signal::try_from(n).map_or(format!("signal {n}"), |signal| signal.to_string());
         control::Launched {
+            profile: self.profile,
             pid: self.child.pid(),
             command: self.command.clone(),
             running: status.is_none(),
@@ -54,8 +67,7 @@ impl Launched {
         }
     }
 
-    /// Reads on after another program has taken its place, or it would block on a full pipe.
-    fn relay(self: &Arc<Self>, mut output: PipeReader, recorder: &Recorder) {
+    fn relay(profile: ProfileId, mut output: PipeReader, recorder: &Recorder) {
         let mut decoder = encoding_rs::UTF_8.new_decoder();
         let mut bytes = vec![0; 64 << 10];
         // A stray byte becomes a replacement character, which takes three.
@@ -67,10 +79,7 @@ impl Launched {
             };
             text.clear();
             _ = decoder.decode_to_string(&bytes[..length], &mut text, length == 0);
-            let state = recorder.state.lock();
-            if state.launched.as_ref().is_some_and(|shown| Arc::ptr_eq(shown, self)) {
-                recorder.broadcast.transcript.send_modify(|transcript| transcript.append(&text));
-            }
+            recorder.broadcast.transcripts.send_modify(|all| all.append(profile, &text));
             if length == 0 {
                 return;
             }
@@ -78,11 +87,15 @@ impl Launched {
     }
 }
 
-pub fn wind_down(children: &[Child], is_hangup: bool, mut is_asked_again: impl FnMut() -> bool) {
-    let send = |signal: Signal| children.iter().for_each(|child| child.signal(signal as i32));
+pub fn wind_down(
+    programs: &[Arc<Launched>],
+    is_hangup: bool,
+    mut is_asked_again: impl FnMut() -> bool,
+) {
+    let send = |signal: Signal| programs.iter().for_each(|it| it.child.signal(signal as i32));
     send(if is_hangup { Signal::SIGHUP } else { Signal::SIGTERM });
     let (start, mut has_offered) = (Instant::now(), false);
-    while children.iter().any(|child| child.exit_status().is_none()) {
+    while programs.iter().any(|program| program.is_running()) {
         // `timeout` sends its signal twice, so only one that answers the offer counts.
         if is_asked_again() && has_offered {
             send(Signal::SIGKILL);

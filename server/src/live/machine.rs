@@ -1,7 +1,7 @@
 //! What this machine offers to record, in the page's terms.
 
 use flamewatch_protocol::control::{Capabilities, Limit, RunningProcess};
-use flamewatch_recorder::{ProcessInfo, Sampler};
+use flamewatch_recorder::{Feature, ProcessInfo, Sampler};
 
 pub fn capabilities() -> Capabilities {
     let found = flamewatch_recorder::capabilities();
@@ -14,6 +14,7 @@ pub fn capabilities() -> Capabilities {
     Capabilities {
         sampler: found.sampler.map(|sampler| sampler.name().into()),
         features: found.features.iter().map(ToString::to_string).collect(),
+        all_features: Feature::ALL.map(|it| (it.name().into(), it.description().into())).into(),
         limits: found.limits.into_iter().enumerate().map(limit).collect(),
         ..Capabilities::default()
     }

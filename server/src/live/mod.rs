@@ -13,19 +13,19 @@ mod launched;
 mod machine;
 mod request;
 mod run;
+mod slow_dumps;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 
 use flamewatch_profile::{Part, Profile, Time};
 use flamewatch_protocol::control::{Capabilities, Command, Push, Status};
-use flamewatch_recorder::{
-    Child, LoadedLibrary, Notice, Recording, Settings, Started, Target, now,
-};
+use flamewatch_recorder::{LoadedLibrary, Notice, Recording, Settings, Started, Target, now};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::code::{Access, Folders};
 use crate::failure::Failure;
 use crate::files::Destination;
 use crate::files::kept_recordings::KeptRecordings;
@@ -41,12 +41,14 @@ pub use machine::processes;
 pub use request::{Keeping, Request, duration_of, launch};
 pub use run::Run;
 use run::Summary;
+pub use slow_dumps::DumpOver;
+use slow_dumps::SlowDumps;
 
 pub struct Recorder {
     broadcast: Arc<Broadcast>,
     profiles: Arc<OpenProfiles>,
     kept: Arc<KeptRecordings>,
-    symbol_dirs: Vec<PathBuf>,
+    folders: Folders,
     /// Zero on the clock of `elapsed_ms` and `since`.
     epoch: Time,
     /// Held while a command runs, which may take a while. `state` is only ever held briefly.
@@ -58,11 +60,12 @@ pub struct Recorder {
 struct State {
     active: Option<Arc<Run>>,
     last: Option<Summary>,
+    /// The last start's program.
     launched: Option<Arc<Launched>>,
     /// The last start.
     repeatable: Option<again::Repeatable>,
-    /// Launched earlier, and perhaps still running.
-    children: Vec<Child>,
+    /// Every launched program that may still run, or whose recording may still be open.
+    programs: Vec<Arc<Launched>>,
     /// What the machine allowed when last asked.
     features: Vec<String>,
     /// Whether clients were last told that it is paused.
@@ -75,10 +78,10 @@ impl Recorder {
         broadcast: Arc<Broadcast>,
         profiles: Arc<OpenProfiles>,
         kept: Arc<KeptRecordings>,
-        symbol_dirs: Vec<PathBuf>,
+        folders: Folders,
     ) -> Self {
         let (turn, state) = Default::default();
-        Self { broadcast, profiles, kept, symbol_dirs, epoch: now(), turn, state }
+        Self { broadcast, profiles, kept, folders, epoch: now(), turn, state }
     }
 
     /// Blocks until the command has taken effect, and every client has been told.
@@ -87,7 +90,7 @@ impl Recorder {
         match command {
             Command::Start(start) => {
                 self.check_idle()?;
-                self.begin(Request::from_client(start, self.default_settings())?, None)?;
+                self.begin(Request::from_client(*start, self.default_settings())?, None)?;
                 return Ok(self.status());
             }
             Command::Again => return self.again(),
@@ -98,14 +101,9 @@ impl Recorder {
             }
             Command::Pause => self.active()?.recording.pause(),
             Command::Resume => self.active()?.recording.resume(),
-            Command::Marker { name } => self.active()?.recording.add_marker(&name),
-            Command::Terminate => {
-                let launched = self.state.lock().launched.clone();
-                let running = launched.filter(|launched| launched.child.exit_status().is_none());
-                let none =
-                    || Failure::Conflict("No program that flamewatch launched is running.".into());
-                running.ok_or_else(none)?.child.terminate();
-            }
+            Command::Marker { name } => self.active()?.add_marker(&name),
+            Command::TimeCalls { names } => self.active()?.recording.time_calls(&names)?,
+            Command::Terminate { pid } => _ = self.running_program(pid)?.child.terminate(),
         }
         Ok(self.announce())
     }
@@ -118,7 +116,12 @@ impl Recorder {
     }
 
     pub fn default_settings(&self) -> Settings {
-        Settings { symbol_dirs: self.symbol_dirs.clone(), ..Settings::default() }
+        let script_reader = Some(self.folders.script_reader(Access::Any));
+        Settings { symbol_dirs: self.folders.search_dirs(), script_reader, ..Settings::default() }
+    }
+
+    pub fn reload_names(&self, build_id: &str) {
+        self.active().iter().for_each(|run| run.recording.reload_names(build_id));
     }
 
     pub fn status(&self) -> Status {
@@ -170,16 +173,16 @@ impl Recorder {
     /// Stops recording, takes no more starts, and asks every launched program to exit. It waits for
     /// them however long they take, unless `is_asked_again` says that the user has lost patience.
     pub fn shut_down(&self, is_hangup: bool, is_asked_again: impl FnMut() -> bool) {
-        let children = {
+        let programs = {
             let _turn = self.turn.lock();
             if let Ok(run) = self.active() {
                 run.stop();
             }
             let mut state = self.state.lock();
             state.is_shut_down = true;
-            std::mem::take(&mut state.children)
+            state.programs.clone()
         };
-        launched::wind_down(&children, is_hangup, is_asked_again);
+        launched::wind_down(&programs, is_hangup, is_asked_again);
     }
 
     fn check_idle(&self) -> Result<(), Failure> {
@@ -197,7 +200,7 @@ impl Recorder {
         repeated: Option<again::Repeatable>,
     ) -> Result<Arc<Run>, Failure> {
         let asked = request.clone();
-        let Request { name, target, settings, keeping } = request;
+        let Request { name, target, settings, keeping, dump_over } = request;
         let command = match &target {
             Target::Launch(launch) => launch.command.clone(),
             Target::Attach(_) => Vec::new(),
@@ -205,30 +208,58 @@ impl Recorder {
         let (sender, notices) = mpsc::channel();
         let Started { recording, child } =
             Recording::start(target, settings, move |notice| _ = sender.send(notice))?;
+        let name = self.profiles.distinct_name(name);
         let copy = KeptCopy::new(&self.kept, &name);
+        let dumps = dump_over.map(|asked| SlowDumps::new(asked, &self.kept, &name));
         let profile = self.profiles.add(name, recording.snapshot(), true);
         self.kept.shown_as.lock().extend(copy.as_ref().map(|copy| (copy.id.clone(), profile)));
         self.kept.unsaved.lock().insert(profile, None);
         let (kept, copy, finished) = (self.kept.clone(), copy.into(), OnceLock::new());
-        let run = Arc::new(Run { recording, child, profile, keeping, kept, copy, finished });
+        let markers = 0.into();
+        let run =
+            Arc::new(Run { recording, child, profile, keeping, kept, copy, markers, finished });
         {
             let mut state = self.state.lock();
-            self.broadcast.transcript.send_modify(|transcript| transcript.clear());
             state.active = Some(run.clone());
             state.repeatable = Some(again::Repeatable::of(asked, profile, repeated));
-            state.launched = run.child.clone().map(|child| Launched::follow(self, child, &command));
-            state.children.retain(|child| child.exit_status().is_none());
-            state.children.extend(run.child.clone());
+            let follow = |child| Launched::follow(self, child, profile, &command);
+            self.add_program(&mut state, run.child.clone().map(follow));
         }
         self.announce();
         let (recorder, followed) = (self.clone(), run.clone());
-        thread::spawn(move || recorder.follow(&followed, &notices));
+        thread::spawn(move || recorder.follow(&followed, &notices, dumps));
         Ok(run)
     }
 
+    /// Forgets the programs that nobody can look at any more.
+    fn add_program(&self, state: &mut State, launched: Option<Arc<Launched>>) {
+        state.programs.retain(|it| it.is_running() || self.profiles.get(it.profile).is_ok());
+        state.programs.extend(launched.clone());
+        self.broadcast.transcripts.send_modify(|transcripts| {
+            transcripts.retain(|profile| state.programs.iter().any(|it| it.profile == profile));
+            transcripts.latest = launched.as_ref().map(|launched| launched.profile);
+        });
+        state.launched = launched;
+    }
+
+    /// With no `pid`, the last start's.
+    fn running_program(&self, pid: Option<u32>) -> Result<Arc<Launched>, Failure> {
+        let state = self.state.lock();
+        let found = match pid {
+            Some(pid) => state.programs.iter().rfind(|program| program.child.pid() == pid),
+            None => state.launched.as_ref(),
+        };
+        let none = || Failure::Conflict("No program that flamewatch launched is running.".into());
+        found.filter(|program| program.is_running()).cloned().ok_or_else(none)
+    }
+
     /// Hands each snapshot on, and makes the change to idle, however the recording ends.
-    fn follow(&self, run: &Run, notices: &mpsc::Receiver<Notice>) {
+    fn follow(&self, run: &Run, notices: &mpsc::Receiver<Notice>, dumps: Option<SlowDumps>) {
         thread::scope(|scope| {
+            if let Some(dumps) = dumps {
+                scope.spawn(move || dumps.watch(&run.recording));
+            }
+            let mut timed = run.recording.timed_functions();
             let (_is_running, end) = mpsc::channel();
             if run.keeping != Keeping::IfSavingFails {
                 // On a thread of its own, so that a slow disk does not hold up the dashboard.
@@ -236,8 +267,11 @@ impl Recorder {
             }
             while let Ok(Notice::Snapshot) = notices.recv() {
                 self.profiles.update(run.profile, run.recording.snapshot(), true);
-                // A delay ends by itself.
-                if self.state.lock().announced_pause && !run.recording.is_paused() {
+                // A delay ends by itself, and so does timing that costs too much.
+                let earlier = std::mem::replace(&mut timed, run.recording.timed_functions());
+                if earlier != timed
+                    || self.state.lock().announced_pause && !run.recording.is_paused()
+                {
                     self.announce();
                 }
             }
@@ -278,6 +312,7 @@ impl Recorder {
                 .filter(|&id| self.profiles.get(id).is_ok()),
             settings: summary.map(|summary| summary.settings),
             launched: state.launched.as_ref().map(|launched| launched.describe()),
+            programs: state.programs.iter().map(|program| program.describe()).collect(),
             previous: state.repeatable.as_ref().and_then(|last| last.previous),
         }
     }

@@ -1,15 +1,16 @@
 //! Turns what a user asked for into the recorder's target and settings.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use flamewatch_protocol::control::Start;
-use flamewatch_recorder::{Launch, Settings, Stdio, Target, User};
+use flamewatch_protocol::control::{Start, TERMINAL_COLUMNS, TERMINAL_ROWS};
+use flamewatch_recorder::{Launch, Settings, Stdio, Target, TerminalSize, User};
 
+use super::DumpOver;
 use crate::failure::Failure;
+use crate::files;
 use crate::user::sudo;
-use crate::{demo, files};
 
 #[derive(Clone)]
 pub struct Request {
@@ -18,6 +19,7 @@ pub struct Request {
     pub target: Target,
     pub settings: Settings,
     pub keeping: Keeping,
+    pub dump_over: Option<DumpOver>,
 }
 
 /// Whether a copy goes among the recent recordings.
@@ -46,12 +48,32 @@ impl Request {
             target,
             settings,
             keeping: Keeping::Always,
+            dump_over: None,
         }
     }
 
     pub fn from_client(start: Start, defaults: Settings) -> Result<Self, Failure> {
-        let Start { pids, command, demo, cwd, env, entries, interval_ms, features, threads } =
-            start;
+        let Start {
+            pids,
+            command,
+            demo,
+            name,
+            cwd,
+            env,
+            entries,
+            interval_ms,
+            features,
+            threads,
+            memory,
+            wakers,
+            time_calls,
+            dump_over_ms,
+        } = start;
+        if dump_over_ms.is_some_and(|ms| ms < 0.0 || entries.is_none()) {
+            let cause =
+                "\"dump_over_ms\" must be 0 or more, and needs a ring. Give \"entries\" too.";
+            return Err(Failure::Usage(cause.into()));
+        }
         let interval = interval_ms.map(|ms| duration_of(ms / 1e3)).transpose();
         let parse = |names: Vec<String>| names.iter().map(|name| name.parse()).collect();
         let settings = Settings {
@@ -59,15 +81,19 @@ impl Request {
             entries: entries.map(|entries| entries.try_into().unwrap_or(usize::MAX)),
             features: features.map(parse).transpose()?,
             threads,
+            memory,
+            wakers,
+            time_calls,
             ..defaults
         };
         let captured = |command| {
-            let mut launch =
-                Launch { cwd: cwd.map(Into::into), stdio: Stdio::Capture, ..launch(command) };
+            let stdio =
+                Stdio::Capture(TerminalSize { columns: TERMINAL_COLUMNS, rows: TERMINAL_ROWS });
+            let mut launch = Launch { cwd: cwd.map(with_home), stdio, ..launch(command) };
             launch.env.extend(env.into_iter().map(|(name, value)| (name.into(), value.into())));
             Target::Launch(launch)
         };
-        match (!pids.is_empty(), !command.is_empty(), demo) {
+        let request = match (!pids.is_empty(), !command.is_empty(), demo) {
             (true, false, false) => Ok(Self::new(Target::Attach(pids), settings)),
             (false, true, false) => {
                 Ok(Self::new(captured(command.into_iter().map(Into::into).collect()), settings))
@@ -75,15 +101,27 @@ impl Request {
             (false, false, true) => {
                 let program =
                     std::env::current_exe().map_err(|e| Failure::io("find flamewatch", &e))?;
-                let target = captured(vec![program.into(), demo::SUBCOMMAND.into()]);
+                let target = captured(vec![program.into(), flamewatch_demo::SUBCOMMAND.into()]);
                 Ok(Self { name: "demo".into(), ..Self::new(target, settings) })
             }
             _ => Err(Failure::Usage(
                 "Say what to record, with exactly one of \"pids\", \"command\" and \"demo\"."
                     .into(),
             )),
-        }
+        }?;
+        let dump_over = dump_over_ms.map(|limit_ms| DumpOver { limit_ms, beside: None });
+        Ok(Self {
+            name: name.filter(|name| !name.is_empty()).unwrap_or(request.name),
+            dump_over,
+            ..request
+        })
     }
+}
+
+/// A leading `~` is the user's home folder, as in a shell.
+fn with_home(folder: String) -> PathBuf {
+    let rest = Path::new(&folder).strip_prefix("~").ok();
+    rest.and_then(|rest| Some(files::home_folder()?.join(rest))).unwrap_or_else(|| folder.into())
 }
 
 /// Runs `command` as the user, under `sudo` too.

@@ -1,5 +1,6 @@
 //! One recording, with its kept copy.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, mpsc};
 
 use flamewatch_profile::Profile;
@@ -19,6 +20,8 @@ pub struct Run {
     pub(super) keeping: Keeping,
     pub(super) kept: Arc<KeptRecordings>,
     pub(super) copy: Mutex<Option<KeptCopy>>,
+    /// How many markers have been numbered.
+    pub(super) markers: AtomicU32,
     /// Set once the state and the open profile show that it is over.
     pub(super) finished: OnceLock<()>,
 }
@@ -60,6 +63,17 @@ impl Run {
         }
     }
 
+    /// One with no name is numbered here, so that every tab counts along.
+    pub(super) fn add_marker(&self, name: &str) {
+        match name {
+            "" => {
+                let number = self.markers.fetch_add(1, Relaxed) + 1;
+                self.recording.add_marker(&format!("Marker {number}"));
+            }
+            name => self.recording.add_marker(name),
+        }
+    }
+
     pub(super) fn keep_up_copy(&self, end: &mpsc::Receiver<()>) {
         while end.recv_timeout(FLUSH_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
             if let Some(copy) = &mut *self.copy.lock() {
@@ -79,6 +93,7 @@ impl Run {
                 interval_ms: settings.interval.unwrap_or_default().as_nanos() as f64 / 1e6,
                 features: self.recording.features().iter().map(ToString::to_string).collect(),
                 threads: settings.threads.clone(),
+                time_calls: self.recording.timed_functions(),
                 sampler: self.recording.sampler().name().into(),
             },
             buffer: control::Buffer { position, size, generation },

@@ -1,6 +1,6 @@
 //! Stands in for the recorder off Linux, where flamewatch only opens files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use flamewatch_profile::Profile;
@@ -20,10 +20,12 @@ impl Recorder {
         _: Arc<Broadcast>,
         _: Arc<OpenProfiles>,
         _: Arc<KeptRecordings>,
-        _: Vec<PathBuf>,
+        _: crate::code::Folders,
     ) -> Self {
         Self
     }
+
+    pub fn reload_names(&self, _: &str) {}
 
     pub fn status(&self) -> Status {
         Status::default()

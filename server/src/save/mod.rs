@@ -9,9 +9,10 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use flamewatch_engine::counterparts;
 use flamewatch_engine::saving::{Redactor, narrowed, on_screen, purged, without_arguments};
 use flamewatch_formats::{ExportFormat, ExportOptions, export};
-use flamewatch_profile::{Part, Profile, ThreadId};
+use flamewatch_profile::{Meta, Part, Profile, ThreadId};
 use flamewatch_protocol::Roots;
 use flamewatch_protocol::control::{OpenProfile, ProfileId};
 use flamewatch_protocol::save::{Shared, Sources};
@@ -89,7 +90,7 @@ impl Export {
         }
         if is_page {
             let renamed = Renamed::between(&inputs, &profiles);
-            shared.view = save.view.adapted(&save, &inputs[0], &profiles, &renamed);
+            shared.view = save.view.adapted(&save, &inputs, &profiles, &renamed);
             shared.view.source.take_if(|id| !shared.sources.of_function.contains_key(id));
             shared.tracks = view::own_tracks(&save.tracks, &profiles[0], &renamed);
         }
@@ -131,21 +132,15 @@ struct Saver<'a> {
     inputs: &'a [Input],
     redactor: Option<Redactor>,
     keeps_arguments: bool,
-    /// By the names of process and thread, which is how the dashboard hides tracks in every profile.
-    hidden: HashSet<(&'a str, String)>,
 }
 
 impl<'a> Saver<'a> {
     fn new(save: &'a Save, inputs: &'a [Input], format: &ExportFormat) -> Self {
-        let shown = &inputs[0];
         let home = crate::code::user_home();
         let redactor =
             save.redact.then(|| Redactor::new(home.as_ref().and_then(|home| home.to_str())));
-        let known =
-            save.without_threads.iter().filter(|&&id| (id as usize) < shown.whole.threads.len());
-        let hidden = known.map(|&id| track_of(&shown.whole, ThreadId(id))).collect();
         let keeps_arguments = !save.redact && (save.with_arguments || files::is_native(format));
-        Self { save, inputs, redactor, keeps_arguments, hidden }
+        Self { save, inputs, redactor, keeps_arguments }
     }
 
     /// `None` if it is the whole.
@@ -154,20 +149,26 @@ impl<'a> Saver<'a> {
         let is_shown = input.id == self.inputs[0].id;
         let mut part = input.selected.clone();
         if save.only_view && is_shown {
-            part = Some(on_screen(whole, &save.view.effective_filter()));
+            let facts =
+                &mut part.insert(on_screen(whole, &save.view.effective_filter())).meta.facts;
+            let (label, value) = Meta::IDLE_SHOWN;
+            facts.retain(|(known, _)| known != label);
+            facts.extend(save.view.filter.show_idle.then(|| (label.into(), value.into())));
         }
         let ranges =
             if save.only_range { save.view.ranges_of(input, self.inputs) } else { Vec::new() };
-        if self.hidden.is_empty() && ranges.is_empty() {
+        if save.without_threads.is_empty() && ranges.is_empty() {
             return part;
         }
-        let ids: HashSet<u32> = save.without_threads.iter().copied().collect();
-        let hides = |id: ThreadId| match is_shown {
-            true => ids.contains(&id.0),
-            false => self.hidden.contains(&track_of(whole, id)),
-        };
+        let mut hidden = Vec::from_iter(save.without_threads.iter().map(|&id| ThreadId(id)));
+        if !is_shown {
+            hidden = counterparts(&hidden, &self.inputs[0].whole, whole);
+        }
+        let hidden: HashSet<ThreadId> = hidden.into_iter().collect();
         // Per-CPU threads repeat the others' samples.
-        let keeps = |id: ThreadId| self.hidden.is_empty() || !(hides(id) || whole[id].per_cpu);
+        let keeps = |id: ThreadId| {
+            save.without_threads.is_empty() || !(hidden.contains(&id) || whole[id].per_cpu)
+        };
         Some(narrowed(part.as_ref().unwrap_or(whole), keeps, &ranges))
     }
 
@@ -202,8 +203,4 @@ pub fn describe_losses(losses: &[String]) -> String {
         [only] => format!("Cannot hold {only}."),
         [first @ .., last] => format!("Cannot hold {} or {last}.", first.join(", ")),
     }
-}
-
-fn track_of(profile: &Profile, id: ThreadId) -> (&str, String) {
-    (&profile[profile[id].process].name, profile[id].label())
 }

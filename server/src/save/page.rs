@@ -8,7 +8,6 @@
 //!
 //! Only the title is text from a profile. All else from one is in base64, where it cannot be markup.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use base64::Engine;
@@ -23,6 +22,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::View;
+use crate::embedded::File;
 
 pub static HTML: ExportFormat = ExportFormat {
     name: "html",
@@ -37,11 +37,6 @@ pub static HTML: ExportFormat = ExportFormat {
 const LINE_BYTES: usize = 3 << 14;
 /// A browser holds no longer text than 512 MiB, which base64 makes of this.
 const LARGEST_PART: usize = 380 << 20;
-
-/// What `build.rs` gathers for a shared page alone.
-#[derive(rust_embed::Embed)]
-#[folder = "$OUT_DIR/shared"]
-struct Files;
 
 fn write_whole(profile: &Profile, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let names = [&options.title, &profile.meta.product];
@@ -58,11 +53,11 @@ pub fn write(
     profiles: &[Profile],
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (style, script) = (file("style.css")?, file("start.js")?);
+    let (style, script) = (file("style.css")?.unpacked()?, file("start.js")?.unpacked()?);
     let [style_hash, script_hash] =
         [&style, &script].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
     let title = shared.profiles[0].name.replace('&', "&amp;").replace('<', "&lt;");
-    let icon = BASE64_STANDARD.encode(file("icon.svg")?);
+    let icon = BASE64_STANDARD.encode(file("icon.svg")?.unpacked()?);
     let mut out = io::BufWriter::with_capacity(1 << 16, out);
     write!(
         out,
@@ -84,9 +79,9 @@ pub fn write(
         "</head>\n<body>\n<noscript>This profile needs JavaScript and WebAssembly.</noscript>"
     )?;
     for (id, name) in
-        [("dashboard", "dashboard.wasm"), ("engine", "engine_bg.wasm"), ("worker", "worker.js")]
+        [("dashboard", "flamewatch_bg.wasm"), ("engine", "engine_bg.wasm"), ("worker", "worker.js")]
     {
-        write_part(&mut out, &format!(r#"id="{id}""#), |part| part.write_all(&file(name)?))?;
+        write_packed(&mut out, &format!(r#"id="{id}""#), &file(name)?.gzip)?;
     }
     for (listing, profile) in shared.profiles.iter().zip(profiles) {
         let attribute = format!(r#"data-profile="{}""#, listing.id);
@@ -105,7 +100,10 @@ fn write_part(
 ) -> io::Result<()> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     fill(&mut encoder)?;
-    let packed = encoder.finish()?;
+    write_packed(out, attribute, &encoder.finish()?)
+}
+
+fn write_packed(out: &mut impl Write, attribute: &str, packed: &[u8]) -> io::Result<()> {
     if packed.len() > LARGEST_PART {
         return Err(io::Error::other(
             "no browser opens so large a page. Save a range, or fewer threads",
@@ -118,11 +116,11 @@ fn write_part(
     writeln!(out, "</script>")
 }
 
-fn file(name: &str) -> io::Result<Cow<'static, [u8]>> {
+fn file(name: &str) -> io::Result<File> {
     let missing = || {
         io::Error::other(
             "this flamewatch was built with FLAMEWATCH_UI set, so it has no page to share",
         )
     };
-    Files::get(name).map(|file| file.data).ok_or_else(missing)
+    File::shared(name).or_else(|| File::served(name)).ok_or_else(missing)
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
+use flamewatch_engine::Renumbering;
 use flamewatch_profile::{CategoryId, Profile, StringId, Time};
 use flamewatch_protocol::control::ProfileId;
-use flamewatch_protocol::{Filter, NodeKey, NodePath, Roots, Transform};
+use flamewatch_protocol::{EventRef, Filter, NodeKey, NodePath, Roots};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -21,7 +22,11 @@ pub struct View {
     pub filter: Filter,
     pub roots: Roots,
     ranges: Vec<Range<Time>>,
+    viewport: Option<Range<Time>>,
     zoom: NodePath,
+    node: NodePath,
+    function: Option<NodeKey>,
+    event: Option<EventRef>,
     /// One for each transform: `Verb: name`.
     steps: Vec<String>,
     pub source: Option<u32>,
@@ -57,24 +62,25 @@ impl View {
     pub(super) fn adapted(
         &self,
         save: &Save,
-        input: &Input,
+        inputs: &[Input],
         saved: &[Profile],
         renamed: &Renamed,
     ) -> Self {
+        let input = &inputs[0];
         let mut view = Self { profile: Some(input.id), ..self.clone() };
         view.rename(renamed);
+        view.renumber(inputs, saved);
         if save.only_view {
             let Filter { search, regex, show_idle, unfolded, .. } = view.filter;
             view.filter = Filter { search, regex, show_idle, unfolded, ..Filter::default() };
             view.steps.clear();
         }
         if save.only_view || save.only_range && view.filter.compare.is_none() {
-            (view.filter.range, view.ranges) = (None, Vec::new());
+            (view.filter.range, view.ranges, view.viewport) = (None, Vec::new(), None);
         }
         let is_part = save.only_view || save.only_range || !save.without_threads.is_empty();
-        if is_part {
-            view.drop_foreign_functions(&input.whole);
-        }
+        // An event is named by its place in its row.
+        view.event.take_if(|_| save.only_view || save.only_range);
         if is_part || save.redact {
             view.keep_within(&input.whole, saved);
         }
@@ -86,7 +92,7 @@ impl View {
             (*key, *value) = (renamed.of(key).into(), renamed.of(value).into());
         }
         for transform in &mut self.filter.transforms {
-            if let Transform::WithinSlices(name) = transform {
+            if let Some(name) = transform.slice_name_mut() {
                 *name = renamed.of(name).into();
             }
         }
@@ -97,17 +103,24 @@ impl View {
         }
     }
 
-    /// A comparison numbers the functions that only the other side has, and a part has others.
-    fn drop_foreign_functions(&mut self, whole: &Profile) {
-        let filter = &mut self.filter;
-        let is_foreign = |key: &NodeKey| matches!(key, NodeKey::Function(id) if *id as usize >= whole.functions.len());
-        let own =
-            filter.transforms.iter().take_while(|it| !keys_of(it).iter().any(is_foreign)).count();
-        if own < filter.transforms.len() || self.zoom.iter().any(is_foreign) {
-            self.zoom.clear();
+    /// Saving can rename a function or leave it on one side only, and so change its id in a comparison.
+    fn renumber(&mut self, inputs: &[Input], saved: &[Profile]) -> Option<()> {
+        let comparison = self.filter.compare.as_ref()?;
+        let paths = [&self.zoom, &self.node, &self.filter.opened];
+        if self.filter.transforms.is_empty()
+            && paths.iter().all(|it| it.is_empty())
+            && self.function.is_none()
+        {
+            return None;
         }
-        filter.transforms.truncate(own);
-        self.steps.truncate(own);
+        let ids = [&[inputs[0].id][..], &comparison.more_after, &comparison.before].concat();
+        let places = ids.iter().map(|&id| inputs.iter().position(|input| input.id == id));
+        let runs = places.map(|place| place.map(|place| (&*inputs[place].whole, &saved[place])));
+        let (old, new): (Vec<_>, Vec<_>) = runs.collect::<Option<_>>()?;
+        let ids = Renumbering::of_saved(&old, &new, 1 + comparison.more_after.len());
+        ids.filter(&mut self.filter);
+        ids.keys(self.zoom.iter_mut().chain(&mut self.node).chain(&mut self.function));
+        Some(())
     }
 
     fn keep_within(&mut self, whole: &Profile, saved: &[Profile]) {
@@ -122,8 +135,8 @@ impl View {
         }
         filter.tags.retain(|(key, value)| holds(key) && holds(value));
         for transform in &mut filter.transforms {
-            if matches!(transform, Transform::WithinSlices(name) if !holds(name)) {
-                *transform = Transform::WithinSlices(String::new());
+            if let Some(name) = transform.slice_name_mut().filter(|name| !holds(name)) {
+                name.clear();
             }
         }
         for step in &mut self.steps {
@@ -139,38 +152,24 @@ impl View {
             let place = tag_keys(&saved[0]).position(|known| Some(known) == key);
             self.roots = place.map_or(Roots::Merged, |place| Roots::Tag(place as u32));
         }
-        if self.zoom.iter().any(|key| matches!(key, NodeKey::Tag(_))) {
-            self.zoom.clear();
+        for path in [&mut self.zoom, &mut self.node] {
+            if path.iter().any(|key| matches!(key, NodeKey::Tag(_))) {
+                path.clear();
+            }
         }
     }
 }
 
-fn keys_of(transform: &Transform) -> &[NodeKey] {
-    use Transform::*;
-    match transform {
-        FocusSubtree(path) | FocusInvertedSubtree(path) | MergeNode(path) => path,
-        FocusFunction(key)
-        | FocusCallers(key)
-        | FocusSelf(key)
-        | MergeFunction(key)
-        | CollapseFunction(key)
-        | CollapseRecursion(key)
-        | CollapseDirectRecursion(key)
-        | Drop(key) => std::slice::from_ref(key),
-        FocusCategory(_) | CollapseLibrary(_) | HideNative | HideScript | HideInlined
-        | WithinSlices(_) => &[],
-    }
-}
-
-/// The browser remembers the tracks of every profile that it has shown. A key is names and tabs.
+/// The browser remembers the tracks of every profile that it has shown. A key is names, and
+/// numbers such as `#2`, with tabs between them.
 pub(super) fn own_tracks(
     tracks: &BTreeMap<String, Value>,
     saved: &Profile,
     renamed: &Renamed,
 ) -> BTreeMap<String, Value> {
     let names = track_names(saved).collect::<Vec<_>>().join("\n");
-    let is_own =
-        |key: &String| key.split('\t').all(|name| name == "Process" || names.contains(name));
+    let is_number = |part: &str| part.strip_prefix('#').is_some_and(|it| it.parse::<u32>().is_ok());
+    let is_own = |key: &String| key.split('\t').all(|it| is_number(it) || names.contains(it));
     let rename = |key: &str| Vec::from_iter(key.split('\t').map(|it| renamed.of(it))).join("\t");
     let tracks = tracks.iter().map(|(key, track)| (rename(key), track.clone()));
     tracks.filter(|(key, _)| is_own(key)).collect()

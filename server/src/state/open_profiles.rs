@@ -1,6 +1,6 @@
 //! The open profiles. A recording is one of them, and is replaced by each of its snapshots.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use flamewatch_engine::{Cancellation, Engine};
@@ -9,6 +9,7 @@ use flamewatch_protocol::control::{OpenProfile, ProfileId, Push};
 use flamewatch_protocol::{Answer, Query};
 use parking_lot::Mutex;
 
+use crate::allocator;
 use crate::code::Trust;
 use crate::failure::Failure;
 use crate::state::broadcast::Broadcast;
@@ -38,10 +39,15 @@ impl OpenProfiles {
         Self { table: Mutex::default(), broadcast }
     }
 
+    /// The name that [`Self::add`] would give it.
+    pub fn distinct_name(&self, name: String) -> String {
+        self.table.lock().distinct_name(name)
+    }
+
     pub fn add(&self, name: String, profile: Arc<Profile>, live: bool) -> ProfileId {
         let mut table = self.table.lock();
         table.last_id += 1;
-        let id = table.last_id;
+        let (id, name) = (table.last_id, table.distinct_name(name));
         let listing = OpenProfile { id, name, live, generation: 0 };
         let trust = Trust::new(live).into();
         table.open.insert(id, Open { listing, profile, trust, engines: Arc::default() });
@@ -69,6 +75,8 @@ impl OpenProfiles {
         let mut table = self.table.lock();
         table.open.remove(&id);
         self.broadcast.publish(table.listing());
+        drop((table, open));
+        allocator::give_back_memory();
         Ok(())
     }
 
@@ -79,6 +87,12 @@ impl OpenProfiles {
 
     pub fn list(&self) -> Vec<OpenProfile> {
         self.table.lock().list()
+    }
+
+    /// Builds the first call tree, which a page would only ask for once it has the summary.
+    pub fn prepare_first_view(&self, id: ProfileId) {
+        let query = Query::Totals { filter: Default::default() };
+        self.answer(id, &query, &Cancellation::default()).ok();
     }
 
     /// Blocks while an engine works, and while it works on other queries of the kind.
@@ -103,6 +117,21 @@ impl OpenProfiles {
 }
 
 impl Table {
+    /// While `app` is open, the next is `app (2)`, and while that is open too, `app (3)`.
+    fn distinct_name(&self, mut name: String) -> String {
+        let taken: HashSet<&str> = self.open.values().map(|it| it.listing.name.as_str()).collect();
+        let numbered = name.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
+        let numbered =
+            numbered.and_then(|(stem, number)| Some((stem, number.parse::<u16>().ok()?)));
+        let (stem, number) = numbered.unwrap_or((&name, 1));
+        let (stem, mut number) = (stem.to_owned(), u32::from(number));
+        while taken.contains(name.as_str()) {
+            number += 1;
+            name = format!("{stem} ({number})");
+        }
+        name
+    }
+
     fn list(&self) -> Vec<OpenProfile> {
         self.open.values().map(|open| open.listing.clone()).collect()
     }

@@ -1,9 +1,18 @@
 //! Writing to the terminal. Text from a profile must not be able to drive it.
 
+pub mod debug_files;
+pub mod document;
+pub mod figures;
+mod markdown;
+pub mod output;
 pub mod progress;
+pub mod shell;
+mod text;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+
+use flamewatch_engine::names::NameError;
 
 use crate::failure::Failure;
 
@@ -29,6 +38,13 @@ pub fn printable(text: &str) -> String {
 pub fn note(message: impl Display) {
     // One write, so that a launched program's output cannot split it. A failure has no one to tell.
     _ = io::stderr().write_all(format!("{}\n", printable(&message.to_string())).as_bytes());
+}
+
+/// One name to a line, ready to paste.
+pub fn note_choices(NameError { problem, nearest }: &NameError) {
+    let more = if nearest.is_empty() { "" } else { " The nearest are:" };
+    note(format_args!("error: Cannot select: {problem}.{more}"));
+    nearest.iter().for_each(|name| note(format_args!("  {}", shell::word(name))));
 }
 
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {

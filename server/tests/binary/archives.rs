@@ -41,7 +41,8 @@ fn the_dashboard_opens_each_profile_by_itself() {
     let answer = dashboard.upload("runs.tgz", &fs::read(sandbox.path("runs.tgz")).unwrap());
     assert_eq!(answer.json(), json!({"id": 3, "ids": [3, 4]}));
     let open = dashboard.call("GET /api/profiles").json();
-    assert_eq!(each(&open, "name"), ["a.folded", "new/perf.txt.gz"].repeat(2));
+    let names = ["a.folded", "new/perf.txt.gz", "a.folded (2)", "new/perf.txt.gz (2)"];
+    assert_eq!(each(&open, "name"), names);
     assert_eq!(dashboard.call("GET /api/profiles/4/report").json()["samples"], 4);
 }
 

@@ -15,7 +15,8 @@ fn report_prints_functions_threads_and_categories() {
     let text = Sandbox::new().run("report perf.txt --top 2").succeeded();
     let lines: Vec<String> =
         text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(lines[0], "perf.txt: perf-script, 4 samples, 2 threads, 30.00 ms");
+    assert_eq!(lines[0], "Findings");
+    assert_eq!(lines[4], "perf.txt: perf-script, 4 samples, 2 threads, 30.00 ms");
     for expected in
         ["2 50.0% 2 50.0% read_line (app)", "3 75.0% reader (tid 10)", "Weight Category"]
     {
@@ -31,7 +32,7 @@ fn report_reads_standard_input_and_groups_thousands() {
         Outcome::of(sandbox.flamewatch("report -").stdin(File::open(sandbox.path("big")).unwrap()))
             .succeeded();
     assert!(
-        text.starts_with("standard input: folded, 1,234,667 samples") && text.contains(" 100 "),
+        text.contains("\nstandard input: folded, 1,234,667 samples") && text.contains(" 100 "),
         "{text}"
     );
 }

@@ -60,6 +60,7 @@ fn the_status_shows_the_settings_and_the_ring() {
     start["command"] = json!(SPIN);
     let started = dashboard.send("POST /api/recorder/start", start).json();
     settings["sampler"] = started["settings"]["sampler"].clone();
+    settings["time_calls"] = json!([]);
     assert_eq!(started["settings"], settings);
     assert!(started["features"].as_array().unwrap().contains(&json!("children")));
     wait_for("the ring to wrap", || {

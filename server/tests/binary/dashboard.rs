@@ -139,3 +139,13 @@ impl Client {
         }
     }
 }
+
+#[test]
+fn files_of_one_name_are_told_apart_by_their_folders() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir -p x/before x/after; cp a.folded x/before/run; cp a.folded x/after/run");
+    let dashboard = Dashboard::start(&sandbox, "x/before/run x/after/run ./a.folded ./a.folded");
+    let open = dashboard.call("GET /api/profiles").json();
+    let names = crate::sandbox::each(&open, "name");
+    assert_eq!(names, ["before/run", "after/run", "a.folded", "a.folded (2)"]);
+}

@@ -250,10 +250,20 @@ fn a_hundred_starts_and_stops_leak_nothing() {
         let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     };
+    // A recording's threads end a little after it, and closing a profile hands back what they freed.
+    let settled_kibibytes = |most_files: usize, most_threads: usize| {
+        wait_for("the files to close", || (files() <= most_files).then_some(()));
+        wait_for("the threads to end", || (threads() <= most_threads).then_some(()));
+        let id = dashboard.send("POST /api/profiles", FOLDED).json()["id"].clone();
+        dashboard.call(&format!("DELETE /api/profiles/{id}"));
+        kibibytes()
+    };
+    // A request has made the server start all that it keeps.
+    dashboard.call("GET /api/profiles").json();
+    let (idle_files, idle_threads) = (files(), threads());
     cycles(6);
-    let before = (files(), threads(), kibibytes());
+    let before = settled_kibibytes(idle_files, idle_threads);
     cycles(100);
-    wait_for("the files to close", || (files() <= before.0).then_some(()));
-    wait_for("the threads to end", || (threads() <= before.1).then_some(()));
-    wait_for("the memory to be freed", || (kibibytes() < before.2 + 8192).then_some(()));
+    let after = settled_kibibytes(idle_files, idle_threads);
+    assert!(after < before + 4096, "{before} KiB grew to {after} KiB");
 }

@@ -36,7 +36,7 @@ fn no_system_call_is_cut_short() {
         let outcome =
             record(&sandbox, &format!("--sampler {sampler} --rate 2000"), &["./fragile", "100"]);
         let zeros = outcome.stdout.lines().filter(|line| line.ends_with(" 0"));
-        assert_eq!((zeros.count(), outcome.code), (20, Some(42)), "{sampler}:\n{}", outcome.stdout);
+        assert_eq!((zeros.count(), outcome.code), (26, Some(42)), "{sampler}:\n{}", outcome.stdout);
     }
 }
 
@@ -190,6 +190,14 @@ fn a_set_user_id_program_keeps_its_privileges_and_the_profile_says_why_it_is_mis
         assert_eq!(outcome.succeeded(), "65533\n");
         assert!(has_warning(&sandbox, "privileged_program"), "{sampler}");
     }
+    // Some distributions install sudo like this, so that it can be run but not read.
+    let make = "chmod 4111 id; cp /usr/bin/env env; chmod 111 env";
+    Outcome::of(&mut sandbox.bare(&["sh", "-ec", make])).succeeded();
+    let script = "./id -u; ./env -i 'A=b c' ./env; exec ./id -u";
+    for sampler in SAMPLERS {
+        let outcome = record(&sandbox, &format!("--sampler {sampler}"), &["sh", "-c", script]);
+        assert_eq!(outcome.succeeded(), "65533\nA=b c\n65533\n");
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -243,6 +251,32 @@ fn a_script_keeps_its_code_cache() {
         sandbox.shell(&format!("{node} cached.js"));
         assert_eq!(record(&sandbox, "", &[&node, "cached.js"]).succeeded(), "false\n");
         assert!(has_warning(&sandbox, "node_code_cache"));
+    }
+}
+
+#[test]
+fn interpreted_javascript_is_named_without_the_option_that_can_hang_v8s_own_profiler() {
+    let sandbox = Sandbox::new();
+    // The stack is deeper than a sample's copy of it, and no function is ever compiled.
+    let script = "function spin() {
+            for (const start = process.cpuUsage(); process.cpuUsage(start).user < 1e6;)
+                for (let i = 0; i < 1e6; i++);
+        }
+        function descend(depth) { depth ? descend(depth - 1) : spin(); }
+        (function outermost() { descend(1500); })();
+        console.log(process.env.NODE_OPTIONS);";
+    sandbox.write("deep.js", script);
+    for (node, sampler) in nodes().iter().flat_map(|node| SAMPLERS.map(|it| (node, it))) {
+        let command = [node, "--no-opt", "--no-maglev", "--no-sparkplug", "deep.js"];
+        let options = record(&sandbox, &format!("--sampler {sampler}"), &command).succeeded();
+        assert_eq!(options, "--perf-basic-prof-only-functions\n");
+        let report = sandbox.run("report out --json --top 0").json();
+        let total = |name: &str| {
+            let functions = report["functions"].as_array().unwrap();
+            functions.iter().find(|it| it["name"] == name).map_or(0.0, |it| number(&it["total"]))
+        };
+        assert!(total("spin") > 0.7 * number(&report["weight"]), "{sampler}: {report}");
+        assert!(total("outermost") > 0.9 * total("spin"), "{sampler}: {report}");
     }
 }
 

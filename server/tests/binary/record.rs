@@ -240,7 +240,11 @@ fn a_file_that_outgrows_its_room_keeps_what_was_written() {
 fn the_dashboard_stays_up_after_the_program_exits() {
     let sandbox = Sandbox::new();
     let dashboard = record_with_dashboard(&sandbox, "", &["echo", "hello"]);
-    wait_for_note(&sandbox, "dashboard.err", "stays up");
+    wait_for_note(
+        &sandbox,
+        "dashboard.err",
+        "has ended (exit status: 0). flamewatch is still serving",
+    );
     let launched = &dashboard.status()["launched"];
     assert!(launched["exit_code"] == 0 && launched["captured"] == false);
     assert_eq!(sandbox.read("dashboard.out"), "hello\n");

@@ -143,6 +143,10 @@ fn the_page_needs_no_token_and_has_a_strict_policy() {
     assert!(policy.contains("frame-ancestors 'none'") && !policy.contains("inline"));
     assert_eq!([header("referrer-policy"), header("cache-control")], ["no-referrer", "no-cache"]);
     assert_eq!(dashboard.request("GET /", &[("If-None-Match", header("etag"))], b"").status, 304);
+    let packed = dashboard.request("GET /", &[("Accept-Encoding", "br, gzip")], b"");
+    assert_eq!(packed.headers["content-encoding"], "gzip");
+    let unpacked = std::io::read_to_string(flate2::read::GzDecoder::new(&packed.body[..]));
+    assert_eq!(unpacked.unwrap(), page.text());
     dashboard.call("GET /../Cargo.toml").refused(404, "There is no");
 }
 

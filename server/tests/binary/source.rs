@@ -44,18 +44,18 @@ fn weights(client: &mut Client, function: u32) -> CodeWeights {
     decode::<Reply>(&frame.unwrap().into_data()).unwrap().answer.unwrap().try_into().unwrap()
 }
 
-fn function_named(dashboard: &Dashboard, name: &str) -> Option<(u32, CodeWeights)> {
+pub fn function_named(dashboard: &Dashboard, name: &str) -> Option<(u32, CodeWeights)> {
     let mut client = dashboard.connect();
     let all = (0..).map(|id| (id, weights(&mut client, id)));
     all.take_while(|(_, code)| code.label.is_some())
         .find(|(_, code)| code.label.as_ref().unwrap().name == name)
 }
 
-fn source(dashboard: &Dashboard, function: u32) -> Value {
+pub fn source(dashboard: &Dashboard, function: u32) -> Value {
     dashboard.call(&format!("GET /api/profiles/1/functions/{function}/source")).json()
 }
 
-fn consent(dashboard: &Dashboard, function: u32, path: &str) -> crate::dashboard::Response {
+pub fn consent(dashboard: &Dashboard, function: u32, path: &str) -> crate::dashboard::Response {
     let line = format!("POST /api/profiles/1/functions/{function}/source");
     dashboard.send(&line, json!({"path": path}))
 }
@@ -127,6 +127,16 @@ fn a_recording_shows_its_hottest_line_and_the_instructions_of_that_line() {
     let multiply = listed.iter().find(|it| it.address == address).unwrap();
     assert!(multiply.text.starts_with("imul ") || multiply.text.starts_with("madd "));
     assert_eq!(multiply.line, hottest);
+    let (_, code) = function_named(&dashboard, "phase_sixty").unwrap();
+    let report = dashboard.call("GET /api/profiles/1/report?function=phase_sixty&assembly").json();
+    let reported = report["function"]["instructions"].as_array().unwrap();
+    assert_eq!(reported.len(), listed.len());
+    for (ours, theirs) in reported.iter().zip(&listed) {
+        let bytes = theirs.address..theirs.address + u64::from(theirs.size);
+        let inside = code.addresses.iter().filter(|it| bytes.contains(&it.0));
+        assert_eq!(ours["text"], *theirs.text);
+        assert_eq!(ours["self"].as_f64(), Some(inside.map(|it| it.1.own).sum()));
+    }
     for (address, _) in code.addresses {
         assert!(
             listed

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::sandbox::Sandbox;
 
@@ -28,7 +28,12 @@ fn they_give_the_same_report_also_when_saved_again() {
     for name in ["recording", "trace", "bare-addresses", "estimated"] {
         let saved = format!("{}/tests/binary/version-1/{name}", env!("CARGO_MANIFEST_DIR"));
         fs::copy(format!("{saved}.flamewatch"), sandbox.path("old")).unwrap();
-        let report = serde_json::from_slice(&fs::read(format!("{saved}.json")).unwrap()).unwrap();
+        let mut report: Value =
+            serde_json::from_slice(&fs::read(format!("{saved}.json")).unwrap()).unwrap();
+        // That release did not look at an import's stacks for what they lack.
+        if name == "bare-addresses" {
+            report["warnings"] = json!([{"kind": "unnamed_frames", "count": 3}]);
+        }
         assert_holds(&sandbox.report("old"), &report, name);
         sandbox.run(&format!("convert old -o {name}.flamewatch")).succeeded();
         assert_holds(&sandbox.report(&format!("{name}.flamewatch")), &report, name);

@@ -35,7 +35,8 @@ pub fn open(
     let mut more_after = before.split_off(runs_before);
     let shown = more_after.remove(0);
     let DiffOptions { normalize, are_weights, .. } = *options;
-    let comparison = Comparison { before, more_after, part: None, normalize, are_weights };
+    let comparison =
+        Comparison { before, more_after, normalize, are_weights, ..Comparison::default() };
     let fields = [
         ("profile", json!(shown)),
         ("compare", json!(comparison)),

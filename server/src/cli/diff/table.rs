@@ -1,49 +1,48 @@
-//! A comparison for the terminal.
+//! A comparison's heading, its table of functions and its last words.
 
-use std::io::{self, Write};
-
-use anstream::{AutoStream, ColorChoice};
-use anstyle::{AnsiColor, Style};
 use flamewatch_protocol::Change;
 
-use super::wording::{Cells, Outcome};
-use crate::terminal::printable;
+use super::wording::Outcome;
+use crate::report::unlisted;
+use crate::terminal::document::{Block, Row, Table, Tone, quoted};
 
-pub fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{}", outcome.title(printable))?;
-    writeln!(out, "{}\n", outcome.method(printable).join("\n"))?;
+/// Of the figures of [`Outcome::row`].
+pub const HEADINGS: [&str; 5] = ["Before", "After", "Change", "Relative", "Verdict"];
 
-    let heading = ["Before", "After", "Change", "", "", "Function"].map(String::from);
-    let row = |change: &Change, name: String| {
-        let Cells { before, after, change: amount, relative, verdict } = outcome.cells(change);
-        ([before, after, amount, relative, verdict.into(), printable(&name)], style(change))
-    };
-    let mut rows = vec![(heading, Style::new())];
-    rows.extend((!outcome.is_normalized()).then(|| row(&outcome.diff.total, "Total".into())));
-    rows.extend(outcome.listed().into_iter().map(|function| match function.library.as_str() {
-        "" => row(&function.own, function.name.clone()),
-        library => row(&function.own, format!("{}  ({library})", function.name)),
-    }));
-    let width = |column: usize| rows.iter().map(|(cells, _)| cells[column].chars().count()).max();
-    let widths = [0, 1, 2, 3, 4].map(|column| width(column).unwrap_or(0));
-    let has_color = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-    for (cells, style) in &rows {
-        let style = if has_color { *style } else { Style::new() };
-        write!(out, "{style}")?;
-        for (cell, width) in cells.iter().zip(widths) {
-            write!(out, "{cell:>width$}  ")?;
-        }
-        writeln!(out, "{}{style:#}", cells[5])?;
-    }
-    outcome.unlisted().iter().try_for_each(|line| writeln!(out, "{line}"))?;
-    let notes = outcome.diff.notes.iter().map(|note| format!("warning: {note}"));
-    notes.chain(outcome.all_clear()).try_for_each(|line| writeln!(out, "\n{}", printable(&line)))
+/// `views` take the place of the table of functions. A job's summary starts with the gate.
+pub fn document(outcome: &Outcome, views: Vec<Block>, is_markdown: bool) -> Vec<Block> {
+    let mut blocks = vec![Block::Heading(outcome.title())];
+    let gate = outcome.alarm(quoted).or_else(|| outcome.all_clear());
+    blocks.extend(gate.filter(|_| is_markdown).map(Block::Verdict));
+    blocks.extend(outcome.method(views.is_empty()).map(Block::Text));
+    blocks.extend(if views.is_empty() { functions(outcome) } else { views });
+    let warnings = outcome.diff.notes.iter().cloned().map(Block::Warning);
+    let all_clear = outcome.all_clear().filter(|_| !is_markdown).map(Block::Verdict);
+    blocks.extend(warnings.chain(all_clear).flat_map(|block| [Block::Gap, block]));
+    blocks
 }
 
-fn style(change: &Change) -> Style {
+fn functions(outcome: &Outcome) -> Vec<Block> {
+    let (diff, listed) = (&outcome.diff, outcome.listed());
+    let total = (!outcome.is_normalized()).then(|| outcome.row(&diff.total, "Total"));
+    let rows = listed.iter().map(|function| Row {
+        place: function.place.clone(),
+        ..outcome.row(&function.own, &function.name)
+    });
+    let table = Block::Table(of_changes("Function", total.into_iter().chain(rows)));
+    let more = unlisted(diff.functions.len(), listed.len(), "function");
+    [Block::Gap, table].into_iter().chain(more).collect()
+}
+
+pub fn of_changes(subject: &'static str, rows: impl IntoIterator<Item = Row>) -> Table {
+    let headings = [&HEADINGS[..], &[subject]].concat();
+    Table { untitled: &["Relative", "Verdict"], ..Table::of_names(&headings, rows) }
+}
+
+pub fn tone(change: &Change) -> Tone {
     match change.amount() > 0.0 {
-        _ if !change.stands_out() => Style::new().dimmed(),
-        true => AnsiColor::Red.on_default(),
-        false => AnsiColor::BrightBlue.on_default(),
+        _ if !change.stands_out() => Tone::Faint,
+        true => Tone::Worse,
+        false => Tone::Better,
     }
 }

@@ -1,11 +1,13 @@
-//! What the table and the Markdown both say.
+//! A comparison in words.
 
 use flamewatch_engine::{Diff, FunctionDiff};
 use flamewatch_profile::Metric;
 use flamewatch_protocol::{Change, NoiseTest};
 
-use crate::cli::figures::{amount, counted};
+use super::table::tone;
 use crate::selection::DEFAULT_TOP;
+use crate::terminal::document::{Row, quoted};
+use crate::terminal::figures::{amount, counted};
 
 /// Noise in a function with less than this share of the weight is not worth a row.
 const SLIGHT: f64 = 0.005;
@@ -20,15 +22,6 @@ pub struct Outcome {
     pub gate: Option<f64>,
 }
 
-/// The cells of one change.
-pub struct Cells {
-    pub before: String,
-    pub after: String,
-    pub change: String,
-    pub relative: String,
-    pub verdict: &'static str,
-}
-
 impl Outcome {
     /// Those that stand out come first, so that larger noise does not push them off the list.
     pub fn listed(&self) -> Vec<&FunctionDiff> {
@@ -41,18 +34,12 @@ impl Outcome {
         listed
     }
 
-    pub fn unlisted(&self) -> Option<String> {
-        let count =
-            Some(self.diff.functions.len() - self.listed().len()).filter(|&count| count > 0)?;
-        Some(format!("and {}; --top 0 lists all", counted(count as f64, "more function")))
-    }
-
-    /// Both sides' paths, each as `quote` writes it, and their numbers of runs.
-    pub fn title(&self, quote: impl Fn(&str) -> String) -> String {
+    /// Both sides' paths, and their numbers of runs.
+    pub fn title(&self) -> String {
         let side = |side: usize| {
             format!(
                 "{} ({})",
-                quote(&self.sides[side]),
+                quoted(&self.sides[side]),
                 counted(self.diff.runs[side] as f64, "run")
             )
         };
@@ -60,9 +47,10 @@ impl Outcome {
     }
 
     /// What the figures are, and how noise is told.
-    pub fn method(&self, quote: impl Fn(&str) -> String) -> [String; 2] {
-        let metric = quote(&self.diff.metric);
-        let figures = if self.is_normalized() { "Share of" } else { "Self" };
+    pub fn method(&self, is_by_function: bool) -> [String; 2] {
+        let metric = quoted(&self.diff.metric);
+        let (weight, by) = if is_by_function { ("Self", " by function") } else { ("Total", "") };
+        let figures = if self.is_normalized() { "Share of" } else { weight };
         let (runs, test) = match self.diff.test {
             NoiseTest::Welch => (
                 ", as mean ± standard deviation",
@@ -79,15 +67,14 @@ impl Outcome {
                  Folders of several runs would allow it.",
             ),
         };
-        [format!("{figures} {metric} by function{runs}."), test.into()]
+        [format!("{figures} {metric}{by}{runs}."), test.into()]
     }
 
-    pub fn cells(&self, change: &Change) -> Cells {
+    pub fn row(&self, change: &Change, subject: &str) -> Row {
         let side = |mean: f64, side: usize| match self.diff.runs[side] {
             1 => self.amount(mean),
             _ => format!("{} ± {}", self.amount(mean), self.amount(change.spread[side])),
         };
-        let sign = if change.amount() > 0.0 { "+" } else { "" };
         let relative = match (change.before, change.after) {
             (before, after) if before == after => String::new(),
             (0.0, _) => "new".into(),
@@ -104,13 +91,9 @@ impl Outcome {
             (true, false) => "more",
             (false, false) => "less",
         };
-        Cells {
-            before: side(change.before, 0),
-            after: side(change.after, 1),
-            change: format!("{sign}{}", self.amount(change.amount())),
-            relative,
-            verdict,
-        }
+        let (before, after) = (side(change.before, 0), side(change.after, 1));
+        let figures = [before, after, self.signed(change.amount()), relative, verdict.into()];
+        Row { tone: tone(change), ..Row::new(figures, subject) }
     }
 
     /// Why the gate tripped, if it did.
@@ -145,7 +128,11 @@ impl Outcome {
         self.diff.unit == "percent"
     }
 
-    fn amount(&self, value: f64) -> String {
+    pub fn signed(&self, change: f64) -> String {
+        format!("{}{}", if change > 0.0 { "+" } else { "" }, self.amount(change))
+    }
+
+    pub fn amount(&self, value: f64) -> String {
         if self.is_normalized() {
             return format!("{value:.2}%");
         }

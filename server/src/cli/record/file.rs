@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use flamewatch_profile::Profile;
@@ -79,6 +80,11 @@ impl<'a> RecordingFile<'a> {
         self.destination.path
     }
 
+    /// Other formats leave out some of the recording.
+    pub fn native_path(&self) -> Option<&'a Path> {
+        files::is_native(self.destination.format).then_some(self.destination.path)
+    }
+
     /// What must stand in for this file until it is finished.
     pub fn keeping(&self, settings: &Settings) -> Keeping {
         match self.stage {
@@ -89,7 +95,8 @@ impl<'a> RecordingFile<'a> {
 
     /// Whether the older file at this path must stay, since the command failed at once.
     pub fn spares_older_file(&self, child: Option<&Child>, profile: &Profile) -> bool {
-        self.is_held_back(profile) && child.is_some_and(has_failed)
+        self.is_held_back(profile)
+            && child.and_then(exit_status_soon).is_some_and(|it| !it.success())
     }
 
     fn is_held_back(&self, profile: &Profile) -> bool {
@@ -150,12 +157,12 @@ impl<'a> RecordingFile<'a> {
 
 /// A recording can end a moment before the exit status is collected. A program that still runs
 /// after a second was not what ended it.
-fn has_failed(child: &Child) -> bool {
+pub fn exit_status_soon(child: &Child) -> Option<ExitStatus> {
     for _ in 0..100 {
         if let Some(status) = child.exit_status() {
-            return !status.success();
+            return Some(status);
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    false
+    None
 }

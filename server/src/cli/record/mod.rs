@@ -15,9 +15,11 @@ use flamewatch_recorder::{Feature, Launch, Sampler, Settings, Target};
 
 use super::dashboard::{DashboardOptions, with_runtime};
 use crate::failure::Failure;
-use crate::live::{Request, duration_of, launch};
+use crate::live::{DumpOver, Request, duration_of, launch};
+use crate::selection::parse_limit;
 use crate::state::App;
 use crate::terminal::note;
+use session::Viewer;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["pids", "command"])))]
@@ -30,7 +32,7 @@ pub struct Record {
     /// Save the recording here, in the format that the extension names, else as .flamewatch
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// No dashboard: write a file, and exit when the target does, with its exit status
+    /// No dashboard: write a file, print the findings, and exit when the target does, with its exit status
     #[arg(long)]
     no_ui: bool,
     #[command(flatten)]
@@ -87,6 +89,18 @@ pub struct Sampling {
     /// Use exactly these features; `flamewatch doctor` lists them [default: all that are allowed]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub features: Option<Vec<Feature>>,
+    /// Record who allocates, leaks and touches memory too
+    #[arg(long)]
+    pub memory: bool,
+    /// Find who ends each wait, where the lock does not name its holder
+    #[arg(long)]
+    pub wakers: bool,
+    /// Make each call of this function a slice; may be given twice
+    #[arg(long, value_name = "NAME")]
+    pub time_calls: Vec<String>,
+    /// With --entries, save the ring to a file of its own whenever a timed call or a label takes longer
+    #[arg(long, value_name = "MS", value_parser = parse_limit, requires = "entries")]
+    pub dump_over: Option<f64>,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -116,6 +130,9 @@ impl Record {
             entries: self.sampling.entries,
             threads: self.sampling.threads,
             features: self.sampling.features,
+            memory: self.sampling.memory,
+            wakers: self.sampling.wakers,
+            time_calls: self.sampling.time_calls,
             no_features: self.no_features,
             stack_size: self.stack_size,
             event: self.event,
@@ -139,18 +156,24 @@ impl Record {
             true => Target::Attach(self.pids),
             false => Target::Launch(Launch { preload: self.preload, ..launch(self.command) }),
         };
+        let dump_over = self.sampling.dump_over;
+        if dump_over.is_some() && self.runs.count.is_some() {
+            let cause = "The files of --dump-over would pass for runs. Leave out it or --runs.";
+            return Err(Failure::Usage(cause.into()));
+        }
         if let (Some(_), Some(folder)) = (self.runs.count, &self.output) {
             return self.runs.record(folder, |runtime, path| {
                 let app = App::new(self.dashboard.folders.clone())?;
                 let request = Request::new(target.clone(), settings.clone());
-                session::run(runtime, &app, request, Some(path), None)
+                session::run(runtime, &app, request, Some(path), Viewer::None)
             });
         }
-        let request = Request::new(target, settings);
+        let mut request = Request::new(target, settings);
         let needs_name = self.no_ui && self.output.is_none();
         let new_name = needs_name.then(|| file::NewName::reserve(&request.name)).transpose()?;
         let output = self.output.or(new_name.as_ref().map(|name| name.0.clone()));
-        let dashboard = (!self.no_ui).then_some(&self.dashboard);
-        with_runtime(|runtime| session::run(runtime, &app, request, output.as_deref(), dashboard))
+        request.dump_over = dump_over.map(|limit_ms| DumpOver { limit_ms, beside: output.clone() });
+        let viewer = if self.no_ui { Viewer::Terminal } else { Viewer::Dashboard(&self.dashboard) };
+        with_runtime(|runtime| session::run(runtime, &app, request, output.as_deref(), viewer))
     }
 }

@@ -3,32 +3,41 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Instant;
 
 use flamewatch_profile::{Metric, Profile};
 use flamewatch_protocol::control::Push;
-use flamewatch_recorder::Sampler;
+use flamewatch_recorder::{Child, Sampler};
 use tokio::runtime::Runtime;
 
 use super::events::{Event, Events};
-use super::file::RecordingFile;
+use super::file::{RecordingFile, exit_status_soon};
 use crate::cli::dashboard::{Dashboard, DashboardOptions};
-use crate::cli::figures::counted;
-use crate::cli::report::note_warnings;
+use crate::cli::report::{note_findings, note_warnings};
 use crate::cli::signals::{self, Signal};
+use crate::code::debuginfod::libraries_without_lines;
 use crate::failure::Failure;
 use crate::live::{FLUSH_INTERVAL, Request, Run};
 use crate::state::App;
-use crate::terminal::note;
+use crate::terminal::figures::counted;
+use crate::terminal::{debug_files, note};
+
+/// Who shows what the recording has found.
+pub enum Viewer<'a> {
+    Dashboard(&'a DashboardOptions),
+    Terminal,
+    /// It is one of several runs.
+    None,
+}
 
 pub fn run(
     runtime: &Runtime,
     app: &App,
     mut request: Request,
     output: Option<&Path>,
-    dashboard: Option<&DashboardOptions>,
+    viewer: Viewer,
 ) -> Result<ExitCode, Failure> {
     let (sender, events) = mpsc::channel();
     let tell = move |event| _ = sender.send(event);
@@ -38,7 +47,10 @@ pub fn run(
     if let Some(file) = &file {
         request.keeping = file.keeping(&request.settings);
     }
-    let dashboard = dashboard.map(|options| Dashboard::start(runtime, app, options)).transpose()?;
+    let dashboard = match viewer {
+        Viewer::Dashboard(options) => Some(Dashboard::start(runtime, app, options)?),
+        _ => None,
+    };
     dashboard.iter().for_each(|dashboard| note(dashboard.link()));
 
     let chose_sampler = request.settings.sampler.is_some();
@@ -69,14 +81,14 @@ pub fn run(
     });
     thread::spawn(move || exiting.map(|child| child.wait()).map(|_| on_exit(Event::ChildExited)));
 
-    let mut session = Session { app, events: Events::new(events, child.clone()) };
+    let tells_findings = matches!(viewer, Viewer::Terminal);
+    let mut session = Session { app, tells_findings, events: Events::new(events, child.clone()) };
     let (mut quit, is_saved) = session.record(&run, file);
     // Closing the profile in the dashboard must free it.
     drop(run);
     let mut events = session.events;
     if quit.is_none() && dashboard.is_some() {
-        note("The recording is over, and the dashboard stays up. Press Ctrl+C to quit.");
-        quit = events.wait(|_| true);
+        quit = serve_on(&mut events, child.as_ref());
     } else if quit.is_none() && events.program_runs() {
         note("The recording is over, and the program runs on. Press Ctrl+C to end it.");
         quit = events.wait(Events::program_runs);
@@ -88,21 +100,53 @@ pub fn run(
     Ok(if is_saved { ExitCode::from(code.unwrap_or(0) as u8) } else { ExitCode::FAILURE })
 }
 
+/// A server may run for hours before the warnings at its end. `told` is `None` at the first call,
+/// when a script may have yet to start the program that has the function.
+fn tell_of_untimed(profile: &Profile, told: &mut Option<Vec<String>>) {
+    let Some(told) = told else { return *told = Some(Vec::new()) };
+    for warning in profile.warnings.iter().filter(|warning| warning.kind == "calls_not_timed") {
+        if !told.contains(&warning.message) {
+            note(format_args!("warning: {}", warning.message));
+            told.push(warning.message.clone());
+        }
+    }
+}
+
+/// Says why flamewatch has not exited, and waits for a signal to quit.
+fn serve_on(events: &mut Events, child: Option<&Child>) -> Option<Signal> {
+    const SERVING: &str = "flamewatch is still serving, and the dashboard stays up. Press Ctrl+C";
+    if child.is_some_and(|child| exit_status_soon(child).is_none()) {
+        note(format_args!(
+            "The recording is over, and the program runs on. {SERVING} to end both."
+        ));
+        if let Some(signal) = events.wait(Events::program_runs) {
+            return Some(signal);
+        }
+    }
+    match child.map(Child::wait) {
+        Some(status) => note(format_args!("The program has ended ({status}). {SERVING} to quit.")),
+        None => note(format_args!("The recording is over. {SERVING} to quit.")),
+    }
+    events.wait(|_| true)
+}
+
 struct Session<'a> {
     app: &'a App,
+    tells_findings: bool,
     events: Events,
 }
 
 impl Session<'_> {
     /// Gives the signal that ended the recording, if one did, and false if its file failed.
     fn record(&mut self, run: &Run, mut file: Option<RecordingFile>) -> (Option<Signal>, bool) {
-        let mut next_flush = Instant::now();
+        let (mut next_flush, mut told) = (Instant::now(), None);
         let quit = loop {
             let wait = next_flush.saturating_duration_since(Instant::now());
             match (self.events.next(wait), &mut file) {
                 (None, _) if Instant::now() < next_flush => {}
                 (None, file) => {
                     self.events.explain_survivors();
+                    tell_of_untimed(&run.recording.snapshot(), &mut told);
                     next_flush = Instant::now() + FLUSH_INTERVAL;
                     if let Some(Err(failure)) = file.as_mut().map(|f| f.follow(&run.recording)) {
                         self.complain(format!("{failure} The recording goes on in memory."));
@@ -127,15 +171,33 @@ impl Session<'_> {
                 (Some(Event::RecordingEnded), _) => break None,
             }
         };
-        let profile = run.stop();
+        let profile = self.with_debug_files(run, file.as_mut());
         note_warnings(&profile);
         if let Some(file) = file.take_if(|it| it.spares_older_file(run.child.as_ref(), &profile)) {
             let path = file.path().display();
             note(format_args!("The command failed at once, so {path} is left as it was."));
         }
+        let whole_copy = file.as_ref().and_then(RecordingFile::native_path);
         let is_saved = file.map(|file| self.finish(file, &profile));
         run.settle(is_saved == Some(true));
+        if self.tells_findings && is_saved == Some(true) {
+            note_findings(&profile, whole_copy, &self.app.code);
+        }
         (quit, is_saved != Some(false))
+    }
+
+    /// Ends the recording. Under `--debuginfod`, its file is saved before any server is waited for,
+    /// and a signal ends that wait.
+    fn with_debug_files(&self, run: &Run, file: Option<&mut RecordingFile>) -> Arc<Profile> {
+        let (profile, code) = (run.stop(), &self.app.code);
+        let is_saved =
+            |file: &&mut RecordingFile| !file.spares_older_file(run.child.as_ref(), &profile);
+        let Some(file) = file.filter(|_| code.fetches_all).filter(is_saved) else { return profile };
+        // If this fails, so does finishing the file, which says why.
+        _ = file.save_now(&run.recording);
+        let lacking = libraries_without_lines(&profile);
+        debug_files::fetch(&lacking, &code.folders, || self.events.take_quit());
+        code.folders.name_libraries(Profile::clone(&profile), &lacking).map_or(profile, Arc::new)
     }
 
     fn finish(&self, mut file: RecordingFile, profile: &Profile) -> bool {
