@@ -12,6 +12,8 @@ async function unpack(part) {
   return new Response(packed.stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
 }
 
+const CUT_OFF = "the file is damaged or cut off. Ask for it again, or copy it once more.";
+
 function fail(cause) {
   const notice = document.createElement("p");
   notice.className = "banner";
@@ -21,6 +23,11 @@ function fail(cause) {
 }
 
 async function startPage() {
+  // This part is written last.
+  if (!document.getElementById("contents")) return fail(CUT_OFF);
+  if (!globalThis.DecompressionStream || !globalThis.WebAssembly) {
+    return fail("this browser is too old, or has WebAssembly turned off.");
+  }
   const part = (name) => unpack(document.getElementById(name));
   const profileParts = [...document.querySelectorAll("[data-profile]")];
   const [dashboard, engine, script, contents, ...files] = await Promise.all([
@@ -47,4 +54,8 @@ async function startPage() {
   initSync({ module: dashboard });
 }
 
-startPage().catch((error) => fail(`the file is damaged or cut off, or the browser is too old (${error}).`));
+// A part that does not unpack gives one of several errors, none of which says more than that.
+const isDamage = (error) => ["TypeError", "InvalidCharacterError", "AbortError"].includes(error.name);
+startPage().catch((error) =>
+  fail(isDamage(error) ? CUT_OFF : `the browser cannot run it (${error.message}).`),
+);

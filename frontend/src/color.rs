@@ -40,6 +40,10 @@ pub fn tint(color: Rgb, name: &str, dark: bool) -> Rgb {
     }
 }
 
+pub fn greyer(color: Rgb, dark: bool) -> Rgb {
+    mix(color, if dark { [74, 76, 86] } else { [190, 190, 198] }, 0.6)
+}
+
 /// For boxes that a search does not match.
 pub fn faded(color: Rgb, dark: bool) -> Rgb {
     mix(color, if dark { [34, 35, 40] } else { [246, 246, 248] }, 0.8)

@@ -1,7 +1,7 @@
 //! How changes are worded and coloured, and how a view starts, turns and ends a comparison.
 
 use flamewatch_protocol::control::ProfileId;
-use flamewatch_protocol::{Change, Changes, ComparedPart, Comparison, Roots};
+use flamewatch_protocol::{Change, Changes, ComparedPart, Comparison, Query, Roots, Swapped};
 
 use crate::color::{self, Rgb};
 use crate::format;
@@ -95,7 +95,7 @@ impl View {
             self.reshape(|shape| shape.roots = Roots::Merged);
         }
         if !self.panel.compares() {
-            self.panel = Panel::FlameGraph;
+            self.show_panel(Panel::FlameGraph);
         }
     }
 
@@ -112,27 +112,25 @@ impl View {
         self.compare(Comparison { before, part: Some(part), normalize, ..Comparison::default() });
     }
 
-    /// The same comparison the other way round. Transforms name one profile's functions, so they
-    /// stay only within one.
-    pub fn swapped(&self) -> Option<Self> {
-        let Comparison { before, more_after, part, normalize, are_weights } =
-            self.filter.compare.clone()?;
-        let (&first, others) = before.split_first()?;
-        let mut view = match self.profile == Some(first) {
-            true => Self { ranges: Vec::new(), ..self.clone() },
-            false => Self { panel: self.panel, shape: self.shape, ..Self::of(Some(first)) },
-        };
-        view.filter.search.clone_from(&self.filter.search);
-        view.filter.metric.clone_from(&self.filter.metric);
-        let ComparedPart { threads, range } = part.clone().unwrap_or_default();
-        (view.filter.threads, view.filter.range) = (threads, range);
-        view.filter.compare = Some(Comparison {
-            before: self.profile.into_iter().chain(more_after).collect(),
-            more_after: others.into(),
-            part: part.map(|_| self.selected_part()),
-            normalize,
-            are_weights,
-        });
+    /// What [`Self::swapped`] needs from the engine.
+    pub fn swapping_query(&self) -> Query {
+        let paths = vec![self.zoom.clone(), self.node.clone(), Vec::from_iter(self.function)];
+        Query::Swapped { filter: self.effective_filter(), paths }
+    }
+
+    /// The same comparison the other way round.
+    pub fn swapped(&self, Swapped { profile, filter, paths }: Swapped) -> Option<Self> {
+        let [zoom, node, function] = <[_; 3]>::try_from(paths).ok()?;
+        let function = function.first().copied();
+        let mut view =
+            Self { profile: Some(profile?), filter, zoom, node, function, ..self.clone() };
+        view.ranges.clear();
+        if profile != self.profile || !self.ranges.is_empty() {
+            (view.viewport, view.event, view.source) = (None, None, None);
+        }
+        if profile != self.profile && self.filter.range.is_none() && !self.ranges.is_empty() {
+            view.zoom_to_selection();
+        }
         Some(view)
     }
 }
@@ -169,20 +167,5 @@ mod tests {
         assert_eq!(of(change(100.0, 130.0, Some(false))).fill, UNCHANGED[0]);
         assert_eq!(of(change(100.0, 300.0, Some(true))).strip, Some((GROWN[0], 0.5)));
         assert_eq!(of(change(100.0, 0.0, None)).strip, Some((SHRUNK[0], 1.0)));
-    }
-
-    #[test]
-    fn swapping_twice_gives_the_comparison_back() {
-        let mut ranges = View::of(Some(1));
-        ranges.filter.range = Some(0..10);
-        ranges.pin_selection();
-        ranges.filter.range = Some(20..30);
-        let mut runs = View::of(Some(3));
-        runs.compare(Comparison { before: vec![1, 2], more_after: vec![4], ..Default::default() });
-        for view in [ranges, runs] {
-            let swapped = view.swapped().unwrap();
-            assert_ne!(swapped, view);
-            assert_eq!(swapped.swapped(), Some(view));
-        }
     }
 }

@@ -60,6 +60,6 @@ fn children(flame: &Flame, parent: usize) -> impl Iterator<Item = usize> {
     })
 }
 
-fn key(flame: &Flame, index: usize) -> Option<NodeKey> {
-    flame.boxes[index].label.map(|label| flame.labels[label as usize].key)
+pub fn key(flame: &Flame, index: usize) -> Option<NodeKey> {
+    flame.boxes.get(index)?.label.map(|label| flame.labels[label as usize].key)
 }

@@ -86,7 +86,11 @@ pub const BINDINGS: &[Binding] = {
             "Move far in a table",
         ),
         bind(Panel, &[("z", ZoomToSelection)], "Zoom to the selected box or slice"),
-        bind(Panel, &[("*", ExpandAll)], "Open all below the selected row"),
+        bind(
+            Panel,
+            &[("*", ExpandAll)],
+            "Open all below the selected row, or a box of folded frames",
+        ),
         bind(Selection, &[("Enter", Source)], "Show source and assembly"),
         bind(Selection, &[("Ctrl+c", Copy)], "Copy the name"),
         bind(Selection, &[("f", Transform(Operation::FocusFunction))], "Focus on the function"),
@@ -111,7 +115,11 @@ pub const BINDINGS: &[Binding] = {
             &[("R", Transform(Operation::CollapseDirectRecursion))],
             "Collapse direct recursion only",
         ),
-        bind(Selection, &[("d", Transform(Operation::Drop))], "Drop samples that hold it"),
+        bind(
+            Selection,
+            &[("d", Transform(Operation::Drop)), ("Delete", Transform(Operation::Drop))],
+            "Drop samples that hold it",
+        ),
         bind(
             Selection,
             &[("k", Transform(Operation::WithinSlices))],
@@ -136,6 +144,7 @@ pub fn caption(key: &str) -> &str {
         "ArrowRight" => "→",
         "Ctrl+c" => "Ctrl+C",
         "Ctrl+o" => "Ctrl+O",
+        "Delete" => "Del",
         "Escape" => "Esc",
         "PageUp" => "PgUp",
         "PageDown" => "PgDn",

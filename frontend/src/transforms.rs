@@ -57,7 +57,7 @@ impl Target {
         };
         // Transforms come before the roots for threads, processes and tags.
         let path = Some(path.iter().copied().filter(|key| key.is_code()).collect::<NodePath>());
-        let key = Some(label.key).filter(|key| key.is_code());
+        let key = Some(label.key).filter(|key| key.is_code() && !key.is_box());
         let path = path.filter(|path| !path.is_empty() && key.is_some());
         let (transform, verb) = match operation {
             Operation::FocusFunction => (Transform::FocusFunction(key?), "Focus"),
@@ -106,6 +106,7 @@ mod tests {
             library: String::new(),
             library_id: None,
             source: String::new(),
+            is_script: false,
         };
         Target::Node { label, category: (0, "Idle".into()), path: path.into(), inverted }
     }

@@ -1,42 +1,46 @@
-//! Orders, folds and hides the tracks, so that the first view shows where the work is.
+//! Orders and folds the tracks, so that the first view spends its rows on where the work is.
 
 use std::collections::HashMap;
 
 use flamewatch_protocol::{ProcessInfo, Summary, ThreadInfo};
 
-use super::{Kind, Layout, Preference, Preferences, Track, keys_of};
-use crate::format;
+use super::activity::{Activity, samples_of};
+use super::family::{Family, Siblings};
+use super::{BAR, Bar, GRAPH, Graph, Keys, Kind, Layout, Preference, Preferences, Track};
 
-/// With no more threads than this, all are shown.
-const FEW_THREADS: usize = 6;
 /// Outside traces, a thread with more slice rows than this starts collapsed.
-const FEW_ROWS: u32 = 4;
-/// A process's counters come before its threads, unless there are more than this.
-const FEW_COUNTERS: usize = 4;
+pub(super) const FEW_ROWS: u32 = 4;
+/// Among several processes, one with this part of the samples starts with its threads shown.
+const PART_TO_SHOW_THREADS: f64 = 0.25;
+/// The same for the counters of a process with one thread.
+const PART_TO_SHOW_COUNTERS: f64 = 0.75;
+/// Deeper tracks are indented no further, which would leave no room for their names.
+const MOST_INDENT: u8 = 6;
 
-/// With `show_idle`, only the user hides tracks.
-pub fn arrange(summary: &Summary, preferences: &Preferences, show_idle: bool) -> Layout {
-    let threads =
-        || summary.processes.iter().flat_map(|process| &process.threads).filter(|t| !t.per_cpu);
+/// `weights` are by thread id. Only the user hides tracks, but for those that repeat others by CPU.
+pub fn arrange(
+    summary: &Summary,
+    weights: &[f64],
+    preferences: &Preferences,
+    show_per_cpu: bool,
+) -> Layout {
+    let is_trace = is_trace(summary);
+    let (family, keys) = (&Family::of(summary, is_trace), &Keys::of(summary));
     let mut arranger = Arranger {
         preferences,
-        is_trace: is_trace(summary),
-        hides_idle: !show_idle && threads().count() > FEW_THREADS,
-        hides_per_cpu: !show_idle,
-        all_samples: threads().map(|thread| thread.busy_samples).sum(),
-        most_samples: threads().map(|thread| thread.busy_samples).max().unwrap_or(0),
-        most_events: threads().map(|thread| thread.events).max().unwrap_or(0),
+        keys,
+        family,
+        activity: &Activity::of(summary, weights),
+        is_trace,
+        show_per_cpu,
+        namesakes: HashMap::new(),
         pinned: Vec::new(),
         layout: Layout::default(),
     };
-    let is_plain = |process: &ProcessInfo| {
-        !process.name.is_empty() && process.threads.iter().all(|t| t.events == 0)
-    };
-    for alike in groups(summary.processes.iter(), |process| {
-        is_plain(process).then_some(process.name.as_str())
-    }) {
-        arranger.add_processes(&alike, 0);
+    for place in 0..summary.processes.len() {
+        *arranger.namesakes.entry(label_of(family, place)).or_default() += 1;
     }
+    arranger.add_tree();
     let Arranger { pinned, mut layout, .. } = arranger;
     layout.tracks.splice(0..0, pinned);
     for track in &mut layout.tracks {
@@ -67,82 +71,161 @@ pub fn busiest_thread(summary: &Summary, among: &[u32]) -> Option<u32> {
         .map(|thread| thread.id)
 }
 
-/// In the order of each group's first item. An item with no key is alone.
-fn groups<'a, T>(
-    items: impl Iterator<Item = &'a T>,
-    key: impl Fn(&'a T) -> Option<&'a str>,
-) -> Vec<Vec<&'a T>> {
-    let (mut groups, mut places) = (Vec::<Vec<&T>>::new(), HashMap::new());
-    for item in items {
-        let place =
-            key(item).map_or(groups.len(), |key| *places.entry(key).or_insert(groups.len()));
-        if place == groups.len() {
-            groups.push(Vec::new());
-        }
-        groups[place].push(item);
-    }
-    groups
-}
-
-fn is_pinned(preferences: &Preferences, key: &str) -> bool {
-    preferences.get(key).is_some_and(|preference| preference.pinned)
-}
-
-fn stem(name: &str) -> &str {
-    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    if stem.len() < name.len() {
-        stem.trim_end_matches([' ', '-', '_', '#', '/', ':', '.'])
-    } else {
-        name
-    }
-}
-
-struct Arranger<'a> {
+pub(super) struct Arranger<'a> {
     preferences: &'a Preferences,
-    is_trace: bool,
-    hides_idle: bool,
-    hides_per_cpu: bool,
-    all_samples: u64,
-    most_samples: u64,
-    most_events: u64,
+    pub keys: &'a Keys,
+    family: &'a Family<'a>,
+    pub activity: &'a Activity<'a>,
+    pub is_trace: bool,
+    show_per_cpu: bool,
+    /// How many processes have each label.
+    namesakes: HashMap<&'a str, usize>,
     pinned: Vec<Track>,
     layout: Layout,
 }
 
 impl Arranger<'_> {
-    /// Several processes of one program start as one summed track.
-    fn add_processes(&mut self, processes: &[&ProcessInfo], indent: u8) {
-        let threads: Vec<&ThreadInfo> =
-            processes.iter().flat_map(|process| &process.threads).collect();
-        let process = processes[0];
-        let name = if process.name.is_empty() { "Process" } else { &process.name };
-        let mut header =
-            Track { indent, threads: threads.iter().map(|t| t.id).collect(), ..Track::default() };
-        if let [_, _, ..] = processes {
-            header.key = format!("{name}\t\t");
-            header.label = format!("{name} ×{}", processes.len());
-            header.tooltip =
-                format!("{} named {name}", format::counted(processes.len() as f64, "processes"));
-            header.note = self.share(&threads);
-            header.idle = self.is_idle(&threads);
-            if self.add(header, Some(true)) {
-                processes.iter().for_each(|process| self.add_processes(&[process], indent + 1));
+    /// A process is followed by its children. A shared track is followed by its members if it is
+    /// expanded, and else by the children of all of them.
+    fn add_tree(&mut self) {
+        let family = self.family;
+        let mut waiting = self.tracks_of(&family.roots, 0);
+        while let Some((siblings, scope, indent)) = waiting.pop() {
+            let (members, shared) = match siblings {
+                Siblings::One(place) => {
+                    self.add_process(place, indent);
+                    (vec![place], None)
+                }
+                Siblings::Alike(members) => {
+                    let name = &family.processes[members[0]].name;
+                    let (label, key) =
+                        (format!("{name} ×{}", members.len()), format!("{name}\t\t"));
+                    let track = Track { program: name.clone(), ..self.in_lanes(&members, label) };
+                    (members, Some((key, track)))
+                }
+                Siblings::Short(members) => {
+                    let track =
+                        self.in_lanes(&members, format!("{} short processes", members.len()));
+                    (members, Some(("\t\t".into(), track)))
+                }
+                Siblings::Sleeping(members) => {
+                    let label = format!("{} sleeping processes", members.len());
+                    let titles = members.iter().map(|&it| family.processes[it].title.as_str());
+                    let track = self.sleepers(label, titles, &family.threads_of(&members));
+                    (members, Some((String::new(), track)))
+                }
+            };
+            let is_open = shared.is_some_and(|(key, track)| {
+                self.add(Track { key: format!("{key}#{scope}"), indent, ..track }, Some(true))
+            });
+            let inner = (indent + 1).min(MOST_INDENT);
+            if is_open {
+                waiting
+                    .extend(members.into_iter().rev().map(|it| (Siblings::One(it), scope, inner)));
+            } else {
+                waiting.extend(self.tracks_of(&family.children_of(&members), inner));
             }
-            return;
         }
-        [_, header.key] = keys_of(&process.name, "");
-        header.label = name.into();
-        header.note = process.pid.map(|pid| pid.to_string()).unwrap_or_default();
-        header.tooltip = process.pid.map_or(name.into(), |pid| format!("{name}, pid {pid}"));
-        let is_open = self.add(header, Some(false));
+    }
+
+    /// Bottom to top, each with the first sibling's id, which tells them from their cousins.
+    fn tracks_of(&self, siblings: &[usize], indent: u8) -> Vec<(Siblings, u32, u8)> {
+        let id = |place: usize| self.family.processes[place].id;
+        let is_chosen = |place| self.is_chosen(&self.keys.processes[&id(place)]);
+        let tracks = self.family.tracks_of(siblings, self.activity, is_chosen);
+        tracks.into_iter().rev().map(|track| (track, id(siblings[0]), indent)).collect()
+    }
+
+    /// With too many at once for their bars, it is one summed graph.
+    fn in_lanes(&self, members: &[usize], label: String) -> Track {
+        let mut track = self.track_of(&self.family.threads_of(members), GRAPH);
+        if let Some(lanes) = self.family.lanes(members) {
+            track.graphs = lanes.into_iter().map(|bars| self.graph_in(bars)).collect();
+        }
+        Track { kind: Kind::Group, tooltip: label.clone(), label, ..track }
+    }
+
+    fn graph_in(&self, bars: Vec<Bar>) -> Graph {
+        let threads = bars.iter().flat_map(|bar| &self.family.processes[bar.process].threads);
+        Graph { threads: threads.map(|thread| thread.id).collect(), bars, height: BAR }
+    }
+
+    fn add_process(&mut self, place: usize, indent: u8) {
+        let (family, process) = (self.family, &self.family.processes[place]);
+        let (threads, label) = (family.threads_of(&[place]), label_of(family, place));
+        let mut track = match threads[..] {
+            [thread] => self.thread_track(process, thread),
+            _ => Track {
+                key: self.keys.processes[&process.id].clone(),
+                label: if label.is_empty() { "Process" } else { label }.into(),
+                tooltip: described(label, &[("pid", process.pid)]),
+                ..self.track_of(&threads, GRAPH)
+            },
+        };
+        track.indent = indent;
+        if family.has_relatives(place) && !threads.is_empty() {
+            track.graphs = vec![self.graph_in(vec![family.bar(place)])];
+            track.label = label.into();
+        }
+        if !process.command.is_empty() {
+            track.tooltip = format!("{}\n{}", track.tooltip, process.command);
+        }
+        let has_namesake = self.namesakes[label] > 1 && (threads.len() > 1 || !label.is_empty());
+        track.id = process.pid.filter(|_| has_namesake);
+        let part = match family.processes.len() {
+            1 => 1.0,
+            _ if self.is_trace => 1.0,
+            _ => self.activity.part_of_samples(samples_of(&threads)),
+        };
+        match threads[..] {
+            [thread] => self.add_single_threaded(track, process, thread, part),
+            _ => self.add_with_members(track, process, part),
+        }
+    }
+
+    /// The process and its thread are one track.
+    fn add_single_threaded(
+        &mut self,
+        mut track: Track,
+        process: &ProcessInfo,
+        thread: &ThreadInfo,
+        part: f64,
+    ) {
+        // The kernel cuts a thread's name short, and a thread with no name goes by its tid.
+        let is_nameless = thread.label == "Thread"
+            || thread.tid.is_some_and(|tid| thread.label == format!("Thread {tid}"))
+            || process.name.starts_with(&thread.label);
+        if track.label == thread.label && !process.name.is_empty() {
+            *if is_nameless { &mut track.label } else { &mut track.detail } = process.name.clone();
+        }
+        let for_counters = (!process.counters.is_empty()).then_some(part < PART_TO_SHOW_COUNTERS);
+        let inner = track.indent + 1;
+        let is_open = self.add(track, self.collapses(thread).or(for_counters));
+        self.add_counters(process, inner, is_open);
+    }
+
+    fn add_with_members(&mut self, mut header: Track, process: &ProcessInfo, part: f64) {
+        let has_events = |it: &ThreadInfo| it.events > 0 && !self.activity.sleep(&[it]);
+        let starts_open = part >= PART_TO_SHOW_THREADS
+            || process.threads.is_empty()
+            || process.threads.iter().any(has_events);
+        let has_bar = header.graphs.iter().any(|graph| !graph.bars.is_empty());
+        if !has_bar && !self.preference(&header.key).collapsed.unwrap_or(!starts_open) {
+            header.graphs.clear();
+            header.note = process.pid.map(|pid| pid.to_string()).unwrap_or_default();
+            header.note.retain(|_| header.id.is_none());
+        }
+        let inner = header.indent + 1;
+        let is_open = self.add(header, Some(!starts_open));
         let (shown, pinned) = (self.layout.tracks.len(), self.pinned.len());
-        self.add_members(process, indent + 1, is_open);
+        self.add_members(process, inner, is_open);
         // A process whose tracks are all hidden or pinned needs no heading.
         let is_bare = self.layout.tracks[shown..]
             .iter()
             .all(|track| matches!(track.kind, Kind::Counter { .. }));
         if is_open
             && is_bare
+            && !has_bar
             && !process.threads.is_empty()
             && (self.pinned.len() == pinned || self.layout.tracks.len() == shown)
         {
@@ -150,125 +233,59 @@ impl Arranger<'_> {
         }
     }
 
-    fn add_members(&mut self, process: &ProcessInfo, indent: u8, is_open: bool) {
-        let key = |name: &str| keys_of(&process.name, name)[0].clone();
-        let preferences = self.preferences;
-        let is_pinned = |name: &str| is_pinned(preferences, &key(name));
-        let counters_lead = process.counters.len() <= FEW_COUNTERS;
-        if counters_lead {
-            self.add_counters(process, indent, is_open);
-        }
-        let threads = process.threads.iter().filter(|thread| is_open || is_pinned(&thread.label));
-        let can_fold = |thread: &ThreadInfo| {
-            thread.events == 0 && thread.samples > 0 && !is_pinned(&thread.label)
-        };
-        for alike in groups(threads, |thread| can_fold(thread).then(|| stem(&thread.label))) {
-            let name = stem(&alike[0].label);
-            let group = Track {
-                key: key(&format!("{name}\t")),
-                kind: Kind::Group,
-                label: format!("{name} ×{}", alike.len()),
-                note: self.share(&alike),
-                tooltip: format!("{} threads named {name}, summed", alike.len()),
-                indent,
-                threads: alike.iter().map(|thread| thread.id).collect(),
-                idle: self.is_idle(&alike),
-                ..Track::default()
-            };
-            if let [thread] = alike[..] {
-                self.add_thread(process, thread, indent, group.idle);
-            } else if self.add(group, Some(true)) {
-                alike.iter().for_each(|thread| self.add_thread(process, thread, indent + 1, false));
-            }
-        }
-        if !counters_lead {
-            self.add_counters(process, indent, is_open);
-        }
-    }
-
-    fn add_counters(&mut self, process: &ProcessInfo, indent: u8, is_open: bool) {
-        let key = |name: &str| keys_of(&process.name, name)[0].clone();
-        let preferences = self.preferences;
-        for counter in process
-            .counters
-            .iter()
-            .filter(|counter| is_open || is_pinned(preferences, &key(&counter.name)))
-        {
-            let track = Track {
-                key: key(&counter.name),
-                kind: Kind::Counter { id: counter.id, unit: counter.unit.clone() },
-                label: counter.name.clone(),
-                tooltip: format!("{}, a counter of {}", counter.name, process.name),
-                indent,
-                ..Track::default()
-            };
-            self.add(track, None);
-        }
-    }
-
-    fn add_thread(&mut self, process: &ProcessInfo, thread: &ThreadInfo, indent: u8, idle: bool) {
-        let ids = [("tid", thread.tid), ("pid", process.pid)]
-            .map(|(kind, id)| Some(format!("{kind} {}", id?)));
-        let parts = [Some(thread.label.clone())].into_iter().chain(ids).flatten();
-        let rows: u32 = thread.rows.iter().sum();
-        let track = Track {
-            key: keys_of(&process.name, &thread.label)[0].clone(),
-            kind: Kind::Thread {
-                graph: thread.samples > 0,
-                states: thread.has_states,
-                markers: thread.has_markers,
-                rows: thread.rows,
-            },
-            label: thread.label.clone(),
-            note: self.share(&[thread]),
-            tooltip: parts.collect::<Vec<_>>().join(", "),
-            indent,
-            threads: vec![thread.id],
-            idle,
+    /// The parts that follow from its threads alone.
+    pub fn track_of(&self, threads: &[&ThreadInfo], graph_height: f64) -> Track {
+        let ids: Vec<u32> = threads.iter().map(|thread| thread.id).collect();
+        let graph = Graph { threads: ids.clone(), bars: Vec::new(), height: graph_height };
+        Track {
+            note: self.activity.share(threads),
+            graphs: threads.iter().any(|it| it.samples > 0).then_some(graph).into_iter().collect(),
+            per_cpu: !threads.is_empty() && threads.iter().all(|thread| thread.per_cpu),
+            threads: ids,
             ..Track::default()
-        };
-        self.add(track, (rows > 1).then_some(!self.is_trace && rows > FEW_ROWS));
+        }
+    }
+
+    pub fn preference(&self, key: &str) -> Preference {
+        self.preferences.get(key).copied().unwrap_or_default()
+    }
+
+    /// The user has hidden, shown or pinned this very track, so it stays out of shared ones.
+    pub fn is_chosen(&self, key: &str) -> bool {
+        let Preference { hidden, pinned, .. } = self.preference(key);
+        hidden.is_some() || pinned
     }
 
     /// `collapsed` is the default, if it can fold. Returns whether what it holds is shown.
-    fn add(&mut self, mut track: Track, collapsed: Option<bool>) -> bool {
-        let Preference { hidden, collapsed: chosen, pinned } =
-            self.preferences.get(&track.key).copied().unwrap_or_default();
+    pub fn add(&mut self, mut track: Track, collapsed: Option<bool>) -> bool {
+        let Preference { hidden, collapsed: chosen, pinned } = self.preference(&track.key);
         track.collapsed = collapsed.map(|default| chosen.unwrap_or(default));
-        track.pinned = pinned;
-        track.idle &= hidden.is_none() && !pinned;
-        if hidden.unwrap_or(track.idle) {
+        // A process may have been pinned while it had only one thread.
+        track.pinned = pinned && track.can_be_pinned();
+        track.per_cpu &= hidden.is_none() && !pinned;
+        if hidden.unwrap_or(track.per_cpu && !self.show_per_cpu) {
             self.layout.hidden.push(track);
             return false;
         }
         let is_open = track.collapsed == Some(false);
-        if pinned {
+        if track.pinned {
             self.pinned.push(Track { indent: 0, ..track });
         } else {
             self.layout.tracks.push(track);
         }
         is_open
     }
+}
 
-    /// Under 1% of the busiest thread's samples, and few slices and markers.
-    fn is_idle(&self, threads: &[&ThreadInfo]) -> bool {
-        if threads.iter().any(|thread| thread.per_cpu) {
-            return self.hides_per_cpu;
-        }
-        let samples: u64 = threads.iter().map(|thread| thread.busy_samples).sum();
-        let events: u64 = threads.iter().map(|thread| thread.events).sum();
-        let has_few_events =
-            events == 0 || (threads[0].samples > 0 && events * 20 < self.most_events);
-        self.hides_idle && samples * 100 < self.most_samples && has_few_events
-    }
+/// Relatives mostly run one program, and differ in what it works on.
+fn label_of<'a>(family: &Family<'a>, place: usize) -> &'a str {
+    let process = &family.processes[place];
+    if family.has_relatives(place) { &process.title } else { &process.name }
+}
 
-    fn share(&self, threads: &[&ThreadInfo]) -> String {
-        let samples: u64 = threads.iter().map(|thread| thread.busy_samples).sum();
-        let is_sampled = self.all_samples > 0 && threads.iter().any(|thread| thread.samples > 0);
-        if is_sampled {
-            format!("{:.0}%", 100.0 * samples as f64 / self.all_samples as f64)
-        } else {
-            String::new()
-        }
-    }
+/// Such as `main, tid 8, pid 7`.
+pub(super) fn described(name: &str, ids: &[(&str, Option<i64>)]) -> String {
+    let ids = ids.iter().filter_map(|&(kind, id)| Some(format!("{kind} {}", id?)));
+    let parts = [name.to_owned()].into_iter().filter(|name| !name.is_empty()).chain(ids);
+    parts.collect::<Vec<_>>().join(", ")
 }

@@ -1,11 +1,15 @@
 //! Which tracks the timeline has, and how tall each is.
 
+mod activity;
 mod arrange;
+mod family;
 mod hidden;
+mod keys;
+mod members;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use flamewatch_protocol::{Lane, TrackRef};
@@ -13,10 +17,16 @@ use serde::{Deserialize, Serialize};
 
 pub use arrange::{arrange, busiest_thread, is_trace};
 pub use hidden::hidden_threads;
+pub use keys::Keys;
 
 const HEADER: f64 = 20.0;
 const GRAPH: f64 = 28.0;
-const COUNTER: f64 = 18.0;
+/// Of a thread that sleeps.
+const LOW_GRAPH: f64 = 12.0;
+const BAR: f64 = 18.0;
+const COUNTER: f64 = 20.0;
+/// Of resident memory with the heap in it.
+const TWO_COUNTERS: f64 = 44.0;
 const STATES: f64 = 6.0;
 const MARKERS: f64 = 10.0;
 const SLICES: f64 = 18.0;
@@ -42,21 +52,30 @@ pub struct Layout {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Track {
-    /// Made of the process's and the thread's name, so it means the same in another profile.
+    /// See [`Keys`]. No two tracks of a layout have the same.
     pub key: String,
     pub kind: Kind,
     pub label: String,
+    /// The pid or tid, where another track has the same label.
+    pub id: Option<i64>,
+    /// The process's name, where the label is that of its only thread.
+    pub detail: String,
     /// A short figure beside the label.
     pub note: String,
     pub tooltip: String,
+    /// Written across the track.
+    pub caption: String,
+    pub graphs: Vec<Graph>,
+    /// The name of the processes that share it, if they have one name.
+    pub program: String,
     pub indent: u8,
     /// What a click on it selects.
     pub threads: Vec<u32>,
     /// `None` if it has nothing to fold.
     pub collapsed: Option<bool>,
     pub pinned: bool,
-    /// Hidden without being asked, since it does next to nothing.
-    pub idle: bool,
+    /// It repeats other tracks by CPU, and so starts hidden.
+    pub per_cpu: bool,
     pub top: f64,
     pub height: f64,
 }
@@ -65,10 +84,9 @@ pub struct Track {
 pub enum Kind {
     #[default]
     Process,
-    /// Threads named alike, summed.
+    /// Several threads or processes.
     Group,
     Thread {
-        graph: bool,
         states: bool,
         markers: bool,
         rows: [u32; 3],
@@ -76,7 +94,26 @@ pub enum Kind {
     Counter {
         id: u32,
         unit: String,
+        /// The counter of the live heap, which is drawn over that of resident memory.
+        heap: Option<u32>,
     },
+}
+
+/// The samples of some threads, summed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Graph {
+    pub threads: Vec<u32>,
+    /// The processes of these threads, if they are drawn. In order, and never overlapping.
+    pub bars: Vec<Bar>,
+    pub height: f64,
+}
+
+/// The life of a process.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bar {
+    /// Its place in the summary.
+    pub process: usize,
+    pub time: Range<i64>,
 }
 
 /// One band of a track, drawn from one answer.
@@ -90,23 +127,23 @@ pub struct Strip {
 impl Track {
     pub fn strips(&self) -> impl Iterator<Item = Strip> {
         let thread = self.threads.first().copied().unwrap_or_default();
-        let graph = || (TrackRef::Graph(self.threads.clone()), GRAPH);
-        let (bands, rows) = match self.kind {
-            Kind::Process if self.collapsed == Some(true) && !self.threads.is_empty() => {
-                (vec![graph()], [0; 3])
+        let graphs = self.graphs.iter().map(|it| (TrackRef::Graph(it.threads.clone()), it.height));
+        let mut bands: Vec<_> = graphs.collect();
+        let rows = match self.kind {
+            Kind::Process | Kind::Group => [0; 3],
+            Kind::Counter { id, heap, .. } => {
+                bands.push((TrackRef::Counter(id), heap.map_or(COUNTER, |_| TWO_COUNTERS)));
+                // The heap is asked for, and has no band of its own.
+                bands.extend(heap.map(|heap| (TrackRef::Counter(heap), 0.0)));
+                [0; 3]
             }
-            Kind::Process => (Vec::new(), [0; 3]),
-            Kind::Group => (vec![graph()], [0; 3]),
-            Kind::Counter { id, .. } => (vec![(TrackRef::Counter(id), COUNTER)], [0; 3]),
-            Kind::Thread { graph: has_graph, states, markers, rows } => {
+            Kind::Thread { states, markers, rows } => {
                 // Alone, the states fill the track.
-                let states_height = if has_graph || rows != [0; 3] { STATES } else { SLICES };
-                let bands = [
-                    has_graph.then(graph),
-                    states.then_some((TrackRef::States(thread), states_height)),
-                    markers.then_some((TrackRef::Markers(thread), MARKERS)),
-                ];
-                (bands.into_iter().flatten().collect(), rows)
+                let states_height =
+                    if bands.is_empty() && rows == [0; 3] { SLICES } else { STATES };
+                bands.extend(states.then_some((TrackRef::States(thread), states_height)));
+                bands.extend(markers.then_some((TrackRef::Markers(thread), MARKERS)));
+                rows
             }
         };
         let lanes = [Lane::User, Lane::Kernel, Lane::Async].into_iter().zip(rows);
@@ -120,6 +157,25 @@ impl Track {
         })
     }
 
+    pub fn bars_in(&self, strip: &Strip) -> &[Bar] {
+        let TrackRef::Graph(threads) = &strip.source else { return &[] };
+        self.graphs.iter().find(|graph| graph.threads == *threads).map_or(&[], |graph| &graph.bars)
+    }
+
+    /// What its controls call it.
+    pub fn name(&self) -> String {
+        self.id.map_or(self.label.clone(), |id| format!("{} {id}", self.label))
+    }
+
+    /// The tooltip without the command line.
+    pub fn identity(&self) -> &str {
+        self.tooltip.lines().next().unwrap_or_default()
+    }
+
+    pub fn can_be_pinned(&self) -> bool {
+        matches!(self.kind, Kind::Thread { .. } | Kind::Counter { .. })
+    }
+
     fn place(&mut self, top: f64) {
         self.top = top;
         self.height = (self.strips().map(|strip| strip.height).sum::<f64>() + 2.0).max(HEADER);
@@ -129,8 +185,18 @@ impl Track {
 impl Layout {
     /// The tracks that reach into a span of pixels.
     pub fn tracks_in(&self, span: &Range<f64>) -> &[Track] {
+        &self.tracks[self.places_in(span)]
+    }
+
+    /// The same and one more on each side, so that Tab finds the next past a tall track.
+    pub fn tracks_around(&self, span: &Range<f64>) -> &[Track] {
+        let Range { start, end } = self.places_in(span);
+        &self.tracks[start.saturating_sub(1)..(end + 1).min(self.tracks.len())]
+    }
+
+    fn places_in(&self, span: &Range<f64>) -> Range<usize> {
         let first = self.tracks.partition_point(|track| track.top + track.height <= span.start);
-        &self.tracks[first..self.tracks.partition_point(|track| track.top < span.end).max(first)]
+        first..self.tracks.partition_point(|track| track.top < span.end).max(first)
     }
 
     pub fn strips_in(&self, span: Range<f64>) -> impl Iterator<Item = (&Track, Strip)> {
@@ -168,7 +234,19 @@ pub fn source_of(thread: u32, row: Option<(Lane, u32)>) -> TrackRef {
     row.map_or(TrackRef::Markers(thread), |(lane, row)| TrackRef::Slices { thread, lane, row })
 }
 
-/// The keys of a thread's own track and of its process's.
-pub fn keys_of(process: &str, thread: &str) -> [String; 2] {
-    [format!("{process}\t{thread}"), process.into()]
+/// In the order of each group's first item. An item with no key is alone.
+fn groups<'a, T>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> Option<&'a str>,
+) -> Vec<Vec<T>> {
+    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), HashMap::new());
+    for item in items {
+        let place =
+            key(&item).map_or(groups.len(), |key| *places.entry(key).or_insert(groups.len()));
+        if place == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[place].push(item);
+    }
+    groups
 }

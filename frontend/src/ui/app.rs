@@ -9,13 +9,13 @@ use super::compare::RunsDialog;
 use super::dialogs::{HelpDialog, MergeDialog};
 use super::header::Header;
 use super::link::{Link, LinkState};
+use super::notices::Notices;
 use super::profile_screen::ProfileScreen;
 use super::save::Saving;
 use super::start::StartPage;
 use super::state::{Dialog, Page};
-use super::uploads::{DropTarget, UploadList, Uploads};
-use super::widgets::{Icon, IconButton};
-use super::{browser, history};
+use super::uploads::{DropTarget, Uploads};
+use super::{browser, focus, history};
 use crate::keys::{Action, Place};
 
 #[component]
@@ -27,6 +27,7 @@ pub fn App() -> impl IntoView {
     provide_context(uploads);
     provide_context(Saving::default());
     history::follow(page.view);
+    focus::keep();
     follow_profiles(page, link);
     Effect::new(move || _ = page.dark.get());
     browser::on_window(ev::keydown, move |event| {
@@ -64,7 +65,7 @@ pub fn App() -> impl IntoView {
             </Show>
             // Keyed, so that each profile gets a screen of its own.
             <For each=move || [shown.get()] key=|profile| *profile children=move |_| untrack(screen) />
-            <div class="notices"><UploadList /> <Errors /></div>
+            <Notices />
             <Show when=move || !link.is_shared()><DropTarget /></Show>
             {move || page.dialog.get().map(|dialog| match dialog {
                 Dialog::Close(profile) => view! { <CloseDialog profile /> }.into_any(),
@@ -104,18 +105,4 @@ fn follow_profiles(page: Page, link: Link) {
         }
         Some(ids)
     });
-}
-
-#[component]
-fn Errors() -> impl IntoView {
-    let errors = expect_context::<Link>().errors;
-    view! {
-        <For each=move || errors.get() key=String::clone let:error>
-            <div class="notice error" role="alert">
-                <Icon name="warning" />
-                <p>{error.clone()}</p>
-                <IconButton icon="close" label="Dismiss" on:click=move |_| errors.write().retain(|shown| *shown != error) />
-            </div>
-        </For>
-    }
 }

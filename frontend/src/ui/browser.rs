@@ -50,6 +50,14 @@ where
     on_cleanup(move || handle.remove());
 }
 
+/// Sees these events anywhere, before the handlers of their targets do. It lasts as long as the page.
+pub fn before_handlers(names: &[&str], handler: impl Fn(web_sys::Event) + 'static) {
+    let handler = Closure::<dyn Fn(web_sys::Event)>::new(handler).into_js_value();
+    for name in names {
+        _ = window().add_event_listener_with_callback_and_bool(name, handler.unchecked_ref(), true);
+    }
+}
+
 /// Lasts until the calling component is unmounted.
 pub fn every(milliseconds: u64, tick: impl Fn() + 'static) {
     if let Ok(handle) =

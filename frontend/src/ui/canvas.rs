@@ -1,5 +1,6 @@
 //! Drawing on a canvas in CSS pixels, sharp at any pixel ratio, in the page's colours.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 
 use flamewatch_protocol::CategoryInfo;
@@ -20,6 +21,7 @@ pub struct Canvas {
     pub height: f64,
     ratio: f64,
     style: CssStyleDeclaration,
+    is_italic: Cell<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +50,15 @@ impl Canvas {
         context.clear_rect(0.0, 0.0, width, height);
         context.set_font(&format!("12px {}", style.get_property_value("font-family").ok()?));
         context.set_text_baseline("middle");
-        Some(Self { context, width, height, ratio, style })
+        Some(Self { context, width, height, ratio, style, is_italic: Cell::new(false) })
+    }
+
+    /// Italics are about as wide as upright letters, so one table of widths serves both.
+    pub fn set_italic(&self, is_italic: bool) {
+        if self.is_italic.replace(is_italic) != is_italic {
+            let style = if is_italic { "italic " } else { "" };
+            self.context.set_font(&format!("{style}12px {}", self.variable("font-family")));
+        }
     }
 
     /// The value of a CSS variable.
@@ -101,11 +111,26 @@ impl Canvas {
 
     /// A name, shortened to fit its box, and after it `note` if there is room to spare.
     pub fn label(&self, rect: Rect, name: &str, note: impl FnOnce() -> String, color: &str) {
+        self.fitted(rect, |room| names::shorten(name, room, |it| self.text_width(it)), note, color);
+    }
+
+    /// The same for text that is no function's name, and so only loses its end.
+    pub fn plain_label(&self, rect: Rect, text: &str, note: impl FnOnce() -> String, color: &str) {
+        self.fitted(rect, |room| names::cut(text, room, |it| self.text_width(it)), note, color);
+    }
+
+    fn fitted(
+        &self,
+        rect: Rect,
+        fit: impl FnOnce(f64) -> String,
+        note: impl FnOnce() -> String,
+        color: &str,
+    ) {
         if rect.width < NAMED_WIDTH {
             return;
         }
         let room = rect.width - 2.0 * TEXT_PADDING;
-        let shown = names::shorten(name, room, |text| self.text_width(text));
+        let shown = fit(room);
         let (x, middle) = (rect.x + TEXT_PADDING, rect.y + rect.height / 2.0 + 0.5);
         self.text(&shown, x, middle, color);
         let used = self.text_width(&shown) + 8.0;
@@ -157,6 +182,16 @@ impl Palette {
     pub fn rgb(&self, category: u16) -> Rgb {
         let shades = self.categories.get(usize::from(category)).and_then(|info| info.rgb);
         shades.unwrap_or([[222, 222, 228], [52, 53, 60]])[usize::from(self.dark)]
+    }
+
+    /// Native code that a script calls has the script's category, so it takes a greyer shade of it.
+    pub fn of_frame(&self, category: u16, is_script: bool) -> Rgb {
+        let is_language =
+            |it: &CategoryInfo| ["Java", "JavaScript", "Python"].contains(&&*it.label);
+        match !is_script && self.categories.get(usize::from(category)).is_some_and(is_language) {
+            true => color::greyer(self.rgb(category), self.dark),
+            false => self.rgb(category),
+        }
     }
 
     /// With no category to go by, a slice's or marker's name gives the hue.

@@ -1,11 +1,12 @@
 //! The help and merge dialogs.
 
 use flamewatch_protocol::control::{Merge, Opened, ProfileId};
+use flamewatch_protocol::{Query, Summary};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos::{ev, html};
 
-use super::link::{Link, shared};
+use super::link::{Link, LiveQuery, shared};
 use super::state::Page;
 use super::widgets::IconButton;
 use crate::keys::{self, Place};
@@ -74,27 +75,37 @@ struct Choice {
     profile: ProfileId,
     included: RwSignal<bool>,
     offset_ms: RwSignal<String>,
+    summary: LiveQuery<Summary>,
 }
 
 #[component]
 pub fn MergeDialog() -> impl IntoView {
     let (page, link) = (expect_context::<Page>(), expect_context::<Link>());
     let (mut choices, mut rows) = (Vec::new(), Vec::new());
+    // The first of the chosen profiles that has no time axis.
+    let untimed = RwSignal::new(None::<String>);
+    let is_untimed = move || untimed.read().is_some();
     for open in link.profiles.get_untracked() {
         let choice = Choice {
             profile: open.id,
             included: RwSignal::new(true),
             offset_ms: RwSignal::default(),
+            summary: LiveQuery::new(open.id, || Some(Query::Summary { merge_kernel: false })),
         };
         choices.push(choice);
         let offset_label = format!("Offset of {}", open.name);
         rows.push(view! {
             <label><input type="checkbox" bind:checked=choice.included /><span class="clip">{open.name}</span></label>
-            <input type="number" step="any" placeholder="0" aria-label=offset_label bind:value=choice.offset_ms />
+            <input type="number" step="any" placeholder="0" aria-label=offset_label bind:value=choice.offset_ms disabled=is_untimed />
         });
     }
     let choices = StoredValue::new(choices);
     let included = move || choices.get_value().into_iter().filter(|choice| choice.included.get());
+    Effect::new(move || {
+        let lacks_time =
+            |choice: &Choice| choice.summary.get().is_some_and(|it| it.bounds.is_none());
+        untimed.set(included().find(lacks_time).and_then(|choice| link.name_of(choice.profile)));
+    });
     let align_starts = RwSignal::new(false);
     let merge = move |event: ev::SubmitEvent| {
         event.prevent_default();
@@ -117,7 +128,8 @@ pub fn MergeDialog() -> impl IntoView {
         <Modal title="Merge on one timeline">
             <form class="merge" on:submit=merge>
                 <div class="merge-rows"><span class="muted">"Profile"</span><span class="muted">"Offset (ms)"</span>{rows}</div>
-                <label><input type="checkbox" bind:checked=align_starts />"Line up their starts, instead of using their own clocks"</label>
+                <label><input type="checkbox" bind:checked=align_starts disabled=is_untimed />"Line up their starts, instead of using their own clocks"</label>
+                {move || untimed.get().map(|name| view! { <p class="muted" role="status">{name}" has no time axis, so the merged profile will have totals only."</p> })}
                 <button class="primary" type="submit" disabled=move || included().nth(1).is_none()>"Merge profiles"</button>
             </form>
         </Modal>

@@ -54,7 +54,15 @@ impl Dropped {
         };
         let name = folder.path().trim_start_matches('/').to_owned();
         let file = match tar_parts(folder).await {
-            Ok(Some(parts)) => File::new_with_blob_sequence(&parts, &name),
+            Ok(Some(parts)) if parts.length() == 0 => {
+                return Err(format!(
+                    "The folder {name} holds no files. Drop one with profiles in it."
+                ));
+            }
+            Ok(Some(parts)) => {
+                parts.push(&zeros(2 * BLOCK_BYTES));
+                File::new_with_blob_sequence(&parts, &name)
+            }
             Ok(None) => {
                 return Err(format!("{name} holds over 100,000 files. Drop only the profiles."));
             }
@@ -64,10 +72,9 @@ impl Dropped {
     }
 }
 
-/// `None` if there are too many files.
+/// All of a tar but its end. `None` if there are too many files.
 async fn tar_parts(folder: Entry) -> Result<Option<Array>, JsValue> {
     let (parts, mut unvisited, mut found) = (Array::new(), vec![folder], 0);
-    let zeros = |count: u64| Uint8Array::new_with_length(count as u32);
     while let Some(entry) = unvisited.pop() {
         if !entry.is_folder() {
             let file = File::from(outcome(|resolve, reject| entry.file(resolve, reject)).await?);
@@ -91,8 +98,11 @@ async fn tar_parts(folder: Entry) -> Result<Option<Array>, JsValue> {
             }
         }
     }
-    parts.push(&zeros(2 * BLOCK_BYTES));
     Ok(Some(parts))
+}
+
+fn zeros(count: u64) -> Uint8Array {
+    Uint8Array::new_with_length(count as u32)
 }
 
 async fn outcome(start: impl Fn(&Function, &Function)) -> Result<JsValue, JsValue> {

@@ -5,8 +5,8 @@ use leptos::ev;
 use leptos::prelude::*;
 
 use super::link::Link;
-use super::profile_info::Warnings;
 use super::state::Explorer;
+use super::warnings::Warnings;
 use super::widgets::Menu;
 use crate::{axis, format};
 
@@ -20,8 +20,10 @@ pub fn Footer() -> impl IntoView {
         let totals = explorer.totals.get();
         totals.iter().flat_map(|totals| &totals.categories).map(|&(id, _)| id).collect::<Vec<u16>>()
     });
-    let warnings =
-        Memo::new(move |_| explorer.summary.get().map_or(0, |summary| summary.warnings.len()));
+    let warnings = Memo::new(move |_| {
+        let summary = explorer.summary.get();
+        summary.iter().flat_map(|it| &it.warnings).filter(|it| !it.is_minor()).count()
+    });
     view! {
         <footer>
             <Menu icon="tracks" label="Categories" class="up">
@@ -42,7 +44,7 @@ pub fn Footer() -> impl IntoView {
             <Figures />
             <Show when=move || warnings.get() != 0>
                 <Menu icon="warning" class="up right warnings" label=Signal::derive(move || format::counted(warnings.get() as f64, "warnings"))>
-                    <Warnings />
+                    <Warnings with_minor=false />
                 </Menu>
             </Show>
         </footer>

@@ -5,12 +5,15 @@ mod browser;
 mod canvas;
 mod closing;
 mod compare;
+mod debug_files;
 mod dialogs;
 mod dropped;
+mod focus;
 mod footer;
 mod header;
 mod history;
 mod link;
+mod notices;
 mod output;
 mod panels;
 mod profile_info;
@@ -22,6 +25,8 @@ mod start;
 mod state;
 mod timeline;
 mod uploads;
+mod wait_card;
+mod warnings;
 mod widgets;
 
 #[wasm_bindgen::prelude::wasm_bindgen(start)]

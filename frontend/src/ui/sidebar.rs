@@ -1,13 +1,20 @@
 //! Details of the selected node, slice or marker. Tooltips show the same.
 
+use std::ops::Range;
+
 use flamewatch_protocol::control::Command;
-use flamewatch_protocol::{CategoryShare, Changes, EventRow, FlowArrow, NodeDetails, NodeLabel};
+use flamewatch_protocol::{
+    CategoryShare, Changes, EventRow, Filter, FlowArrow, NodeDetails, NodeLabel, Query, Totals,
+    WaitDetails,
+};
 use leptos::prelude::*;
+use leptos::task::spawn_local;
 
 use super::compare::ChangeFigures;
 use super::link::Link;
 use super::profile_info::ProfileInfo;
 use super::state::Explorer;
+use super::wait_card::WaitCard;
 use super::widgets::{Facts, Icon};
 use crate::view::Panel;
 use crate::{arguments, axis, format, names};
@@ -18,7 +25,9 @@ const HIDDEN_KERNEL: &str = "[kernel, no stack]";
 #[component]
 pub fn Sidebar() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
-    let has_event = Memo::new(move |_| explorer.event.read().is_some());
+    let has_event =
+        Memo::new(move |_| explorer.event.read().is_some() || explorer.wait.read().is_some());
+    let wait = Memo::new(move |_| explorer.wait.get().and(explorer.wait_details.get()));
     let event = Memo::new(move |_| explorer.event_details.get());
     let node_part = move || {
         let details = explorer.details.get()?;
@@ -34,7 +43,7 @@ pub fn Sidebar() -> impl IntoView {
         Some(card.into_any())
     };
     let event_part = move || {
-        let details = event.get()?;
+        let details = event.get().filter(|_| explorer.event.read().is_some())?;
         let flows =
             details.flows.iter().cloned().map(|flow| view! { <FlowLink flow /> }).collect_view();
         Some(view! {
@@ -42,9 +51,11 @@ pub fn Sidebar() -> impl IntoView {
             {(!details.flows.is_empty()).then(|| view! { <h3>"Flows"</h3>{flows} })}
         })
     };
+    let wait_part =
+        move || wait.get().map(|it| view! { <WaitCard details=WaitDetails::clone(&it) /> });
     view! {
         <aside class="sidebar" aria-label="Details" tabindex="0">
-            <Show when=move || has_event.get() fallback=node_part>{event_part}</Show>
+            <Show when=move || has_event.get() fallback=node_part>{event_part}{wait_part}</Show>
             <Show when=move || !has_event.get() && explorer.node.read().is_empty()>
                 <ProfileInfo />
             </Show>
@@ -138,20 +149,33 @@ fn EventCard(row: EventRow) -> impl IntoView {
     ];
     let arguments = arguments::flatten(&row.args);
     let (time, thread) = (row.time.clone(), row.event.thread);
-    let look_inside = move |_| {
-        explorer.event.set(None);
-        explorer.view.update(|view| {
-            (view.filter.range, view.filter.threads) = (Some(time.clone()), vec![thread]);
-            view.filter.search.clear();
-            view.panel = Panel::FlameGraph;
-        });
-    };
+    let link = expect_context::<Link>();
+    let look_inside = move |_| spawn_local(look_inside(explorer, link, thread, time.clone()));
     view! {
         <h2>{row.name}{row.unfinished.then(|| view! { <span class="badge">"unfinished"</span> })}</h2>
         <Facts rows=facts.map(|(name, value)| (name.to_owned(), value)).into() />
         {(!row.time.is_empty()).then(|| view! { <button class="look-inside" on:click=look_inside>"Show what ran in it"</button> })}
         {(!arguments.is_empty()).then(|| view! { <h3>"Arguments"</h3><Facts rows=arguments /> })}
     }
+}
+
+/// Shows one thread's time in the flame graph: by its slices, if it has no samples there.
+async fn look_inside(explorer: Explorer, link: Link, thread: u32, time: Range<i64>) {
+    let mut view = explorer.view.get_untracked();
+    (view.filter.range, view.filter.threads) = (Some(time), vec![thread]);
+    view.filter.search.clear();
+    view.select_node(Vec::new());
+    view.show_panel(Panel::FlameGraph);
+    for metric in [view.filter.metric.clone(), "slices".into(), String::new()] {
+        let filter = Filter { metric, ..view.filter.clone() };
+        let totals =
+            link.answer::<Totals>(explorer.profile, Query::Totals { filter: filter.clone() });
+        if totals.await.is_some_and(|totals| totals.weight > 0.0) {
+            view.filter = filter;
+            break;
+        }
+    }
+    explorer.view.set(view);
 }
 
 #[component]

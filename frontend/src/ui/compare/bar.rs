@@ -3,10 +3,12 @@
 use flamewatch_protocol::control::ProfileId;
 use flamewatch_protocol::*;
 use leptos::prelude::*;
+use leptos::task::spawn_local;
 
 use crate::comparison::{amount, difference, relative, trend};
 use crate::ui::browser::px;
 use crate::ui::link::{Link, LiveQuery};
+use crate::ui::panels::histogram::SlowSides;
 use crate::ui::state::{Explorer, Page};
 use crate::ui::widgets::{Icon, IconButton};
 use crate::view::Panel;
@@ -20,7 +22,10 @@ pub fn ComparisonBar() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     view! {
         <Show when=move || explorer.filter.read().compare.is_some() fallback=Offer>
-            <section class="comparison" aria-label="Comparison"><Sides /><Outcome /></section>
+            <section class="comparison" aria-label="Comparison">
+                <Show when=move || explorer.view.read().compares_slow_with_usual() fallback=Sides><SlowSides /></Show>
+                <Outcome />
+            </section>
         </Show>
     }
 }
@@ -75,7 +80,7 @@ fn Offer() -> impl IntoView {
 #[component]
 fn Sides() -> impl IntoView {
     let (page, explorer) = (expect_context::<Page>(), expect_context::<Explorer>());
-    let view = explorer.view;
+    let (view, link) = (explorer.view, expect_context::<Link>());
     let comparison = Memo::new(move |_| explorer.filter.read().compare.clone().unwrap_or_default());
     let selected = Memo::new(move |_| view.read().selected_part());
     let first_before = Memo::new(move |_| comparison.read().before.first().copied());
@@ -89,13 +94,7 @@ fn Sides() -> impl IntoView {
     let runs_after = Signal::derive(move || comparison.read().more_after.len() + 1);
     let change =
         move |edit: &dyn Fn(&mut Comparison)| view.write().filter.compare.as_mut().map(edit);
-    let swap = move |_| {
-        let Some(swapped) = view.read().swapped() else { return };
-        // The profile that is left must not come back comparing the old way round.
-        view.write().filter.compare = None;
-        page.show(swapped.profile);
-        view.set(swapped);
-    };
+    let swap = move |_| spawn_local(async move { _ = swap_sides(page, link).await });
     let may_be_weights = move || {
         explorer.limits().is_none()
             && !explorer.is_live.get()
@@ -131,6 +130,17 @@ fn Sides() -> impl IntoView {
             <IconButton icon="close" label="Stop comparing" on:click=move |_| view.write().filter.compare = None />
         </div>
     }
+}
+
+async fn swap_sides(page: Page, link: Link) -> Option<()> {
+    let present = page.view.get_untracked();
+    let swapped =
+        present.swapped(link.answer(present.profile?, present.swapping_query()).await?)?;
+    // The profile that is left must not come back comparing the old way round.
+    page.view.write().filter.compare = None;
+    page.show(swapped.profile);
+    page.view.set(swapped);
+    Some(())
 }
 
 #[component]
@@ -176,6 +186,7 @@ fn Outcome() -> impl IntoView {
         let view = view.read();
         let comparison = view.filter.compare.as_ref()?;
         let is_against_itself = comparison.before == [explorer.profile]
+            && !comparison.with_faster_slices
             && comparison.part.as_ref().is_none_or(|part| *part == view.selected_part());
         match () {
             () if is_against_itself => {
@@ -231,13 +242,13 @@ fn Findings(verdict: Memo<Verdict>) -> impl IntoView {
                 .map(|it| it.1)
                 .unwrap_or_default()
         };
-        let (name, row) =
-            (label.name.clone(), FunctionRow { label, category: 0, own: 0.0, total: 0.0 });
+        let name = label.name;
         let show = move |_| {
             explorer.view.update(|view| {
-                (view.panel, view.grouping) = (Panel::Functions, Grouping::Function)
+                view.show_panel(Panel::Functions);
+                view.grouping = Grouping::Function;
+                view.select_function(Some(key));
             });
-            explorer.function.set(Some(row.clone()));
         };
         view! {
             <button class=move || format!("chip {}", trend(&change())) title=format!("Self weight of {name}. Click to see its callers.") on:click=show>
@@ -257,6 +268,10 @@ fn Findings(verdict: Memo<Verdict>) -> impl IntoView {
         }
     };
     let method = move || match verdict.read().test {
+        _ if explorer.view.read().compares_slow_with_usual() => (
+            "The mean of one call",
+            "Each side's weight is divided by its number of calls or slices. A few slow ones give only a few samples.",
+        ),
         NoiseTest::Welch => {
             ("Noise judged across runs", "Welch's test across the runs, with Holm's correction")
         }

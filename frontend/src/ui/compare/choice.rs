@@ -5,6 +5,7 @@ use flamewatch_protocol::control::{Command, OpenProfile, ProfileId};
 use leptos::ev;
 use leptos::prelude::*;
 
+use crate::sides::{self, Side};
 use crate::ui::dialogs::Modal;
 use crate::ui::link::Link;
 use crate::ui::state::{Dialog, Page};
@@ -51,22 +52,14 @@ pub fn CompareMenu() -> impl IntoView {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Before,
-    After,
-    Neither,
-}
-
 #[component]
 pub fn RunsDialog() -> impl IntoView {
     let (page, link) = (expect_context::<Page>(), expect_context::<Link>());
     let (view, profiles) = (page.view.get_untracked(), link.profiles.get_untracked());
     let present = view.filter.compare.clone();
-    let half = profiles.len() / 2;
+    let guessed = sides::guess(&Vec::from_iter(profiles.iter().map(|open| open.name.as_str())));
     let first_side = |place: usize, id: ProfileId| match &present {
-        None if place < half => Side::Before,
-        None => Side::After,
+        None => guessed[place],
         Some(present) if view.profile == Some(id) || present.more_after.contains(&id) => {
             Side::After
         }
@@ -106,7 +99,13 @@ pub fn RunsDialog() -> impl IntoView {
         more_after.retain(|&id| Some(id) != shown);
         let present = page.view.read().filter.compare.clone().unwrap_or_default();
         page.show(shown);
-        page.view.write().compare(Comparison { before, more_after, part: None, ..present });
+        page.view.write().compare(Comparison {
+            before,
+            more_after,
+            part: None,
+            with_faster_slices: false,
+            ..present
+        });
         page.dialog.set(None);
     };
     view! {
@@ -132,7 +131,7 @@ pub fn RecordAgain() -> impl IntoView {
     move || {
         let title = format!("Launch {} again, with the same settings", command.get()?);
         Some(view! {
-            <button class="quiet" title=title on:click=move |_| link.send(&Command::Again)><Icon name="record" />"Record again"</button>
+            <button class="quiet" title=title on:click=move |click| link.send_on_click(&click, Command::Again)><Icon name="record" />"Record again"</button>
         })
     }
 }

@@ -41,6 +41,8 @@ pub fn ChangeFigures(changes: Changes) -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     move || {
         let unit = unit(explorer);
+        let is_slow = explorer.view.read_untracked().compares_slow_with_usual();
+        let [before, after] = if is_slow { ["Usual", "Slow"] } else { ["Before", "After"] };
         let both = [changes.total, changes.own];
         let side = |side: usize| {
             both.map(|change| {
@@ -61,8 +63,8 @@ pub fn ChangeFigures(changes: Changes) -> impl IntoView {
         view! {
             <div class="changes">
                 <span></span><span class="muted">"Total"</span><span class="muted">"Self"</span>
-                <span class="muted">"Before"</span>{side(0)}
-                <span class="muted">"After"</span>{side(1)}
+                <span class="muted">{before}</span>{side(0)}
+                <span class="muted">{after}</span>{side(1)}
                 <span class="muted">"Change"</span>{judged(&|change| difference(change, &unit))}
                 <span></span>{judged(&relative)}
                 <span></span>{both.map(|change| view! { <small class="muted">{in_words(&change)}</small> })}

@@ -1,5 +1,6 @@
 //! The answer to a query that keeps changing.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,17 +12,24 @@ use leptos::task::spawn_local;
 
 use super::{Link, LinkState};
 
+/// A query, and the generation of the profile that it is about.
+type Asked = (Query, u64);
+
+const RECENT: usize = 4;
 /// How long a request may go on once its query has changed. Quicker ones finish, so that a drag
 /// shows its course. It doubles each time, so that a query that never rests is answered too.
 const CANCEL_AFTER: Duration = Duration::from_millis(300);
 
 /// Asks again when the query changes or the profile grows. One request is in flight at a time and
 /// the newest query goes next, so a slow answer never builds a queue. A slow request is cancelled
-/// when its query changes, and any request when its component goes.
+/// when its query changes, and any request when its component goes. A hidden tab lets the profile
+/// grow without asking.
 pub struct LiveQuery<T: 'static> {
     query: Memo<Option<Query>>,
     answered: RwSignal<Option<Query>>,
     answer: RwSignal<Option<Arc<T>>>,
+    /// The last few flame graphs, each with its query and generation, so that going back asks nothing.
+    recent: StoredValue<VecDeque<(Asked, Arc<T>)>>,
 }
 
 impl<T> Clone for LiveQuery<T> {
@@ -38,13 +46,26 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
         profile: ProfileId,
         query: impl Fn() -> Option<Query> + Send + Sync + 'static,
     ) -> Self {
+        Self::paced(profile, Duration::ZERO, query)
+    }
+
+    /// The same, but a profile that grows is asked about only once in each `pace`.
+    pub fn paced(
+        profile: ProfileId,
+        pace: Duration,
+        query: impl Fn() -> Option<Query> + Send + Sync + 'static,
+    ) -> Self {
         let link = expect_context::<Link>();
         let live = Self {
             query: Memo::new(move |_| query()),
             answered: RwSignal::new(None),
             answer: RwSignal::new(None),
+            recent: StoredValue::default(),
         };
-        let generation = Memo::new(move |_| {
+        let generation = Memo::new(move |last: Option<&Option<u64>>| {
+            if let Some(&Some(last)) = last.filter(|_| link.is_hidden.get()) {
+                return Some(last);
+            }
             let profiles = link.profiles.read();
             let of = |id| Some(profiles.iter().find(|open| open.id == id)?.generation + 1);
             // A comparison is also out of date when another of its profiles grows or is closed.
@@ -54,9 +75,10 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
             let generation = of(profile)? + others;
             (link.state.get() == LinkState::Online).then_some(generation)
         });
+        let generation = if pace.is_zero() { generation } else { slowed(generation, pace) };
         let in_flight = RwSignal::new(None::<InFlight>);
         let cancel_after = StoredValue::new(CANCEL_AFTER);
-        Effect::new(move |asked: Option<Option<(Query, u64)>>| {
+        Effect::new(move |asked: Option<Option<Asked>>| {
             let (asked, wanted) = (asked.flatten(), live.query.get().zip(generation.get()));
             if let Some(flight) = &*in_flight.read() {
                 let is_superseded =
@@ -67,7 +89,7 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
                 flight.request.abort();
                 return None;
             }
-            if let Some((query, _)) = wanted.clone().filter(|_| wanted != asked) {
+            if let Some(query) = wanted.clone().filter(|it| wanted != asked && !live.recall(it)) {
                 let (received, request) = abortable(live.receive(link, profile, query));
                 *in_flight.write_untracked() =
                     Some(InFlight::new(request, cancel_after.get_value()));
@@ -84,10 +106,29 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
         live
     }
 
+    /// Says whether the answer was still known.
+    fn recall(self, asked: &Asked) -> bool {
+        let known = self.recent.with_value(|all| all.iter().find(|it| it.0 == *asked).cloned());
+        let Some(((query, _), answer)) = known else { return false };
+        self.answer.set(Some(answer));
+        self.answered.set(Some(query));
+        true
+    }
+
     /// The component may be gone by the time that the answer comes.
-    async fn receive(self, link: Link, profile: ProfileId, query: Query) {
+    async fn receive(self, link: Link, profile: ProfileId, asked: Asked) {
+        let query = asked.0.clone();
         match link.ask(profile, query.clone()).await {
-            Some(Ok(answer)) => _ = self.answer.try_set(T::try_from(answer).ok().map(Arc::new)),
+            Some(Ok(answer)) => {
+                let answer = T::try_from(answer).ok().map(Arc::new);
+                if let (Query::Flame { .. }, Some(answer)) = (&query, answer.clone()) {
+                    self.recent.try_update_value(|recent| {
+                        recent.truncate(RECENT - 1);
+                        recent.push_front((asked, answer));
+                    });
+                }
+                self.answer.try_set(answer);
+            }
             Some(Err(error)) if !self.answer.is_disposed() => link.report(error),
             _ => return,
         }
@@ -111,6 +152,28 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
     pub fn has_answered(self, is_it: impl Fn(&Query) -> bool) -> bool {
         self.answered.read().as_ref().is_some_and(is_it)
     }
+}
+
+impl Link {
+    /// Asks once, for what a click needs to know.
+    pub async fn answer<T: TryFrom<Answer>>(self, profile: ProfileId, query: Query) -> Option<T> {
+        self.ask(profile, query).await?.map_err(|error| self.report(error)).ok()?.try_into().ok()
+    }
+}
+
+/// Follows `source` at once, and then not again for `pace`.
+fn slowed(source: Memo<Option<u64>>, pace: Duration) -> Memo<Option<u64>> {
+    let is_resting = RwSignal::new(false);
+    let slowed = Memo::new(move |last: Option<&Option<u64>>| match last {
+        Some(&Some(last)) if is_resting.get() => Some(last),
+        _ => source.get(),
+    });
+    Effect::new(move || {
+        slowed.track();
+        is_resting.set(true);
+        set_timeout(move || _ = is_resting.try_set(false), pace);
+    });
+    slowed
 }
 
 /// A request under way. Dropping it cancels the request.

@@ -9,14 +9,12 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
-use web_sys::{BinaryType, MessageEvent, WebSocket};
+use web_sys::{BinaryType, MessageEvent, MouseEvent, WebSocket};
 
 use super::http::Failure;
 use super::{Link, LinkState};
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
-/// Bytes of the launched program's output that the page keeps.
-const OUTPUT_KEPT: usize = 64 << 10;
 
 /// Cancels its request when dropped, unless that has been answered.
 struct PendingQuery {
@@ -33,11 +31,27 @@ impl Drop for PendingQuery {
 }
 
 impl Link {
+    /// A command that is under way is not sent again, since it would only be refused.
     pub fn send(self, command: &Command) {
+        if self.unanswered.read_value().as_ref() == Some(command) {
+            return;
+        }
         let json = serde_json::to_string(command).unwrap_or_default();
         if self.open_socket().is_none_or(|socket| socket.send_with_str(&json).is_err()) {
-            self.report(Failure::Unreachable.to_string());
+            return self.report(Failure::Unreachable.to_string());
         }
+        self.unanswered.set_value(Some(command.clone()));
+    }
+
+    /// The second click of a double click lands on whatever button the first has put there.
+    pub fn send_on_click(self, click: &MouseEvent, command: Command) {
+        if click.detail() < 2 {
+            self.send(&command);
+        }
+    }
+
+    pub fn follow_output(self, program: ProfileId) {
+        self.send_frame(&FromPage::FollowOutput(program));
     }
 
     /// Every question about a profile goes through here. `None` means that the link was lost.
@@ -98,21 +112,22 @@ impl Link {
         match serde_json::from_str(&text) {
             Ok(Push::Profiles { profiles }) => self.profiles.set(profiles),
             Ok(Push::Status(status)) => {
+                self.unanswered.set_value(None);
                 self.status.set(*status);
                 // The status is the last of a new client's state to arrive.
                 if self.state.get_untracked() != LinkState::Online {
+                    // They were about the link, or about a state that is past.
+                    self.errors.write().clear();
                     self.state.set(LinkState::Online);
                 }
             }
-            Ok(Push::Output { text, reset }) => self.output.update(|output| {
-                if reset {
-                    output.clear();
-                }
-                output.push_str(&text);
-                output
-                    .drain(..output.floor_char_boundary(output.len().saturating_sub(OUTPUT_KEPT)));
-            }),
-            Ok(Push::Error { error }) => self.report(error),
+            Ok(Push::Output { text, reset, profile }) => {
+                self.output.write().receive(profile, &text, reset)
+            }
+            Ok(Push::Error { error }) => {
+                self.unanswered.set_value(None);
+                self.report(error);
+            }
             Err(_) => {
                 self.report("This page is from another version of flamewatch. Reload it.".into())
             }

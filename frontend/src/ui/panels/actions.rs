@@ -4,16 +4,18 @@ use leptos::prelude::*;
 use leptos::{ev, html};
 use wasm_bindgen::JsCast;
 
+use super::histogram::TimingItems;
 use crate::keys::{self, Action, Place};
 use crate::transforms::Target;
 use crate::ui::browser::{self, px};
 use crate::ui::link::shared;
 use crate::ui::state::Explorer;
+use crate::view::Panel;
 
 /// Where the keys work. In the timeline only the menu does, since `d` pans there.
 const PANEL_BODIES: &str = ".flame, .table:not(.listing)";
 const MENU_WIDTH: f64 = 300.0;
-const MENU_HEIGHT: f64 = 330.0;
+const MENU_HEIGHT: f64 = 380.0;
 
 fn applies(target: &Target, action: Action) -> bool {
     match action {
@@ -40,20 +42,23 @@ fn perform(explorer: Explorer, target: &Target, action: Action) {
 pub fn ActionItems() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let target = Memo::new(move |_| explorer.target());
+    let pans = Memo::new(move |_| explorer.view.read().panel == Panel::StackChart);
     move || {
         let Some(target) = target.get() else {
             return view! { <p class="menu-title muted">"Select a function or a slice to do more"</p> }.into_any();
         };
         let bindings = keys::BINDINGS.iter().filter(|binding| binding.place == Place::Selection);
         let items = bindings.filter(|binding| applies(&target, binding.keys[0].1)).map(|binding| {
-            let ((key, action), target) = (binding.keys[0], target.clone());
+            // The stack chart takes the timeline's keys.
+            let is_free = |(key, _): &&(&str, Action)| !pans.get() || keys::action(Place::Timeline, key, false).is_none();
+            let (&(key, action), target) = (binding.keys.iter().find(is_free).unwrap_or(&binding.keys[0]), target.clone());
             view! {
                 <button class="menu-item keyed closes" on:click=move |_| perform(explorer, &target, action)>
                     {binding.help}<kbd aria-hidden="true">{keys::caption(key)}</kbd>
                 </button>
             }
         });
-        view! { <p class="menu-title clip">{target.name().to_owned()}</p>{items.collect_view()} }
+        view! { <p class="menu-title clip">{target.name().to_owned()}</p><TimingItems target=target.clone() />{items.collect_view()} }
             .into_any()
     }
 }
@@ -68,7 +73,7 @@ pub fn SelectionActions() -> impl IntoView {
         let is_waiting = if explorer.event.read().is_some() {
             explorer.event_details.is_busy()
         } else {
-            explorer.details.is_busy()
+            explorer.details.is_busy() || explorer.is_locating.get()
         };
         if let Some(action) = pressed.get().filter(|_| !is_waiting) {
             pressed.set(None);

@@ -5,9 +5,12 @@ use leptos::prelude::*;
 
 use super::actions::ActionItems;
 use super::search::Matches;
-use crate::format;
 use crate::ui::state::Explorer;
 use crate::ui::widgets::{Icon, Menu};
+use crate::{format, names};
+
+/// In characters.
+const NAME_IN_A_CRUMB: f64 = 40.0;
 
 /// `children` are the panel's own controls.
 #[component]
@@ -19,7 +22,12 @@ pub fn PanelBar(
     let steps = Memo::new(move |_| view.read().steps.clone());
     let crumb = move |count: usize, label: String| {
         let is_last = move || view.read().steps.len() == count && view.read().zoom.is_empty();
-        view! { <button class="clip" title=label.clone() disabled=is_last on:click=move |_| view.write().keep_transforms(count)>{label.clone()}</button> }
+        let short =
+            |name| names::shorten(name, NAME_IN_A_CRUMB, |text| text.chars().count() as f64);
+        let text = label
+            .split_once(": ")
+            .map_or(label.clone(), |(verb, name)| format!("{verb}: {}", short(name)));
+        view! { <button title=label.clone() disabled=is_last on:click=move |_| view.write().keep_transforms(count)>{text}</button> }
     };
     let crumbs = move || {
         (1..)
@@ -70,10 +78,8 @@ fn Omissions(has_folded: Signal<bool>) -> impl IntoView {
         }
     };
     let unfold = move |_| {
-        view.update(|view| {
-            view.filter.unfolded ^= true;
-            view.zoom.clear();
-        });
+        view.write()
+            .refold(|filter| (filter.unfolded, filter.opened) = (!filter.unfolded, Vec::new()))
     };
     view! {
         {move || estimate.get().map(|how| view! { <span class="chip caution" role="note" title=how>"Estimated tree; self costs are exact"</span> })}
@@ -88,9 +94,14 @@ fn Omissions(has_folded: Signal<bool>) -> impl IntoView {
                 on:click=move |_| view.write().filter.show_idle ^= true
             >{idle}</button>
         </Show>
+        <Show when=move || !filter.read().opened.is_empty()>
+            <button class="chip on" title="Fold them again" on:click=move |_| view.write().refold(|filter| filter.opened.clear())>
+                {move || format::counted(filter.read().opened.len() as f64, "folds")}" opened"<Icon name="close" />
+            </button>
+        </Show>
         <Show when=move || has_folded.get() || filter.read().unfolded>
             <button class="chip" class:on=move || filter.read().unfolded on:click=unfold
-                title="A run of frames with no symbol, or of Rust's start-up code, is one box. Click to switch."
+                title="A run of runtime frames, or of frames with no symbol, is one box. Click to switch."
             >{move || if filter.read().unfolded { "Every frame shown" } else { "Frames folded" }}</button>
         </Show>
     }

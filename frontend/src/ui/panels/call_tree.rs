@@ -1,11 +1,12 @@
 //! The call tree panel.
 
-use flamewatch_protocol::{NodePath, Query, Toggle, Tree, TreeRow, TreeWindow};
+use flamewatch_protocol::{NodeKey, NodePath, Query, Toggle, Tree, TreeRow, TreeWindow};
 use leptos::ev;
 use leptos::prelude::*;
 
 use super::bar::PanelBar;
 use super::empty::NoStacks;
+use crate::format;
 use crate::keys::{Action, Place};
 use crate::ui::browser::{self, px};
 use crate::ui::compare::{change_cells, change_headings};
@@ -35,7 +36,11 @@ impl TreeState {
                 rows: scroll.wanted_rows(),
                 selected: explorer.node.get(),
             };
-            Some(Query::Tree { filter: explorer.filter.get(), shape: explorer.shape.get(), window })
+            Some(Query::Tree {
+                filter: explorer.followed.get(),
+                shape: explorer.shape.get(),
+                window,
+            })
         });
         let state = Self { explorer, scroll, tree, toggles };
         scroll.on_arrival(
@@ -72,6 +77,13 @@ impl TreeState {
         self.toggles.write().push((path, toggle));
     }
 
+    /// The rows down to the box stay open.
+    fn open_fold(self, key: NodeKey, mut path: NodePath) {
+        path.pop();
+        self.toggle(path, Toggle::Open);
+        self.explorer.open_fold(key);
+    }
+
     /// Keys may come faster than answers, so the rows at hand are asked first.
     fn selected_row(self, tree: &Tree) -> Option<u32> {
         let selected = self.explorer.node.read();
@@ -87,6 +99,9 @@ impl TreeState {
         let (path, from) = (self.explorer.node.get(), self.scroll.cursor(self.selected_row(&tree)));
         let row = from.and_then(|row| tree.rows.get(row.checked_sub(tree.first_row)? as usize));
         match (action, row.and_then(|row| row.open)) {
+            (Action::ExpandAll, _) if let Some(&key) = path.last().filter(|key| key.is_box()) => {
+                self.open_fold(key, path)
+            }
             (Action::ExpandAll, _) => self.toggle(path, Toggle::OpenAll),
             (Action::Right, Some(false)) => self.toggle(path, Toggle::Open),
             (Action::Right, Some(true)) => self.scroll.step(from, Action::Down)?,
@@ -133,7 +148,7 @@ pub fn CallTree() -> impl IntoView {
         }
     };
     let has_folded = Memo::new(move |_| {
-        tree.get().is_some_and(|t| t.rows.iter().any(|r| r.label.key.is_folded()))
+        tree.get().is_some_and(|t| t.rows.iter().any(|r| r.label.key.is_folded() || r.folded > 0))
     });
     let is_compared = Memo::new(move |_| tree.get().is_some_and(|tree| !tree.changes.is_empty()));
     let heading = move |name: &str| match explorer.metric.read().unit.as_str() {
@@ -173,7 +188,7 @@ fn tree_row(
 ) -> impl IntoView + use<> {
     let (explorer, all) = (state.explorer, tree.total);
     let changes = tree.changes.get((index - tree.first_row) as usize).copied();
-    let TreeRow { label, depth, total, own, category, inlined, matches, open } = row;
+    let TreeRow { label, depth, total, own, category, inlined, matches, folded, open } = row;
     let path = move || path_of(&*state.tree.get()?, index);
     let flip = move |everything: bool| {
         let opening = if everything { Toggle::OpenAll } else { Toggle::Open };
@@ -181,7 +196,11 @@ fn tree_row(
             state.toggle(path, if is_open { Toggle::Close } else { opening });
         }
     };
+    let key = label.key;
     let on_press = move |event: ev::MouseEvent| {
+        if event.button() == 0 && browser::is_within(&event, ".fold") {
+            return state.open_fold(key, path().unwrap_or_default());
+        }
         explorer.select_node(path().unwrap_or_default());
         if event.button() == 0 && (browser::is_within(&event, ".twisty") || event.detail() == 2) {
             flip(event.alt_key());
@@ -205,7 +224,8 @@ fn tree_row(
             <span class="name" role="gridcell" style:padding-left=px(indent)>
                 <span class="twisty" class:open=open == Some(true)>{open.map(|_| view! { <Icon name="right" /> })}</span>
                 <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
-                <span class="clip" class:match=matches title=label.name.clone()>{state.scroll.fit(&label.name, 0.84, taken)}</span>
+                <span class="clip" class:script=label.is_script class:muted=key.is_box() class:match=matches title=label.name.clone()>{state.scroll.fit(&label.name, 0.84, taken)}</span>
+                {key.is_box().then(|| view! { <button class="fold" tabindex="-1" title="Show these frames">{format::frames(folded)}<Icon name="right" /></button> })}
                 {inlined.then(|| view! { <span class="badge">"inlined"</span> })}
             </span>
             <span class="clip muted" role="gridcell" title=label.source>{place}</span>

@@ -11,7 +11,13 @@ pub fn NoStacks() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     move || {
         let (totals, filter) = (explorer.totals.get().unwrap_or_default(), explorer.filter.read());
+        let summary = explorer.summary.get().unwrap_or_default();
+        let filters_threads = summary.facts.iter().any(|(name, _)| name == "Thread filters");
         let (cause, cure) = match () {
+            () if filters_threads && summary.processes.iter().all(|it| it.threads.is_empty()) => (
+                "No thread matches the thread filter.",
+                "Clear “Only threads named” in the start page's Settings, and record again.",
+            ),
             () if totals.weight > 0.0 && !filter.search.is_empty() => {
                 ("No function matches the search.", "Press Esc to clear it.")
             }
@@ -23,6 +29,10 @@ pub fn NoStacks() -> impl IntoView {
                 "The transforms and tags leave nothing.",
                 "Click an earlier step of the breadcrumb, or remove a tag.",
             ),
+            () if filter.metric == "leaked" => (
+                "Nothing that was allocated here has stayed.",
+                "Choose the metric “allocated” for what came and went, or “resident” for memory outside the heap.",
+            ),
             () if totals.idle > 0.0 => (
                 "The program was idle all this time.",
                 "Click “Idle hidden” to see where it waited.",
@@ -31,9 +41,14 @@ pub fn NoStacks() -> impl IntoView {
                 "Nothing was sampled in this selection.",
                 "Widen the range, or select other threads.",
             ),
+            () if explorer.is_live.get()
+                && !summary.metrics.iter().any(|it| it.name == "blocked") =>
+            {
+                ("Waiting for the first samples.", "They come when the program uses the CPU.")
+            }
             () if explorer.is_live.get() => (
                 "Waiting for the first samples.",
-                "They come when the program uses the CPU. To see where it waits, choose the metric “blocked”.",
+                "They come when the program uses the CPU. To see where it waits, click Waiting.",
             ),
             () => (
                 "This profile has no stacks for this metric.",

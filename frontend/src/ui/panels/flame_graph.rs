@@ -14,7 +14,7 @@ use crate::view::View;
 use crate::{flame_boxes, format};
 
 #[component]
-pub fn FlameGraph() -> impl IntoView {
+pub fn FlameGraph(has_painted: RwSignal<bool>) -> impl IntoView {
     let explorer = expect_context::<Explorer>();
     let view = explorer.view;
     let upwards = Memo::new(move |_| view.read().root_at_bottom);
@@ -26,9 +26,14 @@ pub fn FlameGraph() -> impl IntoView {
             heaviest_first: view.read().heaviest_first,
             skips_root: false,
         };
-        Some(Query::Flame { filter: explorer.filter.get(), shape: explorer.shape.get(), window })
+        Some(Query::Flame { filter: explorer.followed.get(), shape: explorer.shape.get(), window })
     });
     let flame = area.flame;
+    Effect::new(move || {
+        if !has_painted.get() && flame.get().is_some() {
+            request_animation_frame(move || _ = has_painted.try_set(true));
+        }
+    });
     let selected = Memo::new(move |_| {
         flame
             .get()
@@ -66,7 +71,7 @@ pub fn FlameGraph() -> impl IntoView {
             >
                 {move || area.card()}
                 {move || details.current().map(|details| view! { <CategoryBars details=&details with_subcategories=false /> })}
-                <p class="hint">"Double-click to zoom, right-click for more"</p>
+                {move || area.hint("Double-click to zoom, right-click for more")}
             </FlameView>
             <Show when=move || area.is_empty()><NoStacks /></Show>
         </section>

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flamewatch_protocol::{Flame, Query};
+use flamewatch_protocol::{Flame, NodeKey, Query};
 use leptos::prelude::*;
 use leptos::{ev, html};
 
@@ -91,12 +91,27 @@ impl FlameArea {
     }
 
     pub fn has_folded(self) -> Signal<bool> {
-        Memo::new(move |_| {
-            self.flame
-                .get()
-                .is_some_and(|flame| flame.labels.iter().any(|label| label.key.is_folded()))
-        })
-        .into()
+        let has_folded = |flame: Arc<Flame>| {
+            flame.labels.iter().any(|label| label.key.is_folded())
+                || flame.boxes.iter().any(|flame_box| flame_box.folded > 0)
+        };
+        Memo::new(move |_| self.flame.get().is_some_and(has_folded)).into()
+    }
+
+    /// The hovered box's key, if it is one that opens.
+    fn hovered_fold(self) -> Option<NodeKey> {
+        flame_boxes::key(&*self.flame.get()?, self.hovered.get()?).filter(|key| key.is_box())
+    }
+
+    /// The last line of a tooltip.
+    pub fn hint(self, usual: &'static str) -> impl IntoView {
+        let hovered = self.flame.get().zip(self.hovered.get());
+        let folded = hovered.and_then(|(flame, index)| Some(flame.boxes.get(index)?.folded));
+        let hint = match (folded.unwrap_or(0), self.hovered_fold()) {
+            (frames, Some(_)) => format!("{} folded. Click to show them.", format::frames(frames)),
+            _ => usual.into(),
+        };
+        view! { <p class="hint">{hint}</p> }
     }
 
     /// The hovered box's name and weights.
@@ -173,7 +188,9 @@ pub fn FlameView(
             (Action::Down, true) => Action::Up,
             _ => action,
         };
+        let fold = flame_boxes::key(&flame, from).filter(|key| key.is_box());
         match action {
+            Action::ExpandAll if let Some(key) = fold => explorer.open_fold(key),
             Action::ZoomToSelection => enter.run(Some((flame, from))),
             Action::Up | Action::Down | Action::Left | Action::Right => {
                 let to = flame_boxes::neighbour(&flame, from, direction).unwrap_or(from);
@@ -184,6 +201,20 @@ pub fn FlameView(
         }
         event.prevent_default();
         Some(())
+    };
+    // The second press of a double click would fall on whatever the first has brought out.
+    let has_opened = StoredValue::new(false);
+    let on_press = move |event: ev::MouseEvent| {
+        if !browser::is_within(&event, ".extent") || event.detail() > 1 && has_opened.get_value() {
+            return;
+        }
+        let chosen = area.point(&event);
+        let fold = area.hovered_fold().filter(|_| event.button() == 0);
+        has_opened.set_value(fold.is_some());
+        match fold {
+            Some(key) => explorer.open_fold(key),
+            None => select.run(chosen),
+        }
     };
     let height = move || {
         let flame = flame.get()?;
@@ -199,14 +230,14 @@ pub fn FlameView(
     };
     let children = StoredValue::new(children);
     view! {
-        <div class="flame" class:upwards=upwards tabindex="0" role="application" aria-label=label node_ref=scroller
+        <div class="flame" class:upwards=upwards class:on-fold=move || area.hovered_fold().is_some() tabindex="0" role="application" aria-label=label node_ref=scroller
             on:scroll:target=move |event| scrolled.set(event.target().scroll_top().abs().into())
             on:keydown=move |event| _ = on_key(event)
             on:pointermove=move |event| _ = area.point(&event)
             on:pointerleave=move |_| _ = pointer.try_set(None)
-            on:mousedown=move |event| if browser::is_within(&event, ".extent") { select.run(area.point(&event)) }
+            on:mousedown=on_press
             on:contextmenu=move |_| pointer.set(None)
-            on:dblclick=move |event| enter.run(area.point(&event))
+            on:dblclick=move |event| if !has_opened.get_value() { enter.run(area.point(&event)) }
         >
             <div class="extent" style:height=height><canvas node_ref=canvas></canvas>{highlight}</div>
         </div>

@@ -11,7 +11,7 @@ use crate::keys::Place;
 use crate::ui::browser;
 use crate::ui::compare::{change_cells, change_headings};
 use crate::ui::link::LiveQuery;
-use crate::ui::state::Explorer;
+use crate::ui::state::{Explorer, ViewField};
 use crate::ui::widgets::{Empty, SortHeading, VirtualRows, VirtualScroll, weight_cells};
 
 const GROUPINGS: [(Grouping, &str); 4] = [
@@ -24,30 +24,39 @@ const GROUPINGS: [(Grouping, &str); 4] = [
 #[component]
 pub fn FunctionTable() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
-    let (scroll, order) = (VirtualScroll::new(), RwSignal::new((FunctionColumn::Own, false)));
-    let group = Memo::new(move |_| explorer.view.read().grouping);
+    let (view, function, scroll) = (explorer.view, explorer.function, VirtualScroll::new());
+    let order =
+        ViewField::new(view, |view| &view.function_order, |view, to| view.function_order = to);
+    let group = ViewField::new(
+        view,
+        |view| &view.grouping,
+        |view, grouping| {
+            view.grouping = grouping;
+            view.select_function(None);
+        },
+    );
     let table = LiveQuery::<Functions>::new(explorer.profile, move || {
-        let (sort, reversed) = order.get();
+        let ((sort, reversed), rows) = (order.get(), scroll.wanted_rows());
         let window =
-            FunctionWindow { group: group.get(), sort, reversed, rows: scroll.wanted_rows() };
-        Some(Query::Functions { filter: explorer.filter.get(), window })
+            FunctionWindow { group: group.get(), sort, reversed, rows, selected: function.get() };
+        Some(Query::Functions { filter: explorer.followed.get(), window })
     });
     let selected = Memo::new(move |_| {
-        let (table, chosen) = table.get().zip(explorer.function.get())?;
-        Some(table.first_row + table.rows.iter().position(|row| row.label == chosen.label)? as u32)
+        let (table, chosen) = table.get().zip(explorer.table_row.get())?;
+        let at_hand = table.rows.iter().position(|row| row.label == chosen.label);
+        let elsewhere = table.selected.as_ref().filter(|(_, row)| row.label == chosen.label);
+        at_hand.map(|row| table.first_row + row as u32).or(elsewhere.map(|&(row, _)| row))
     });
-    let choose = move |row: FunctionRow| {
-        explorer.event.set(None);
-        explorer.function.set(Some(row));
-    };
+    let choose = move |row: FunctionRow| choose(explorer, row);
     Effect::new(move || scroll.row_count.set(table.get().map_or(0, |table| table.row_count)));
+    follow_function(explorer, table, scroll);
     let row_at = move |index: u32| {
         let table = table.get()?;
         table.rows.get(index.checked_sub(table.first_row)? as usize).cloned()
     };
     scroll.on_arrival(row_at, choose);
     Effect::watch(move || (order.track(), group.track()), move |_, _, _| scroll.reveal(0), false);
-    Effect::watch(move || group.track(), move |_, _, _| explorer.function.set(None), false);
+    Effect::watch(move || group.track(), move |_, _, _| explorer.table_row.set(None), false);
     let on_key = move |event: ev::KeyboardEvent| {
         scroll.step(selected.get(), browser::key_action(Place::Panel, &event)?)?;
         event.prevent_default();
@@ -57,9 +66,7 @@ pub fn FunctionTable() -> impl IntoView {
         let descending = Signal::derive(move || {
             (order.get().0 == column).then(|| order.get().1 == (column == FunctionColumn::Name))
         });
-        let sort = Callback::new(move |()| {
-            order.update(|order| *order = (column, *order == (column, false)))
-        });
+        let sort = Callback::new(move |()| order.set((column, order.get() == (column, false))));
         view! { <SortHeading label class descending sort /> }
     };
     let rows = move || {
@@ -78,7 +85,7 @@ pub fn FunctionTable() -> impl IntoView {
                     }}
                     <span class="name" role="gridcell">
                         <span class="swatch" title=explorer.palette.read().label(category) style:background=explorer.palette.read().css(category)></span>
-                        <span class="clip" title=label.name.clone()>{scroll.fit(&label.name, 0.82, if changes.is_some() { 420.0 } else { 316.0 })}</span>
+                        <span class="clip" class:script=label.is_script title=label.name.clone()>{scroll.fit(&label.name, 0.82, if changes.is_some() { 420.0 } else { 316.0 })}</span>
                     </span>
                     <span class="clip muted" role="gridcell" title=label.source>{place}</span>
                 </div>
@@ -86,9 +93,7 @@ pub fn FunctionTable() -> impl IntoView {
         });
         Some(rows.collect_view())
     };
-    let function = Memo::new(move |_| {
-        explorer.function.get().map(|row| row.label.key).filter(|key| key.is_code())
-    });
+    let function = *function;
     let has_folded = Memo::new(move |_| {
         table.get().is_some_and(|table| table.rows.iter().any(|row| row.label.key.is_folded()))
     });
@@ -98,7 +103,7 @@ pub fn FunctionTable() -> impl IntoView {
     view! {
         <section class="panel" data-painted=move || (!table.is_busy()).then_some("functions") aria-busy=move || table.is_busy().to_string()>
             <PanelBar has_folded>
-                <select aria-label="Group by" on:change:target=move |event| explorer.view.write().grouping = GROUPINGS[event.target().selected_index() as usize].0>
+                <select aria-label="Group by" on:change:target=move |event| group.set(GROUPINGS[event.target().selected_index() as usize].0)>
                     {GROUPINGS.map(|(own, label)| view! { <option prop:selected=move || group.get() == own>{format!("By {}", label.to_lowercase())}</option> })}
                 </select>
             </PanelBar>
@@ -133,6 +138,33 @@ pub fn FunctionTable() -> impl IntoView {
     }
 }
 
+fn choose(explorer: Explorer, row: FunctionRow) {
+    explorer.function.set(Some(row.label.key).filter(|key| key.is_code()));
+    explorer.table_row.set(Some(row));
+}
+
+/// Finds the row of a function that was selected elsewhere, and scrolls to it.
+fn follow_function(explorer: Explorer, table: LiveQuery<Functions>, scroll: VirtualScroll) {
+    explorer.table_row.set(None);
+    Effect::new(move |shown: Option<Option<NodeKey>>| {
+        let (key, row) = (explorer.function.get(), explorer.table_row);
+        let is_stale = |row: &FunctionRow| row.label.key.is_code() && Some(row.label.key) != key;
+        if row.read_untracked().as_ref().is_some_and(is_stale) {
+            row.set(None);
+        }
+        let Some(table) = table.current() else { return shown.flatten() };
+        if let Some((place, found)) = table.selected.clone() {
+            if row.read_untracked().is_none() {
+                row.set(Some(found));
+            }
+            if shown.flatten() != key {
+                scroll.show_soon(place);
+            }
+        }
+        key
+    });
+}
+
 /// One of the two flame graphs that meet at the selected function.
 #[component]
 fn ButterflyHalf(function: Memo<Option<NodeKey>>, is_callers: bool) -> impl IntoView {
@@ -158,12 +190,8 @@ fn ButterflyHalf(function: Memo<Option<NodeKey>>, is_callers: bool) -> impl Into
     let go_to = move |chosen: Chosen| {
         let (flame, index) = chosen?;
         let FlameBox { label, category, own, total, .. } = flame.boxes[index];
-        explorer.function.set(Some(FunctionRow {
-            label: flame.labels[label? as usize].clone(),
-            category,
-            own,
-            total,
-        }));
+        let label = flame.labels[label? as usize].clone();
+        choose(explorer, FunctionRow { label, category, own, total });
         Some(())
     };
     view! {
@@ -172,7 +200,7 @@ fn ButterflyHalf(function: Memo<Option<NodeKey>>, is_callers: bool) -> impl Into
             enter=Callback::new(move |chosen| _ = go_to(chosen))
         >
             {move || area.card()}
-            <p class="hint">"Double-click to go to this function"</p>
+            {move || area.hint("Double-click to go to this function")}
         </FlameView>
     }
 }

@@ -8,7 +8,7 @@ use super::bar::PanelBar;
 use crate::keys::{Action, Place};
 use crate::ui::browser;
 use crate::ui::link::LiveQuery;
-use crate::ui::state::Explorer;
+use crate::ui::state::{Explorer, ViewField};
 use crate::ui::widgets::{Empty, SortHeading, VirtualRows, VirtualScroll};
 use crate::{arguments, axis, color, format};
 
@@ -42,8 +42,14 @@ fn is_text(column: MarkerColumn) -> bool {
 #[component]
 pub fn MarkerTable() -> impl IntoView {
     let explorer = expect_context::<Explorer>();
-    let (scroll, order) = (VirtualScroll::new(), RwSignal::new(MarkerWindow::default()));
-    let with_async = RwSignal::new(true);
+    let (view, scroll) = (explorer.view, VirtualScroll::new());
+    let order = ViewField::new(
+        view,
+        |view| &view.markers,
+        |view, order| {
+            (view.markers, view.marker_row) = (order, 0);
+        },
+    );
     let has_async = move || {
         explorer
             .summary
@@ -51,14 +57,8 @@ pub fn MarkerTable() -> impl IntoView {
             .is_some_and(|s| s.processes.iter().flat_map(|p| &p.threads).any(|t| t.rows[2] > 0))
     };
     let table = LiveQuery::<Markers>::new(explorer.profile, move || {
-        Some(Query::Markers {
-            filter: explorer.filter.get(),
-            window: MarkerWindow {
-                rows: scroll.wanted_rows(),
-                skips_async: !with_async.get(),
-                ..order.get()
-            },
-        })
+        let window = MarkerWindow { rows: scroll.wanted_rows(), ..order.get() };
+        Some(Query::Markers { filter: explorer.filter.get(), window })
     });
     // The headings change with the rows, not before them.
     let by_name = Memo::new(move |_| {
@@ -75,7 +75,20 @@ pub fn MarkerTable() -> impl IntoView {
     });
     Effect::new(move || scroll.row_count.set(table.get().map_or(0, |table| table.row_count)));
     scroll.on_arrival(row_at, move |row| explorer.show_event(&row.event, row.summary.is_some()));
-    Effect::watch(move || order.track(), move |_, _, _| scroll.reveal(0), false);
+    // Each list opens at the row that was selected in it, and the view follows that row from then on.
+    Effect::new(move |shown: Option<Option<MarkerWindow>>| {
+        let (shown, row) = (shown.flatten(), view.read_untracked().marker_row);
+        if table.current().is_none() {
+            return shown;
+        }
+        if shown != Some(order.get()) {
+            scroll.show_soon(if explorer.event.read_untracked().is_some() { row } else { 0 });
+        }
+        if let Some(selected) = selected.get().filter(|&selected| selected != row) {
+            view.write().marker_row = selected;
+        }
+        Some(order.get())
+    });
     let on_key = move |event: ev::KeyboardEvent| {
         match browser::key_action(Place::Panel, &event)? {
             Action::ZoomToSelection => explorer.show_event(&row_at(selected.get()?)?.event, true),
@@ -86,7 +99,7 @@ pub fn MarkerTable() -> impl IntoView {
     };
     let mode = move |label: &'static str, wanted: MarkerWindow| {
         let is_by_name = wanted.by_name;
-        view! { <button aria-pressed=move || (order.read().by_name == is_by_name).to_string() on:click=move |_| order.set(wanted.clone())>{label}</button> }
+        view! { <button aria-pressed=move || (order.read().by_name == is_by_name).to_string() on:click=move |_| order.set(MarkerWindow { skips_async: order.get().skips_async, ..wanted.clone() })>{label}</button> }
     };
     let rows = move || {
         let table = table.get()?;
@@ -120,7 +133,9 @@ pub fn MarkerTable() -> impl IntoView {
             <PanelBar has_folded=false>
                 <Show when=has_async>
                     <label title="Async slices are mostly waits. Without them, the longest rows are the longest work.">
-                        <input type="checkbox" bind:checked=with_async />"Async slices"
+                        <input type="checkbox" prop:checked=move || !order.read().skips_async
+                            on:change:target=move |event| order.set(MarkerWindow { skips_async: !event.target().checked(), ..order.get() })
+                        />"Async slices"
                     </label>
                 </Show>
                 <div class="segments" role="group" aria-label="Rows">
@@ -154,20 +169,19 @@ pub fn MarkerTable() -> impl IntoView {
 }
 
 fn heading(
-    order: RwSignal<MarkerWindow>,
+    order: ViewField<MarkerWindow>,
     label: &'static str,
     column: MarkerColumn,
 ) -> impl IntoView {
     let descending =
         Signal::derive(move || (order.read().sort == column).then(|| order.read().descending));
     let sort = move |()| {
-        let order = &mut *order.write();
-        order.descending = if order.sort == column {
-            !order.descending
-        } else {
-            !is_text(column) && column != MarkerColumn::Start
+        let last = order.get();
+        let descending = match last.sort == column {
+            true => !last.descending,
+            false => !is_text(column) && column != MarkerColumn::Start,
         };
-        order.sort = column;
+        order.set(MarkerWindow { sort: column, descending, ..last });
     };
     view! { <SortHeading label class=if is_text(column) { "" } else { "number" } descending sort=Callback::new(sort) /> }
 }

@@ -4,12 +4,15 @@ mod actions;
 mod bar;
 mod call_tree;
 mod empty;
+mod findings;
 mod flame_graph;
 mod flame_paint;
 mod flame_view;
 mod functions;
 mod heat_map;
+pub mod histogram;
 mod markers;
+mod metric_switch;
 mod search;
 mod stack_chart;
 
@@ -17,11 +20,11 @@ use flamewatch_protocol::Roots;
 use leptos::ev;
 use leptos::prelude::*;
 
-use super::browser;
 use super::compare::ComparisonBar;
 use super::sidebar::Sidebar;
 use super::state::Explorer;
 use super::widgets::IconButton;
+use super::{browser, focus};
 use crate::keys::{Action, Place};
 use crate::view::Panel;
 
@@ -34,35 +37,54 @@ pub fn Panels() -> impl IntoView {
     provide_context(search::Stepper::new(explorer));
     browser::on_window(ev::keydown, move |event| {
         match browser::key_action(Place::Anywhere, &event) {
-            Some(Action::ShowPanel(index)) => view.write().panel = Panel::ALL[index],
+            Some(Action::ShowPanel(index)) => {
+                view.write().show_panel(Panel::ALL[index]);
+                request_animation_frame(focus::to_panel);
+            }
             Some(Action::Invert) => view.write().reshape(|shape| shape.inverted ^= true),
             Some(Action::Clear) => clear_one_step(explorer),
             _ => return,
         }
         event.prevent_default();
     });
-    // Selecting a slice is asking for its details.
+    // Selecting a slice or a wait is asking for its details.
     Effect::watch(
-        move || explorer.event.get(),
-        move |event, _, _| has_sidebar.update(|shown| *shown |= event.is_some()),
+        move || (explorer.event.get(), explorer.wait.get()),
+        move |(event, wait), _, _| {
+            has_sidebar.update(|shown| *shown |= event.is_some() || wait.is_some())
+        },
         false,
     );
 
     let tab = move |own: Panel| {
         view! {
             <button role="tab" aria-controls="panel" aria-selected=move || (panel.get() == own).to_string()
-                on:click=move |_| view.write().panel = own
+                on:click=move |_| view.write().show_panel(own)
             >{own.label()}</button>
         }
     };
     // The function table needs the room for its two graphs.
-    let has_room = move || panel.get() != Panel::Functions || explorer.event.read().is_some();
+    let has_room = move || {
+        panel.get() != Panel::Functions
+            || explorer.event.read().is_some()
+            || explorer.wait.read().is_some()
+    };
+    // Figures that read every sample wait until the flame graph is on screen.
+    let has_painted = RwSignal::new(false);
+    let may_ask: Signal<bool> = Memo::new(move |asks: Option<&bool>| {
+        asks == Some(&true) || has_painted.get() || panel.get() != Panel::FlameGraph
+    })
+    .into();
     view! {
+        <histogram::HistogramStrip />
+        <Show when=move || explorer.filter.read().compare.is_none()>
+            <findings::FindingsStrip may_ask show_warnings=Callback::new(move |()| has_sidebar.set(true)) />
+        </Show>
         <div class="toolbar">
             <div role="tablist" aria-label="Panels">{Panel::ALL.map(tab)}</div>
             <span class="spacer"></span>
+            <Show when=move || panel.get() != Panel::Markers><metric_switch::MetricSwitch may_ask /></Show>
             <Show when=move || matches!(panel.get(), Panel::FlameGraph | Panel::CallTree)><ShapeOptions /></Show>
-            <Show when=move || panel.get() != Panel::Markers><MetricChoice /></Show>
             <search::SearchBox />
             <IconButton icon="sidebar" label="Details sidebar" attr:aria-pressed=move || has_sidebar.get().to_string()
                 attr:disabled=move || !has_room() on:click=move |_| has_sidebar.set(!has_sidebar.get()) />
@@ -71,7 +93,7 @@ pub fn Panels() -> impl IntoView {
         <div class="panels">
             <div id="panel" role="tabpanel" aria-label=move || panel.get().label()>
                 {move || match panel.get() {
-                    Panel::FlameGraph => view! { <flame_graph::FlameGraph /> }.into_any(),
+                    Panel::FlameGraph => view! { <flame_graph::FlameGraph has_painted /> }.into_any(),
                     Panel::CallTree => view! { <call_tree::CallTree /> }.into_any(),
                     Panel::Functions => view! { <functions::FunctionTable /> }.into_any(),
                     Panel::StackChart => view! { <stack_chart::StackChart /> }.into_any(),
@@ -94,29 +116,10 @@ fn clear_one_step(explorer: Explorer) {
     } else if view.panel == Panel::FlameGraph && !view.zoom.is_empty() {
         view.zoom.clear();
     } else if view.filter.range.take().is_none() {
-        explorer.function.set(None);
-        return explorer.select_node(Vec::new());
+        explorer.table_row.set(None);
+        view.select_node(Vec::new());
     }
     explorer.view.set(view);
-}
-
-#[component]
-fn MetricChoice() -> impl IntoView {
-    let explorer = expect_context::<Explorer>();
-    let metrics = Memo::new(move |_| {
-        explorer.summary.get().map(|summary| summary.metrics.clone()).unwrap_or_default()
-    });
-    let option = move |name: String| {
-        let name = StoredValue::new(name);
-        view! { <option value=name.get_value() prop:selected=move || explorer.metric.read().name == *name.read_value()>{name.get_value()}</option> }
-    };
-    view! {
-        <Show when=move || { metrics.read().len() > 1 }>
-            <select aria-label="Metric" title="What the weights measure" on:change:target=move |event| explorer.view.write().filter.metric = event.target().value()>
-                {move || metrics.get().into_iter().map(|info| option(info.name)).collect_view()}
-            </select>
-        </Show>
-    }
 }
 
 #[component]

@@ -5,10 +5,10 @@ use leptos::prelude::*;
 use leptos::{ev, html};
 
 use crate::keys::{Action, Place};
-use crate::ui::browser;
 use crate::ui::link::LiveQuery;
 use crate::ui::state::Explorer;
 use crate::ui::widgets::{Icon, IconButton};
+use crate::ui::{browser, focus};
 use crate::view::Panel;
 
 #[derive(Clone, Copy)]
@@ -74,7 +74,11 @@ pub fn SearchBox() -> impl IntoView {
     });
     let on_key = move |event: ev::KeyboardEvent| match event.key().as_str() {
         "Enter" => stepper.step(if event.shift_key() { -1 } else { 1 }),
-        "Escape" => browser::focus("#panel [tabindex='0']"),
+        // The search stays, and a second Escape clears it.
+        "Escape" => {
+            event.prevent_default();
+            focus::to_panel();
+        }
         _ => {}
     };
     view! {

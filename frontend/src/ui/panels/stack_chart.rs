@@ -120,7 +120,7 @@ pub fn StackChart() -> impl IntoView {
                 enter=Callback::new(move |chosen| _ = time_of(chosen).map(show))
             >
                 {tooltip}
-                <p class="hint">"Double-click or Ctrl+wheel to zoom"</p>
+                {move || area.hint("Double-click or Ctrl+wheel to zoom")}
             </FlameView>
             <Show when=move || area.is_empty()><NothingInTime /></Show>
         </section>

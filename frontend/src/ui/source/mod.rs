@@ -67,6 +67,8 @@ fn FunctionPane(pane: Pane, height: RwSignal<f64>) -> impl IntoView {
         })
     };
     let is_unknown = Memo::new(move |_| weights.get().is_some_and(|it| it.label.is_none()));
+    let has_machine_code =
+        move || shared::contents().is_none() && !label.get().is_some_and(|it| it.is_script);
     view! {
         <section class="code-pane" aria-label="Source and assembly" node_ref=root
             style:flex-basis=move || format!("{}%", height.get())
@@ -83,7 +85,7 @@ fn FunctionPane(pane: Pane, height: RwSignal<f64>) -> impl IntoView {
             <div class="code-sides">
                 <Show when=move || !is_unknown.get() fallback=|| note("This profile has no such function. Choose one above.".into())>
                     <SourceSide pane />
-                    <Show when=|| shared::contents().is_none()><AssemblySide pane /></Show>
+                    <Show when=has_machine_code><AssemblySide pane /></Show>
                 </Show>
             </div>
         </section>

@@ -23,7 +23,9 @@ pub(super) fn SourceSide(pane: Pane) -> impl IntoView {
                 None => link.get(&route).await,
             };
             let refused = |failure| Source::Unavailable { reason: format!("{failure}") };
-            if pane.label.try_get_untracked() == Some(label) {
+            if let Ok(Source::Renamed { function }) = answer {
+                pane.explorer.view.try_update(|view| view.source = Some(function));
+            } else if pane.label.try_get_untracked() == Some(label) {
                 source.set(Some(answer.unwrap_or_else(refused)));
             }
         });
@@ -34,7 +36,7 @@ pub(super) fn SourceSide(pane: Pane) -> impl IntoView {
         }
     });
     let content = move || match source.get() {
-        None => note("Looking for the source…".into()),
+        None | Some(Source::Renamed { .. }) => note("Looking for the source…".into()),
         Some(Source::Unavailable { reason }) => note(reason),
         Some(Source::NeedsConsent { path }) => {
             let consent = Consent { path: path.clone() };
@@ -63,6 +65,8 @@ fn file_view(pane: Pane, path: String, text: String, warning: Option<String>) ->
     let caution = Memo::new(move |_| {
         let last = pane.weights.get().and_then(|weights| Some(weights.lines.last()?.0));
         warning.clone().or(match last {
+            // A script's profile seldom has lines, and the pane then opens at the declaration.
+            Some(0) if pane.label.get().is_some_and(|label| label.is_script) => None,
             Some(0) => Some("The profile has no line numbers for this function.".into()),
             Some(line) if line > row_count => Some(format!(
                 "The profile has line {line}, and this file does not. It has changed."
@@ -85,7 +89,7 @@ fn file_view(pane: Pane, path: String, text: String, warning: Option<String>) ->
         widths: (row_count.to_string().len(), file.width()),
         costs,
         cursor,
-        rows: Arc::new(Lines { pane, file }),
+        rows: Arc::new(Lines { pane, file, cursor }),
     };
     view! {
         {move || caution.get().map(|text| view! { <p class="banner" role="status"><Icon name="warning" />{text}</p> })}
@@ -97,6 +101,7 @@ fn file_view(pane: Pane, path: String, text: String, warning: Option<String>) ->
 struct Lines {
     pane: Pane,
     file: Highlighted,
+    cursor: Memo<Option<u32>>,
 }
 
 impl Rows for Lines {
@@ -113,7 +118,7 @@ impl Rows for Lines {
     }
 
     fn is_marked(&self, row: u32) -> bool {
-        self.pane.choice.read().line == row + 1
+        self.cursor.get() == Some(row)
     }
 
     fn choose(&self, row: u32) {

@@ -2,6 +2,7 @@
 
 mod picker;
 mod recent;
+mod settings;
 
 use flamewatch_protocol::control::{Command, Limit, Start};
 use leptos::ev;
@@ -10,12 +11,14 @@ use leptos::task::spawn_local;
 
 use super::browser;
 use super::link::Link;
+use super::output::RunningPrograms;
 use super::state::Page;
 use super::uploads::Uploads;
 use super::widgets::Icon;
-use crate::start_form::StartForm;
+use crate::start_form::{StartForm, Target};
 use picker::ProcessPicker;
 use recent::RecentProfiles;
+use settings::Settings;
 
 #[component]
 pub fn StartPage() -> impl IntoView {
@@ -32,23 +35,15 @@ pub fn StartPage() -> impl IntoView {
         () => None,
     });
     let send = move |request: Result<Start, String>| match request {
-        Ok(start) => link.send(&Command::Start(start)),
+        Ok(start) => link.send(&Command::Start(start.into())),
         Err(error) => link.report(error),
     };
     let features = move || link.capabilities.get().features;
     let start = Callback::new(move |()| send(form.read().request(&features())));
     let try_it =
         move |_| send(form.read().settings(&features()).map(|start| Start { demo: true, ..start }));
-    let target = move || match (obstacle.get(), &*form.read()) {
-        (Some(obstacle), _) => obstacle.to_owned(),
-        (_, StartForm { picked: Some((pid, name)), .. }) => {
-            format!("Attaches to {name}, pid {pid}. Stopping leaves it running.")
-        }
-        (_, form) if form.has_target() => {
-            "Launches the command, and records it and its children.".into()
-        }
-        _ => "Pick a process or type a command.".into(),
-    };
+    let outlook = move || obstacle.get().map_or_else(|| form.read().outlook(), String::from);
+    let choose_command = move || form.write().target = Target::Command;
     let submit = move |event: ev::SubmitEvent| {
         event.prevent_default();
         start.run(());
@@ -73,21 +68,29 @@ pub fn StartPage() -> impl IntoView {
                         <Formats />
                     </span>
                 </button>
+                <RunningPrograms />
                 <RecentProfiles />
                 <form class="card" on:submit=submit>
                     <div class="choices">
                         <ProcessPicker start />
-                        <section>
+                        <section on:input=move |_| choose_command() on:click=move |_| choose_command()
+                            on:keydown=move |event| if event.key() == "Enter" { choose_command() }
+                        >
                             <h2>"Launch a command"</h2>
-                            <Field label="Command" hint="./server --port 8080 'a quoted word'" get=|form| &form.command
-                                set=|form, text| (form.command, form.picked) = (text, None) />
+                            <Field label="Command" hint="./server --port 8080" get=|form| &form.command set=|form, text| form.command = text />
                             <Field label="Folder" hint="Where flamewatch was started" get=|form| &form.folder set=|form, text| form.folder = text />
                             <Field label="Variables" hint="NAME=value OTHER='two words'" get=|form| &form.variables set=|form, text| form.variables = text />
                         </section>
                     </div>
                     <Settings />
                     <div class="start-bar">
-                        <span class="muted clip">{target}</span>
+                        <span class="muted clip">{outlook}</span>
+                        <label title="Also record who allocates, leaks and touches memory. Of a running process, only who touches it.">
+                            <input type="checkbox" prop:checked=move || form.read().memory
+                                on:change:target=move |event| form.write().memory = event.target().checked()
+                            />
+                            "Record memory"
+                        </label>
                         <button class="primary large" type="submit" disabled=move || obstacle.get().is_some() || !form.read().has_target()>
                             <Icon name="record" />"Start"
                         </button>
@@ -114,40 +117,6 @@ fn Field(
                 on:input:target=move |event| set(&mut form.write(), event.target().value())
             />
         </label>
-    }
-}
-
-#[component]
-fn Settings() -> impl IntoView {
-    let (form, link) = (expect_context::<Page>().form, expect_context::<Link>());
-    let feature = move |name: String| {
-        let name = StoredValue::new(name);
-        let toggle = move |_| {
-            let off = &mut form.write().features_off;
-            if off.extract_if(.., |other| *other == name.get_value()).count() == 0 {
-                off.push(name.get_value());
-            }
-        };
-        view! {
-            <label>
-                <input type="checkbox" prop:checked=move || !form.read().features_off.contains(&name.read_value()) on:change=toggle />
-                {name.get_value()}
-            </label>
-        }
-    };
-    view! {
-        <details class="settings">
-            <summary><Icon name="right" />"Settings"</summary>
-            <div class="settings-fields">
-                <Field label="Rate (Hz)" hint="Default" get=|form| &form.rate set=|form, text| form.rate = text />
-                <Field label="Keep only the last (samples)" hint="All" get=|form| &form.entries set=|form, text| form.entries = text />
-                <Field label="Only threads named" hint="worker, io" get=|form| &form.threads set=|form, text| form.threads = text />
-            </div>
-            <div class="features" role="group" aria-label="Features">
-                {move || link.capabilities.get().features.into_iter().map(feature).collect_view()}
-            </div>
-            <Limits severe=false />
-        </details>
     }
 }
 

@@ -5,6 +5,7 @@ use leptos::ev;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
+use crate::start_form::Target;
 use crate::ui::browser;
 use crate::ui::link::{Link, LinkState};
 use crate::ui::state::Page;
@@ -54,20 +55,51 @@ pub fn ProcessPicker(start: Callback<()>) -> impl IntoView {
         };
         processes.read().iter().flatten().filter(matches).take(SHOWN).cloned().collect::<Vec<_>>()
     });
-    let picked = Memo::new(move |_| form.read().picked.as_ref().map(|(pid, _)| *pid));
+    let picked = Memo::new(move |_| match form.read().target {
+        Target::Process { pid, .. } => Some(pid),
+        _ => None,
+    });
+    let pick = move |pid: u32, name: &str| {
+        form.write().target = Target::Process { pid, name: name.into() }
+    };
+    // Only a process that is in the list can stay picked.
+    let on_search = move |text: String| {
+        let target = if text.trim().is_empty() { Target::Command } else { Target::Searching };
+        search.set(text);
+        if !matching.read().iter().any(|p| Some(p.pid) == picked.get()) {
+            form.write().target = target;
+        }
+    };
+    Effect::new(move || {
+        let (processes, target) = (processes.read(), form.read_untracked().target.clone());
+        if let (Some(processes), Target::Process { pid, name }) = (&*processes, target)
+            && !processes.iter().any(|p| p.pid == pid)
+        {
+            form.write().target = Target::Exited(name);
+        }
+    });
+    // The search does not outlast the start page.
+    if matches!(form.read_untracked().target, Target::Searching | Target::Exited(_)) {
+        form.write().target = Target::Command;
+    }
     let on_key = move |event: ev::KeyboardEvent| {
         let mut choices: Vec<RunningProcess> =
             matching.get().into_iter().filter(|p| p.refusal.is_none()).collect();
         match event.key().as_str() {
             "ArrowDown" => {}
             "ArrowUp" => choices.reverse(),
+            "Enter" => {}
             _ => return,
         }
+        // Enter would submit the form, and so run a command that was left there.
         event.prevent_default();
+        if event.key() == "Enter" && picked.get().is_some() {
+            return start.run(());
+        }
         let next =
             choices.iter().position(|p| Some(p.pid) == picked.get()).map_or(0, |place| place + 1);
         if let Some(process) = choices.get(next) {
-            form.write().picked = Some((process.pid, process.name.clone()));
+            pick(process.pid, &process.name);
             let row = document().get_element_by_id(&format!("process-{}", process.pid));
             if let Some((row, list)) =
                 row.and_then(|row| Some((row.clone(), row.parent_element()?)))
@@ -80,8 +112,7 @@ pub fn ProcessPicker(start: Callback<()>) -> impl IntoView {
         }
     };
     let row = move |RunningProcess { pid, name, command, user, refusal, .. }| {
-        let choice = refusal.is_none().then(|| (pid, name.clone()));
-        let can_record = choice.is_some();
+        let (can_record, picked_name) = (refusal.is_none(), name.clone());
         let cpu = move || {
             matching.read().iter().find(|p| p.pid == pid).map(|p| format!("{:.0}%", p.cpu_percent))
         };
@@ -89,7 +120,7 @@ pub fn ProcessPicker(start: Callback<()>) -> impl IntoView {
         view! {
             <div class="process-row" role="option" id=format!("process-{pid}") aria-disabled=(!can_record).to_string()
                 aria-selected=move || (picked.get() == Some(pid)).to_string()
-                on:click=move |_| if can_record { form.write().picked.clone_from(&choice) }
+                on:click=move |_| if can_record { pick(pid, &picked_name) }
                 on:dblclick=move |_| if can_record { start.run(()) }
             >
                 <b class="clip">{name}</b>
@@ -106,7 +137,7 @@ pub fn ProcessPicker(start: Callback<()>) -> impl IntoView {
                 <h2>"Record a running process"</h2>
                 <label class="search">
                     <Icon name="search" />
-                    <input type="search" placeholder="Name, pid or user" aria-label="Search processes" bind:value=search />
+                    <input type="search" placeholder="Name, pid or user" aria-label="Search processes" on:input:target=move |event| on_search(event.target().value()) />
                 </label>
             </div>
             <div class="process-row heading" aria-hidden="true">

@@ -65,11 +65,17 @@ pub fn RecentProfiles() -> impl IntoView {
             format::bytes(bytes as f64),
         ];
         let started = js_sys::Date::new(&(started_ms as f64).into());
+        let time_of_day = format!(
+            "{:02}:{:02}:{:02}",
+            started.get_hours(),
+            started.get_minutes(),
+            started.get_seconds()
+        );
         let title = format!("{name}, {}", started.to_locale_string("default", &Default::default()));
         view! {
             <li>
                 <button class="recent-open" title=title disabled=is_opening on:click=open>
-                    <b class="clip">{name}</b>
+                    <span class="recent-name"><b class="clip">{name}</b>" "<small>{time_of_day}</small></span>
                     <small class="clip">{details.join(" · ")}</small>
                 </button>
                 <button class="icon-button" aria-label=remove_label.clone() title=remove_label on:click=remove><Icon name="close" /></button>

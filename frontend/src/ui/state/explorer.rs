@@ -6,7 +6,7 @@ use flamewatch_protocol::control::ProfileId;
 use flamewatch_protocol::*;
 use leptos::prelude::*;
 
-use super::Page;
+use super::{Page, ViewField};
 use crate::transforms::Target;
 use crate::ui::canvas::Palette;
 use crate::ui::link::{Link, LiveQuery};
@@ -17,6 +17,9 @@ pub struct Explorer {
     pub profile: ProfileId,
     pub view: RwSignal<View>,
     pub filter: Memo<Filter>,
+    /// The same, for the panels that follow a drag: it may ask for a draft meanwhile.
+    pub followed: Memo<Filter>,
+    pub is_dragging: RwSignal<bool>,
     pub shape: Memo<Shape>,
     pub summary: LiveQuery<Summary>,
     pub totals: LiveQuery<Totals>,
@@ -27,16 +30,22 @@ pub struct Explorer {
     pub metric: Memo<MetricInfo>,
     pub is_live: Memo<bool>,
     /// Empty for none.
-    pub node: RwSignal<NodePath>,
+    pub node: ViewField<NodePath>,
     /// Of the selected node, else of the whole selection.
     pub details: LiveQuery<NodeDetails>,
     /// Asks the panel to bring the selected node on screen.
     pub reveal_node: Trigger,
-    /// The selected row of the function table.
-    pub function: RwSignal<Option<FunctionRow>>,
+    /// That of the selected node, or of the selected row of the function table.
+    pub function: ViewField<Option<NodeKey>>,
+    /// A tree is still looking for the selected function's node.
+    pub is_locating: Signal<bool>,
+    /// The function table's selected row, once it is known. It may be a group of functions.
+    pub table_row: RwSignal<Option<FunctionRow>>,
     /// The selected slice or marker. The sidebar shows it in place of the node.
-    pub event: RwSignal<Option<EventRef>>,
+    pub event: ViewField<Option<EventRef>>,
     pub event_details: LiveQuery<EventDetails>,
+    pub wait: ViewField<Option<WaitRef>>,
+    pub wait_details: LiveQuery<WaitDetails>,
     /// Asks the timeline to bring an event on screen.
     pub reveal: RwSignal<Option<Reveal>>,
 }
@@ -58,23 +67,37 @@ impl Explorer {
         let summary = LiveQuery::<Summary>::new(profile, move || {
             Some(Query::Summary { merge_kernel: merge_kernel.get() })
         });
-        let (event, node) = (RwSignal::new(None), RwSignal::new(NodePath::new()));
-        // A stack chart has one thread, and its roots on top.
-        let shape = Memo::new(move |_| {
-            if view.read().panel == Panel::StackChart {
-                Shape::default()
-            } else {
-                view.read().shape
-            }
+        let is_dragging = RwSignal::new(false);
+        let followed = Memo::new(move |_| {
+            let (filter, summary) =
+                (filter.get(), is_dragging.get().then(|| summary.get()).flatten());
+            Filter { step: summary.map_or(0, |it| crate::draft::step(&it, &filter)), ..filter }
+        });
+        let node = ViewField::new(view, |view| &view.node, View::select_node);
+        let function = ViewField::new(view, |view| &view.function, View::select_function);
+        let event = ViewField::new(view, |view| &view.event, View::select_event);
+        let wait = ViewField::new(view, |view| &view.wait, View::select_wait);
+        let shape = Memo::new(move |_| view.read().effective_shape());
+        let panel = Memo::new(move |_| view.read().panel);
+        // The search stays in, since it decides which frames are folded.
+        let marked = Memo::new(move |_| Filter { only_marks: true, ..followed.get() });
+        let unplaced = Memo::new(move |_| {
+            function.get().filter(|_| node.read().is_empty() && panel.get() != Panel::Functions)
+        });
+        let place = LiveQuery::<Match>::new(profile, move || {
+            let key = unplaced.get()?;
+            Some(Query::Locate { filter: marked.get(), shape: shape.get(), key })
         });
         let verdict = follow_verdict(profile, filter);
         let explorer = Self {
             profile,
             view,
             filter,
+            followed,
+            is_dragging,
             shape,
             summary,
-            totals: LiveQuery::new(profile, move || Some(Query::Totals { filter: filter.get() })),
+            totals: LiveQuery::new(profile, move || Some(Query::Totals { filter: followed.get() })),
             verdict,
             palette: Memo::new(move |_| Palette {
                 categories: summary
@@ -96,26 +119,52 @@ impl Explorer {
             }),
             node,
             details: LiveQuery::new(profile, move || {
+                // Only the call tree leaves out the stacks that a search does not match.
+                let filter = if panel.get() == Panel::CallTree { followed } else { marked };
                 Some(Query::Node { filter: filter.get(), shape: shape.get(), path: node.get() })
             }),
             reveal_node: Trigger::new(),
-            function: RwSignal::new(None),
+            function,
+            is_locating: Signal::derive(move || {
+                unplaced.read().is_some() && place.current().is_none_or(|found| found.count > 0)
+            }),
+            table_row: RwSignal::new(None),
             event,
             event_details: LiveQuery::new(profile, move || {
                 let filter = Filter { merge_kernel: merge_kernel.get(), ..Filter::default() };
                 Some(Query::Event { filter, event: event.get()? })
             }),
+            wait,
+            wait_details: LiveQuery::new(profile, move || {
+                Some(Query::Wait { filter: Filter::default(), wait: wait.get()? })
+            }),
             reveal: RwSignal::new(None),
         };
-        // A path or a row means something else in another shape or nesting.
-        Effect::watch(move || shape.get(), move |_, _, _| node.write().clear(), false);
-        Effect::watch(move || merge_kernel.get(), move |_, _, _| event.set(None), false);
+        Effect::new(move || {
+            if let Some(found) = place.current().filter(|found| found.count > 0) {
+                view.write().node.clone_from(&found.path);
+                explorer.reveal_node.notify();
+            }
+        });
+        // A profile that was saved with its Idle samples shown opens so.
+        let shows_idle = Memo::new(move |_| summary.get().is_some_and(|it| it.shows_idle));
+        Effect::new(move || {
+            if shows_idle.get() && *view.read_untracked() == View::of(Some(profile)) {
+                view.write().filter.show_idle = true;
+            }
+        });
         explorer
     }
 
     pub fn select_node(self, path: NodePath) {
-        self.event.set(None);
         self.node.set(path);
+    }
+
+    pub fn open_fold(self, key: NodeKey) {
+        self.view.write().refold(|filter| {
+            filter.opened.retain(|&other| other != key);
+            filter.opened.push(key);
+        });
     }
 
     /// What keys and menus act on.
@@ -132,7 +181,7 @@ impl Explorer {
             return Some(Target::Slice { name: row.name });
         }
         if self.view.read().panel == Panel::Functions {
-            return self.function.get().map(|row| node(&row.label, row.category, Vec::new()));
+            return self.table_row.get().map(|row| node(&row.label, row.category, Vec::new()));
         }
         let details = self.details.current().filter(|details| !details.path.is_empty())?;
         Some(node(details.label.as_ref()?, details.category, details.path.clone()))
@@ -162,7 +211,8 @@ impl Explorer {
         path: impl Fn() -> Option<NodePath> + Send + Sync + 'static,
     ) -> LiveQuery<NodeDetails> {
         LiveQuery::new(self.profile, move || {
-            Some(Query::Node { filter: self.filter.get(), shape: self.shape.get(), path: path()? })
+            let filter = Filter { only_marks: true, ..self.filter.get() };
+            Some(Query::Node { filter, shape: self.shape.get(), path: path()? })
         })
     }
 

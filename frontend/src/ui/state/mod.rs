@@ -2,6 +2,8 @@
 
 mod explorer;
 mod page;
+mod view_field;
 
 pub use explorer::{Explorer, Reveal};
 pub use page::{Dialog, Page};
+pub use view_field::ViewField;

@@ -1,9 +1,11 @@
 //! Above the tracks: the breadcrumb of ranges, the recording's clock, and the Tracks menu.
 
+use std::collections::HashMap;
+
 use leptos::prelude::*;
 
 use super::state::TimelineState;
-use crate::tracks::Track;
+use crate::tracks::{Kind, Track};
 use crate::ui::link::Link;
 use crate::ui::widgets::{Icon, Menu};
 use crate::{axis, format};
@@ -17,12 +19,7 @@ pub fn TimelineBar(state: TimelineState) -> impl IntoView {
     let view = explorer.view;
     let ranges = Memo::new(move |_| view.read().ranges.clone());
     let crumb = move |depth: usize, label: String| {
-        let go_back = move |_| {
-            view.update(|view| {
-                view.ranges.truncate(depth);
-                view.filter.range = None;
-            });
-        };
+        let go_back = move |_| view.write().keep_ranges(depth);
         view! { <button disabled=move || view.read().ranges.len() == depth && view.read().filter.range.is_none() on:click=go_back>{label}</button> }
     };
     let crumbs = move || {
@@ -44,13 +41,13 @@ pub fn TimelineBar(state: TimelineState) -> impl IntoView {
             format::clock(seconds as u64)
         ))
     };
-    let idle_count = Memo::new(move |_| {
+    let per_cpu_count = Memo::new(move |_| {
         state
             .layout
             .read()
             .hidden
             .iter()
-            .filter(|track| track.idle)
+            .filter(|track| track.per_cpu)
             .map(|track| track.threads.len())
             .sum::<usize>()
     });
@@ -76,15 +73,15 @@ pub fn TimelineBar(state: TimelineState) -> impl IntoView {
             </Show>
             <Show when=can_merge>
                 <label>
-                    <input type="checkbox" prop:checked=move || explorer.filter.read().merge_kernel on:change=move |_| view.write().filter.merge_kernel ^= true />
+                    <input type="checkbox" prop:checked=move || explorer.filter.read().merge_kernel on:change=move |_| view.write().toggle_kernel_nesting() />
                     "Nest kernel slices"
                 </label>
             </Show>
-            <Show when=move || idle_count.get() != 0 || state.show_idle.get()>
-                <button class="chip" class:on=state.show_idle on:click=move |_| state.show_idle.set(!state.show_idle.get())>
-                    {move || match state.show_idle.get() {
-                        true => "Idle threads shown".to_owned(),
-                        false => format!("{} hidden", format::counted(idle_count.get() as f64, "idle threads")),
+            <Show when=move || per_cpu_count.get() != 0 || state.show_per_cpu.get()>
+                <button class="chip" class:on=state.show_per_cpu on:click=move |_| state.show_per_cpu.set(!state.show_per_cpu.get())>
+                    {move || match state.show_per_cpu.get() {
+                        true => "Per-CPU tracks shown".to_owned(),
+                        false => format!("{} hidden", format::counted(per_cpu_count.get() as f64, "per-CPU tracks")),
                     }}
                 </button>
             </Show>
@@ -96,28 +93,37 @@ pub fn TimelineBar(state: TimelineState) -> impl IntoView {
 #[component]
 fn TracksMenu(state: TimelineState) -> impl IntoView {
     let hidden = Memo::new(move |_| {
-        let named = |track: &Track| (track.key.clone(), track.label.clone(), track.tooltip.clone());
+        let layout = state.layout.read();
+        let mut namesakes = HashMap::<String, usize>::new();
+        layout.hidden.iter().for_each(|track| *namesakes.entry(track.name()).or_default() += 1);
+        let named = |track: &Track| {
+            let name =
+                if namesakes[&track.name()] > 1 { track.identity().into() } else { track.name() };
+            (track.key.clone(), name, track.tooltip.clone())
+        };
         let mut hidden: Vec<_> =
-            state.layout.read().hidden.iter().map(|track| (track.idle, named(track))).collect();
-        hidden.sort_by_key(|(idle, _)| *idle);
+            layout.hidden.iter().map(|track| (track.per_cpu, named(track))).collect();
+        hidden.sort_by_key(|(per_cpu, _)| *per_cpu);
         hidden
     });
-    let label =
-        Signal::derive(move || match hidden.read().iter().filter(|(idle, _)| !idle).count() {
+    let label = Signal::derive(move || {
+        match hidden.read().iter().filter(|(per_cpu, _)| !per_cpu).count() {
             0 => "Tracks".to_owned(),
             count => format!("Tracks ({count} hidden)"),
-        });
+        }
+    });
     let fold_threads = move |collapsed: bool| {
         let layout = state.layout.get();
-        let threads = layout.tracks.iter().filter(|track| {
-            track.collapsed.is_some() && track.threads.len() == 1 && track.indent > 0
-        });
+        let threads = layout
+            .tracks
+            .iter()
+            .filter(|track| matches!(track.kind, Kind::Thread { .. }) && track.collapsed.is_some());
         threads.for_each(|track| {
             state.prefer(&track.key, |preference| preference.collapsed = Some(collapsed))
         });
     };
     let show_all = move |_| {
-        state.show_idle.set(true);
+        state.show_per_cpu.set(true);
         state
             .layout
             .get()
@@ -125,8 +131,9 @@ fn TracksMenu(state: TimelineState) -> impl IntoView {
             .iter()
             .for_each(|track| state.prefer(&track.key, |preference| preference.hidden = None));
     };
-    let item = move |(_, (key, label, tooltip)): (bool, (String, String, String))| {
-        let show = move |_| state.prefer(&key, |preference| preference.hidden = Some(false));
+    let item = move |(per_cpu, (key, label, tooltip)): (bool, (String, String, String))| {
+        let show =
+            move |_| state.prefer(&key, |preference| preference.hidden = per_cpu.then_some(false));
         view! { <button class="menu-item" title=tooltip on:click=show>"Show "{label}</button> }
     };
     view! {

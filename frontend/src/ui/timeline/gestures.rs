@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use flamewatch_protocol::{EventRef, Run, TrackData, TrackRef};
+use flamewatch_protocol::{EventRef, Run, TrackData, TrackRef, WaitRef};
 use leptos::ev;
 use leptos::prelude::*;
 use web_sys::Element;
@@ -10,17 +10,20 @@ use web_sys::Element;
 use super::state::{LABELS, Pointer, RULER, TimelineState};
 use crate::axis::Axis;
 use crate::keys::{Action, Place};
-use crate::tracks::{Strip, Track};
+use crate::tracks::{Bar, Strip, Track};
 use crate::ui::browser;
 
 /// How far off, in pixels, the pointer may be and still hit.
 const HIT_TOLERANCE: f64 = 4.0;
+/// As [`Run::category`] numbers the states.
+const FIRST_BLOCKED_STATE: u16 = 2;
 
 /// What lies under the pointer.
 pub struct Hit {
     pub track: Track,
     pub strip: Strip,
     pub run: Option<Run>,
+    pub bar: Option<Bar>,
 }
 
 impl Hit {
@@ -34,25 +37,37 @@ impl Hit {
             _ => None,
         }
     }
+
+    /// The wait that is nearest to this time.
+    pub fn wait(&self, time: i64) -> Option<WaitRef> {
+        let (TrackRef::States(thread), Some(run)) = (&self.strip.source, &self.run) else {
+            return None;
+        };
+        let time = time.min(run.time.end.saturating_sub(1)).max(run.time.start);
+        (run.category >= FIRST_BLOCKED_STATE).then_some(WaitRef { thread: *thread, time })
+    }
 }
 
 pub(super) fn hit(state: TimelineState) -> Option<Hit> {
     let pointer = state.pointer.get().filter(|pointer| pointer.y >= RULER)?;
     let (layout, axis, tracks) = (state.layout.read(), state.axis.read(), state.tracks.get()?);
     let (track, strip) = layout.strip_at(pointer.y - RULER + state.scrolled.get())?;
-    let distance = |run: &Run| {
-        (axis.x(run.time.start) - pointer.x).max(pointer.x - axis.x(run.time.end)).max(0.0)
+    let distance = |time: &Range<i64>| {
+        (axis.x(time.start) - pointer.x).max(pointer.x - axis.x(time.end)).max(0.0)
     };
+    let bar =
+        track.bars_in(&strip).iter().min_by(|a, b| distance(&a.time).total_cmp(&distance(&b.time)));
     let run = match tracks.tracks.iter().find(|(source, _)| *source == strip.source) {
         Some((_, TrackData::Runs(runs))) => {
-            runs.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))
+            runs.iter().min_by(|a, b| distance(&a.time).total_cmp(&distance(&b.time)))
         }
         _ => None,
     };
     Some(Hit {
         track: track.clone(),
         strip,
-        run: run.filter(|run| distance(run) <= HIT_TOLERANCE).cloned(),
+        run: run.filter(|run| distance(&run.time) <= HIT_TOLERANCE).cloned(),
+        bar: bar.filter(|bar| distance(&bar.time) <= HIT_TOLERANCE).cloned(),
     })
 }
 
@@ -97,6 +112,7 @@ impl Drag {
             return;
         }
         self.has_moved.set_value(true);
+        state.explorer.is_dragging.set(true);
         state.pointer.set(None);
         let axis = state.axis.get();
         if state.explorer.is_live.get() {
@@ -110,6 +126,7 @@ impl Drag {
 
     pub fn release(self, event: &ev::PointerEvent) {
         let explorer = self.state.explorer;
+        explorer.is_dragging.set(false);
         if self.press.write_value().take().is_none() || self.has_moved.get_value() {
             return;
         }
@@ -119,17 +136,32 @@ impl Drag {
         if run.and_then(|run| explorer.select_span_to(&run.time)).is_some() {
             return;
         }
+        let time = self.state.axis.get().time(self.point(event).x);
+        if let Some(wait) = hit.as_ref().and_then(|hit| hit.wait(time)) {
+            return explorer.wait.set(Some(wait));
+        }
         explorer.event.set(event_hit);
         if event_hit.is_some() {
             return;
         }
         let mut view = explorer.view.get();
         if view.filter.range.take().is_none()
-            && let Some(Hit { strip: Strip { source: TrackRef::Graph(threads), .. }, .. }) = hit
+            && let Some(Hit { strip: Strip { source: TrackRef::Graph(_), .. }, track, bar, .. }) =
+                hit
         {
+            let of_bar = bar.zip(explorer.summary.get()).and_then(|(bar, summary)| {
+                Some(summary.processes.get(bar.process)?.threads.iter().map(|it| it.id).collect())
+            });
+            let threads: Vec<u32> = of_bar.unwrap_or(track.threads);
             view.toggle_threads(&threads, event.ctrl_key() || event.meta_key());
         }
         explorer.view.set(view);
+    }
+
+    /// The browser has taken the pointer away, so the range stays as it is.
+    pub fn end(self) {
+        self.press.try_set_value(None);
+        self.state.explorer.is_dragging.try_set(false);
     }
 
     fn point(self, event: &ev::PointerEvent) -> Pointer {
@@ -141,9 +173,11 @@ impl Drag {
     }
 }
 
-pub(super) fn select_range_of_slice(state: TimelineState) {
-    if let Some(run) = hit(state).and_then(|hit| hit.run).filter(|run| !run.time.is_empty()) {
-        state.explorer.view.write().filter.range = Some(run.time);
+/// Of a slice, or of a process's bar.
+pub(super) fn select_range_of_hit(state: TimelineState) {
+    let time = hit(state).and_then(|hit| hit.run.map(|it| it.time).or(hit.bar.map(|it| it.time)));
+    if let Some(time) = time.filter(|time| !time.is_empty()) {
+        state.explorer.view.write().filter.range = Some(time);
     }
 }
 
@@ -191,6 +225,7 @@ pub fn keyed(axis: &Axis, limits: &Range<i64>, x: f64, action: Action) -> Option
 
 pub(super) fn key(state: TimelineState, event: &ev::KeyboardEvent) -> Option<()> {
     let (explorer, axis) = (state.explorer, state.axis.get());
+    let has_range = explorer.view.read().filter.range.is_some();
     let x = state.pointer.get().map_or(axis.width / 2.0, |pointer| pointer.x);
     let selected = explorer.event_details.current().and_then(|details| details.row.clone());
     match (
@@ -198,11 +233,8 @@ pub(super) fn key(state: TimelineState, event: &ev::KeyboardEvent) -> Option<()>
         selected,
     ) {
         (Some(range), _) => state.look_at(range),
-        _ if explorer.view.read().filter.range.is_some() => {
-            explorer.view.write().zoom_to_selection()
-        }
-        (_, Some(row)) => explorer.show_event(&row, true),
-        _ => explorer.view.write().ranges.extend(state.viewport.get()),
+        (_, Some(row)) if !has_range => explorer.show_event(&row, true),
+        _ => explorer.view.write().zoom_to_selection(),
     }
     event.prevent_default();
     Some(())

@@ -2,6 +2,7 @@
 
 mod bar;
 pub mod gestures;
+mod graphs;
 mod labels;
 mod paint;
 mod state;
@@ -28,7 +29,7 @@ pub fn Timeline() -> impl IntoView {
     let (scroller, canvas) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
     let size = browser::size_of(scroller);
     let state = TimelineState::new(explorer, size, scroller);
-    let TimelineState { axis, layout, tracks, scrolled, .. } = state;
+    let TimelineState { axis, layout, tracks, weights, scrolled, .. } = state;
     Effect::watch(
         move || explorer.reveal.get(),
         move |reveal, _, _| untrack(|| state.reveal(reveal.clone()?)),
@@ -37,6 +38,7 @@ pub fn Timeline() -> impl IntoView {
     Effect::new(move |_| {
         let (axis, layout, palette) = (axis.read(), layout.read(), explorer.palette.read());
         let details = explorer.event_details.current();
+        let wait = explorer.wait.get().zip(explorer.wait_details.current());
         let scene = paint::Scene {
             axis: &axis,
             layout: &layout,
@@ -49,6 +51,7 @@ pub fn Timeline() -> impl IntoView {
                 |query| matches!(query, Query::Tracks { window, .. } if window.highlight.is_some()),
             ),
             selected: details.as_deref(),
+            wait: wait.as_ref().map(|(wait, details)| (wait.thread, &**details)),
         };
         paint::paint(&Canvas::prepare(&canvas.get()?, (axis.width, size.get().1))?, &scene);
         Some(())
@@ -56,10 +59,13 @@ pub fn Timeline() -> impl IntoView {
     Effect::new(move || _ = untrack(|| state.scroll_to_busiest()));
     let drag = gestures::Drag::new(state);
     // A growing recording changes the range with each snapshot, which is no wait on the user's part.
-    let is_busy =
-        Memo::new(
-            move |_| if explorer.is_live.get() { tracks.get().is_none() } else { tracks.is_busy() },
-        );
+    let is_busy = Memo::new(move |_| {
+        if explorer.is_live.get() {
+            tracks.get().is_none()
+        } else {
+            tracks.is_busy() || weights.is_busy()
+        }
+    });
     view! {
         <section class="timeline" aria-label="Timeline" data-painted=move || (!is_busy.get()).then_some("timeline") aria-busy=move || is_busy.get().to_string()>
             <bar::TimelineBar state />
@@ -76,8 +82,9 @@ pub fn Timeline() -> impl IntoView {
                                 on:pointerdown=move |event| drag.press(&event)
                                 on:pointermove=move |event| drag.moved(&event)
                                 on:pointerup=move |event| drag.release(&event)
+                                on:lostpointercapture=move |_| drag.end()
                                 on:pointerleave=move |_| _ = state.pointer.try_set(None)
-                                on:dblclick=move |_| gestures::select_range_of_slice(state)
+                                on:dblclick=move |_| gestures::select_range_of_hit(state)
                             ></canvas>
                             <Selection state />
                             <PinnedRange axis />

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use flamewatch_protocol::*;
 
+use super::graphs::counter_in;
 use super::state::RULER;
 use crate::axis::{self, Axis};
 use crate::tracks::{Kind, Layout};
@@ -26,6 +27,8 @@ pub struct Scene<'a> {
     pub is_searching: bool,
     pub has_highlight: bool,
     pub selected: Option<&'a EventDetails>,
+    /// The selected wait, with its thread.
+    pub wait: Option<(u32, &'a WaitDetails)>,
 }
 
 pub fn paint(canvas: &Canvas, scene: &Scene) {
@@ -35,7 +38,7 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
     let answers: HashMap<&TrackRef, &TrackData> =
         scene.tracks.tracks.iter().map(|(source, data)| (source, data)).collect();
     let mut slivers = Vec::new();
-    for (_, strip) in scene.layout.strips_in(visible) {
+    for (track, strip) in scene.layout.strips_in(visible.clone()) {
         let band = Rect {
             x: 0.0,
             y: strip.top + painter.shift,
@@ -43,8 +46,22 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
             height: strip.height,
         };
         match (&strip.source, answers.get(&strip.source)) {
-            (_, Some(TrackData::Graph(layers))) => painter.graph(band, layers),
-            (_, Some(TrackData::Counter(counter))) => painter.counter(band, counter),
+            (TrackRef::Graph(_), answer) => {
+                let layers =
+                    if let Some(TrackData::Graph(layers)) = answer { &layers[..] } else { &[] };
+                match track.bars_in(&strip) {
+                    [] => painter.graph(band, layers, 1.0),
+                    bars => painter.bars(band, bars, &track.program, layers),
+                }
+            }
+            (_, Some(TrackData::Counter(counter))) => {
+                if let Kind::Counter { id, unit, heap } = &track.kind
+                    && strip.source == TrackRef::Counter(*id)
+                {
+                    let heap = heap.and_then(|heap| counter_in(scene.tracks, heap));
+                    painter.counter(band, counter, heap, unit);
+                }
+            }
             (TrackRef::States(_), Some(TrackData::Runs(runs))) => painter.states(band, runs),
             (TrackRef::Markers(_), Some(TrackData::Runs(runs))) => painter.markers(band, runs),
             (TrackRef::Slices { lane, .. }, Some(TrackData::Runs(runs))) => {
@@ -54,14 +71,20 @@ pub fn paint(canvas: &Canvas, scene: &Scene) {
         }
     }
     canvas.fill_all(slivers);
+    for track in scene.layout.tracks_in(&visible).iter().filter(|it| !it.caption.is_empty()) {
+        let y = track.top + painter.shift;
+        painter
+            .caption(Rect { x: 0.0, y, width: canvas.width, height: track.height }, &track.caption);
+    }
     painter.pauses();
     scene.selected.inspect(|selected| _ = painter.selection(selected));
+    scene.wait.inspect(|&(thread, wait)| _ = painter.wait(thread, wait));
     painter.ruler();
 }
 
-struct Painter<'a> {
-    canvas: &'a Canvas,
-    scene: &'a Scene<'a>,
+pub(super) struct Painter<'a> {
+    pub canvas: &'a Canvas,
+    pub scene: &'a Scene<'a>,
     /// From the layout's heights to the canvas's.
     shift: f64,
 }
@@ -119,84 +142,10 @@ impl Painter<'_> {
     }
 
     /// The part of a band that a span of time covers, at least a pixel wide.
-    fn during(&self, band: Rect, time: &Range<i64>) -> Rect {
+    pub fn during(&self, band: Rect, time: &Range<i64>) -> Rect {
         let [start, end] = [time.start, time.end]
             .map(|time| self.scene.axis.x(time).clamp(-4.0, band.width + 4.0));
         Rect { x: start, width: (end - start).max(1.0), ..band }
-    }
-
-    /// Fills a column for each pixel of an answer, between two heights above the band's bottom.
-    fn columns(
-        &self,
-        band: Rect,
-        count: usize,
-        color: &str,
-        mut heights: impl FnMut(usize) -> Range<f64>,
-    ) {
-        let (context, axis, range) =
-            (&self.canvas.context, self.scene.axis, &self.scene.tracks.range);
-        let (left, step) =
-            (axis.x(range.start), (axis.x(range.end) - axis.x(range.start)) / count as f64);
-        let heights: Vec<Range<f64>> =
-            (0..count).map(&mut heights).map(|h| quantised(h.start)..quantised(h.end)).collect();
-        context.set_fill_style_str(color);
-        let mut first = 0;
-        for level in heights.chunk_by(|a, b| a == b) {
-            let [from, to] = [first, first + level.len()]
-                .map(|column| (left + column as f64 * step).round().clamp(-1.0, band.width + 1.0));
-            if !level[0].is_empty() {
-                context.fill_rect(
-                    from,
-                    band.y + band.height - level[0].end,
-                    to - from,
-                    level[0].end - level[0].start,
-                );
-            }
-            first += level.len();
-        }
-    }
-
-    fn graph(&self, band: Rect, layers: &[(u16, Vec<f32>)]) {
-        // The highlight has the highest id, so it comes last. It is drawn over the faded rest.
-        let (layers, highlight) =
-            layers.split_at(layers.partition_point(|(id, _)| *id != HIGHLIGHT));
-        self.canvas.context.set_global_alpha(if self.scene.has_highlight { 0.3 } else { 1.0 });
-        let count = layers.first().map_or(0, |(_, values)| values.len());
-        let peak = (0..count)
-            .map(|x| layers.iter().map(|(_, values)| values[x]).sum())
-            .fold(1.0, f32::max);
-        let scale = (band.height - 2.0) / f64::from(peak);
-        let mut floors = vec![0.0; count];
-        for (category, values) in layers {
-            self.columns(band, count, &self.scene.palette.css(*category), |x| {
-                let floor = floors[x];
-                floors[x] += f64::from(values[x]) * scale;
-                floor..floors[x]
-            });
-        }
-        self.canvas.context.set_global_alpha(1.0);
-        for (_, values) in highlight {
-            self.columns(band, count, &self.canvas.variable("--accent-text"), |x| {
-                0.0..f64::from(values[x]) * scale
-            });
-        }
-    }
-
-    fn counter(&self, band: Rect, counter: &CounterGraph) {
-        let values = || counter.pixels.iter().flatten();
-        let (least, most) = values()
-            .fold((0.0f64, 0.0f64), |(least, most), &(low, high)| (least.min(low), most.max(high)));
-        let height = |value: f64| {
-            1.0 + (value - least) / (most - least).max(f64::MIN_POSITIVE) * (band.height - 4.0)
-        };
-        let (count, line) = (counter.pixels.len(), self.canvas.variable("--counter"));
-        let level = |x: usize| counter.pixels[x].map(|(low, high)| height(low)..height(high));
-        self.columns(band, count, &self.canvas.variable("--counter-fill"), |x| {
-            0.0..level(x).map_or(0.0, |level| level.start)
-        });
-        self.columns(band, count, &line, |x| {
-            level(x).map_or(0.0..0.0, |level| level.start - 1.0..level.end)
-        });
     }
 
     fn states(&self, band: Rect, runs: &[Run]) {
@@ -325,6 +274,39 @@ impl Painter<'_> {
         Some(())
     }
 
+    /// Outlines the wait, and the same time on the track of whoever keeps it waiting.
+    fn wait(&self, thread: u32, details: &WaitDetails) -> Option<()> {
+        let (canvas, time) = (self.canvas, details.time.as_ref()?);
+        let ink = canvas.variable("--text");
+        let outline = |thread: u32, width: f64| {
+            let track = self.scene.layout.track_of(thread)?;
+            let (y, height) = (track.top + self.shift, track.height - 1.0);
+            let rect = self.during(Rect { x: 0.0, y, width: canvas.width, height }, time);
+            canvas.outline(rect, &ink, width);
+            Some(rect)
+        };
+        let from = outline(thread, 2.0)?;
+        let to = outline(*details.wait.as_ref()?.holders.as_ref()?.threads.first()?, 1.0)?;
+        let (x, is_down) = (from.x + from.width / 2.0, to.y > from.y);
+        let (start, end) =
+            if is_down { (from.y + from.height, to.y) } else { (from.y, to.y + to.height) };
+        // It reaches into both tracks, so that it shows between neighbours too.
+        let step = if is_down { 7.0 } else { -7.0 };
+        let (context, tip) = (&canvas.context, end + 1.5 * step);
+        (to.y != from.y).then_some(())?;
+        let (start, neck) = (start - step, tip - step);
+        canvas.fill(
+            Rect { x: x - 0.75, y: start.min(neck), width: 1.5, height: (neck - start).abs() },
+            &ink,
+        );
+        context.begin_path();
+        context.move_to(x, tip);
+        context.line_to(x - 4.0, neck);
+        context.line_to(x + 4.0, neck);
+        context.fill();
+        Some(())
+    }
+
     fn arrow(&self, (from_x, from_y): (f64, f64), (to_x, to_y): (f64, f64), color: &str) {
         let context = &self.canvas.context;
         let reach = ((to_x - from_x) / 2.0).max(24.0);
@@ -341,9 +323,4 @@ impl Painter<'_> {
         context.line_to(to_x - 7.0, to_y + 3.5);
         context.fill();
     }
-}
-
-/// To quarters of a pixel, so that a steady stretch is one rectangle.
-fn quantised(height: f64) -> f64 {
-    (height * 4.0).ceil() / 4.0
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use flamewatch_protocol::{Filter, Highlight, Query, TrackWindow, Tracks};
+use flamewatch_protocol::{Filter, Highlight, Query, ThreadWeights, TrackWindow, Tracks};
 use leptos::html;
 use leptos::prelude::*;
 
 use crate::axis::{self, Axis};
-use crate::tracks::{self, Layout, Preference, Preferences};
+use crate::tracks::{self, Keys, Layout, Preference, Preferences};
 use crate::ui::link::LiveQuery;
-use crate::ui::state::{Explorer, Reveal};
+use crate::ui::state::{Explorer, Reveal, ViewField};
 use crate::ui::{browser, save};
 use crate::view::Panel;
 
@@ -27,12 +27,13 @@ pub struct TimelineState {
     pub scroller: NodeRef<html::Div>,
     pub scrolled: RwSignal<f64>,
     pub preferences: RwSignal<Preferences>,
-    pub show_idle: RwSignal<bool>,
+    pub show_per_cpu: RwSignal<bool>,
+    pub weights: LiveQuery<ThreadWeights>,
     pub layout: Memo<Layout>,
     /// The range zoomed to in the breadcrumb, else the whole profile.
     pub limits: Memo<Range<i64>>,
     /// Where the user has panned and zoomed within the limits. It changes no panel.
-    pub viewport: RwSignal<Option<Range<i64>>>,
+    pub viewport: ViewField<Option<Range<i64>>>,
     pub axis: Memo<Axis>,
     pub tracks: LiveQuery<Tracks>,
     pub pointer: RwSignal<Option<Pointer>>,
@@ -45,20 +46,23 @@ impl TimelineState {
         scroller: NodeRef<html::Div>,
     ) -> Self {
         let preferences = browser::remembered("flamewatch.tracks", save::first_preferences());
-        let (scrolled, show_idle, viewport) =
-            (RwSignal::new(0.0), RwSignal::new(false), RwSignal::new(None::<Range<i64>>));
-        // Threads that only wait matter once the view is about waiting.
-        let wants_idle = Memo::new(move |_| {
-            show_idle.get()
-                || explorer.filter.read().show_idle
-                || matches!(explorer.metric.read().name.as_str(), "blocked" | "wall")
+        let (scrolled, show_per_cpu) = (RwSignal::new(0.0), RwSignal::new(false));
+        let viewport =
+            ViewField::new(explorer.view, |view| &view.viewport, |view, to| view.viewport = to);
+        // Without the range, so that the tracks hold still under a drag.
+        let weights = LiveQuery::<ThreadWeights>::new(explorer.profile, move || {
+            let Filter { metric, hidden_categories, show_idle, merge_kernel, .. } =
+                explorer.filter.get();
+            let filter =
+                Filter { metric, hidden_categories, show_idle, merge_kernel, ..Filter::default() };
+            Some(Query::ThreadWeights { filter })
         });
+        let wants_per_cpu =
+            Memo::new(move |_| show_per_cpu.get() || explorer.filter.read().show_idle);
         let layout = Memo::new(move |_| {
-            explorer
-                .summary
-                .get()
-                .map(|summary| tracks::arrange(&summary, &preferences.read(), wants_idle.get()))
-                .unwrap_or_default()
+            let (summary, weights) =
+                (explorer.summary.get().unwrap_or_default(), weights.get().unwrap_or_default());
+            tracks::arrange(&summary, &weights.by_id, &preferences.read(), wants_per_cpu.get())
         });
         save::follow_tracks(explorer.summary, layout, preferences);
         let zoomed_to = Memo::new(move |_| explorer.view.read().ranges.last().cloned());
@@ -76,7 +80,6 @@ impl TimelineState {
                 }))
             })
         });
-        Effect::watch(move || zoomed_to.track(), move |_, _, _| viewport.set(None), false);
         let axis = Memo::new(move |_| Axis {
             range: viewport.get().unwrap_or_else(|| limits.get()),
             width: (size.get().0 - LABELS).max(0.0),
@@ -89,13 +92,9 @@ impl TimelineState {
                 .strips_in(top..top + size.get().1 + 3.0 * OVERSCAN)
                 .map(|(_, strip)| strip.source)
                 .collect();
-            let highlight = match (explorer.view.read().panel, explorer.node.get()) {
-                (Panel::Functions, _) => explorer
-                    .function
-                    .get()
-                    .map(|row| row.label.key)
-                    .filter(|key| key.is_code())
-                    .map(Highlight::Function),
+            let panel = explorer.view.read().panel;
+            let highlight = match (panel, explorer.node.get()) {
+                (Panel::Functions, _) => explorer.function.get().map(Highlight::Function),
                 (_, path) => {
                     (!path.is_empty()).then(|| Highlight::Node(explorer.shape.get(), path))
                 }
@@ -111,7 +110,8 @@ impl TimelineState {
             scroller,
             scrolled,
             preferences,
-            show_idle,
+            show_per_cpu,
+            weights,
             layout,
             limits,
             viewport,
@@ -156,8 +156,9 @@ impl TimelineState {
             .track_of(event.thread)
             .is_some_and(|track| track.strips().any(|strip| strip.source == source))
         {
-            for key in tracks::keys_of(&process.name, &thread.label) {
-                self.prefer(&key, |preference| {
+            let keys = Keys::of(&summary);
+            for key in [&keys.processes[&process.id], &keys.threads[&thread.id]] {
+                self.prefer(key, |preference| {
                     (preference.hidden, preference.collapsed) = (Some(false), Some(false))
                 });
             }

@@ -1,9 +1,10 @@
 //! Says what lies under the pointer in the timeline.
 
-use flamewatch_protocol::{HIGHLIGHT, Lane, TrackData, TrackRef};
+use flamewatch_protocol::{CounterGraph, HIGHLIGHT, Lane, TrackData, TrackRef};
 use leptos::prelude::*;
 
 use super::gestures::{self, Hit};
+use super::graphs::counter_in;
 use super::state::TimelineState;
 use crate::tracks::Kind;
 use crate::ui::widgets::{Facts, Tooltip};
@@ -23,7 +24,7 @@ pub fn TrackTooltip(state: TimelineState) -> impl IntoView {
 
 fn describe(
     state: TimelineState,
-    Hit { track, strip, run }: Hit,
+    Hit { track, strip, run, bar }: Hit,
 ) -> Option<(String, Vec<(String, String)>)> {
     let (tracks, axis, palette) =
         (state.tracks.get()?, state.axis.read(), state.explorer.palette.read());
@@ -41,6 +42,14 @@ fn describe(
     let title =
         match (&tracks.tracks.iter().find(|(source, _)| *source == strip.source)?.1, &track.kind) {
             (TrackData::Graph(layers), _) => {
+                let summary = state.explorer.summary.get()?;
+                let bar = bar.and_then(|bar| Some((summary.processes.get(bar.process)?, bar.time)));
+                if let Some((process, life)) = &bar {
+                    add("Command", process.command.clone());
+                    add("Pid", process.pid.map(|pid| pid.to_string()).unwrap_or_default());
+                    add("Start", moment(life.start));
+                    add("Duration", format::duration(axis::length(life) as f64));
+                }
                 add("At", moment(time));
                 let values = layers.iter().filter_map(|(category, values)| {
                     Some((*category, *values.get(column(values.len()))?))
@@ -53,13 +62,19 @@ fn describe(
                     };
                     add(&name, format::percent(value.into(), 1.0));
                 }
-                track.tooltip
+                bar.map_or_else(|| track.identity().into(), |(process, _)| process.title.clone())
             }
-            (TrackData::Counter(counter), Kind::Counter { unit, .. }) => {
-                let (low, high) = (*counter.pixels.get(column(counter.pixels.len()))?)?;
-                let [low, high] = [low, high].map(|value| format::amount_with_unit(value, unit));
+            (TrackData::Counter(counter), Kind::Counter { unit, heap, .. }) => {
+                let value = |graph: &CounterGraph| {
+                    let (low, high) = (*graph.pixels.get(column(graph.pixels.len()))?)?;
+                    let [low, high] = [low, high].map(|it| format::amount_with_unit(it, unit));
+                    Some(if low == high { low } else { format!("{low} to {high}") })
+                };
                 add("At", moment(time));
-                add("Value", if low == high { low } else { format!("{low} to {high}") });
+                add(if heap.is_some() { "Resident" } else { "Value" }, value(counter)?);
+                if let Some(heap) = heap.and_then(|heap| value(counter_in(&tracks, heap)?)) {
+                    add("Live heap", heap);
+                }
                 track.label
             }
             _ => {
@@ -79,7 +94,7 @@ fn describe(
                     }
                     _ => add("Category", palette.label(run.category)),
                 }
-                add("Thread", track.tooltip);
+                add("Thread", track.identity().into());
                 match (&tracks.names[run.name as usize], run.count - 1) {
                     (name, 0) => name.clone(),
                     (name, more) => format!(

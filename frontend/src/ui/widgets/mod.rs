@@ -15,6 +15,8 @@ pub use virtual_rows::{VirtualRows, VirtualScroll};
 use super::browser::{self, px};
 use crate::format;
 
+const MENU_MARGIN: f64 = 12.0;
+
 #[component]
 pub fn IconButton(icon: &'static str, #[prop(into)] label: String) -> impl IntoView {
     view! { <button type="button" class="icon-button" aria-label=label.clone() title=label><Icon name=icon /></button> }
@@ -30,6 +32,13 @@ pub fn Menu(
     children: ChildrenFn,
 ) -> impl IntoView {
     let (is_open, root) = (RwSignal::new(false), NodeRef::<html::Div>::new());
+    let button = NodeRef::<html::Button>::new();
+    // Between the button and the window's edge. A longer menu scrolls.
+    let room = move || {
+        let frame = button.get_untracked()?.get_bounding_client_rect();
+        let below = window().inner_height().ok()?.as_f64()? - frame.bottom();
+        Some(px(if class.contains("up") { frame.top() } else { below } - MENU_MARGIN))
+    };
     browser::on_window(ev::pointerdown, move |event| {
         let target = event.target().and_then(|target| target.dyn_into::<web_sys::Node>().ok());
         if is_open.get_untracked()
@@ -41,6 +50,7 @@ pub fn Menu(
     let on_key = move |event: ev::KeyboardEvent| {
         if event.key() == "Escape" && is_open.get() {
             event.prevent_default();
+            _ = button.get().map(|button| button.focus());
             is_open.set(false);
         }
     };
@@ -51,10 +61,10 @@ pub fn Menu(
     };
     view! {
         <div class=format!("menu {class}") node_ref=root on:keydown=on_key>
-            <button class="quiet" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
+            <button class="quiet" node_ref=button aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
                 <Icon name=icon />{label}<Icon name="down" />
             </button>
-            {move || is_open.get().then(|| view! { <div class="menu-body" on:click=on_click>{children()}</div> })}
+            {move || is_open.get().then(|| view! { <div class="menu-body" style:max-height=room() on:click=on_click>{children()}</div> })}
         </div>
     }
 }

@@ -69,6 +69,13 @@ impl VirtualScroll {
         }
     }
 
+    /// Brings a row on screen once the table has its height, unless the table has gone by then.
+    pub fn show_soon(self, row: u32) {
+        request_animation_frame(move || {
+            _ = self.row_count.try_get_untracked().map(|_| self.center(row, false))
+        });
+    }
+
     /// Calls `select` for each row that the keys move to, as soon as `fetched` has it.
     pub fn on_arrival<T>(
         self,
