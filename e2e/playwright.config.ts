@@ -1,15 +1,16 @@
 import { execFileSync } from "node:child_process";
+import { join } from "node:path";
 import { defineConfig } from "@playwright/test";
 
+/** The first of these commands that is installed. */
+const installed = (...names: string[]): string =>
+  execFileSync("sh", ["-c", `${names.map((name) => `command -v ${name} || `).join("")}echo ${names[0]}`], {
+    encoding: "utf8",
+  }).trim();
+
 const chromium: string =
-  process.env.FLAMEWATCH_TEST_CHROMIUM ??
-  execFileSync(
-    "sh",
-    ["-c", "command -v chromium || command -v chromium-browser || command -v google-chrome"],
-    {
-      encoding: "utf8",
-    },
-  ).trim();
+  process.env.FLAMEWATCH_TEST_CHROMIUM ?? installed("chromium", "chromium-browser", "google-chrome");
+const firefox: string = process.env.FLAMEWATCH_TEST_FIREFOX ?? installed("firefox-esr", "firefox");
 
 export default defineConfig({
   testDir: "tests",
@@ -22,6 +23,25 @@ export default defineConfig({
     viewport: { width: 1280, height: 720 },
     actionTimeout: 30_000,
     screenshot: "only-on-failure",
-    launchOptions: { executablePath: chromium, args: ["--disable-quic"] },
   },
+  projects: [
+    {
+      name: "chromium",
+      testIgnore: "firefox.spec.ts",
+      use: { launchOptions: { executablePath: chromium, args: ["--disable-quic"] } },
+    },
+    {
+      name: "firefox",
+      testMatch: "firefox.spec.ts",
+      // This channel drives a stock Firefox over WebDriver BiDi.
+      use: {
+        browserName: "firefox",
+        channel: "moz-firefox",
+        launchOptions: {
+          executablePath: firefox,
+          downloadsPath: join(import.meta.dirname, "test-results/downloads"),
+        },
+      },
+    },
+  ],
 });

@@ -58,23 +58,50 @@ offer_new_node() {
     export FLAMEWATCH_TEST_NEW_NODE=$folder/bin/node
 }
 
-# The recorder's tests profile Go and Python 3.12 programs. Without them, those tests say so and skip.
-offer_go_and_python() {
+# The recorder's tests profile Go programs. Without Go, those tests say so and skip.
+offer_go() {
     local folder=$cache/test-runtimes
     # Under root those tests run as nobody, who cannot enter root's home.
     ((EUID != 0)) || folder=/var/cache/flamewatch/test-runtimes
-    [[ -n ${FLAMEWATCH_TEST_GO:-} && -n ${FLAMEWATCH_TEST_PYTHON:-} ]] && return
-    if [[ ! -x $folder/bin/go || ! -x $folder/bin/python3 ]]; then
+    [[ -n ${FLAMEWATCH_TEST_GO:-} ]] && return
+    if [[ ! -x $folder/bin/go ]]; then
         if ! have micromamba; then
-            echo "note: two tests need go and Python 3.12+, on PATH or named by FLAMEWATCH_TEST_GO and" \
-                "FLAMEWATCH_TEST_PYTHON. With micromamba on PATH, this script installs them." >&2
+            echo "note: some tests need go, on PATH or named by FLAMEWATCH_TEST_GO." \
+                "With micromamba on PATH, this script installs it." >&2
             return
         fi
-        step "Installing Go and Python 3.12 in $folder"
-        (umask 022 && micromamba create --yes --quiet --prefix "$folder" --channel conda-forge go-nocgo python=3.12)
+        step "Installing Go in $folder"
+        (umask 022 && micromamba create --yes --quiet --prefix "$folder" --channel conda-forge go-nocgo)
     fi
-    export FLAMEWATCH_TEST_GO=${FLAMEWATCH_TEST_GO:-$folder/bin/go}
-    export FLAMEWATCH_TEST_PYTHON=${FLAMEWATCH_TEST_PYTHON:-$folder/bin/python3}
+    export FLAMEWATCH_TEST_GO=$folder/bin/go
+}
+
+# Each version of Python has a layout of its own. One that ends in t is free-threaded.
+offer_pythons() {
+    local folder=$cache/test-python version build
+    ((EUID != 0)) || folder=/var/cache/flamewatch/test-python
+    [[ -z ${FLAMEWATCH_TEST_PYTHONS:-} ]] && have micromamba || return 0
+    for version in 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15 3.13t 3.14t; do
+        [[ ! -x $folder/$version/bin/python3 ]] || continue
+        build=cp${version/./}
+        [[ $version == 3.1[3-9]* ]] || build=cpython
+        step "Installing Python $version in $folder"
+        (umask 022 && micromamba create --yes --quiet --no-pyc --prefix "$folder/$version" --channel conda-forge \
+            "python=${version%t}=*_$build")
+    done
+    export FLAMEWATCH_TEST_PYTHONS=$folder
+}
+
+# The JVM's tables differ most between Debian's version and the newest that flamewatch reads.
+offer_new_jdk() {
+    local folder=$cache/test-jdk
+    ((EUID != 0)) || folder=/var/cache/flamewatch/test-jdk
+    [[ -z ${FLAMEWATCH_TEST_NEW_JAVA:-} ]] && have micromamba || return 0
+    if [[ ! -x $folder/bin/java ]]; then
+        step "Installing OpenJDK 25 in $folder"
+        (umask 022 && micromamba create --yes --quiet --prefix "$folder" --channel conda-forge openjdk=25)
+    fi
+    export FLAMEWATCH_TEST_NEW_JAVA=$folder/bin/java
 }
 
 # Go changed its table of functions in 1.18, and one test strips a program with the older table.

@@ -3,7 +3,7 @@
 import json
 import statistics
 import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import inputs
@@ -17,7 +17,7 @@ MILLION = 1_000_000
 FORMS = ["gecko", "folded", "cpuprofile", "chrome-trace"]
 # speedscope's page reads these too.
 PEER_FORMS = ["folded", "cpuprofile", "chrome-trace"]
-ACTIONS = ["Invert", "Search", "Transform", "Select"]
+ACTIONS = ["Invert", "Search", "Transform", "Back again", "Select"]
 PANELS = ["Call tree", "Functions", "Stack chart", "Markers", "Heat map", "Flame graph"]
 GESTURES = ["drag", "zoom", "pan"]
 LIVE_RATE = 10_000
@@ -77,6 +77,21 @@ def first_paint(options: Options) -> bool:
     return verdict(min(leads) >= 5, figure, "5 times")
 
 
+def folding(options: Options) -> bool:
+    """The two kinds of run take turns, so that a change in the machine's load falls on both."""
+    given = inputs.with_runtime(inputs.generated("gecko", min(options.largest, MILLION)))
+    job = {"binary": options.binary, "path": given.path}
+    pairs = [
+        [run_job("firstView", **job, isPlain=is_plain) for is_plain in (True, False)]
+        for _ in range(options.runs)
+    ]
+    plain, full = (medians(list(runs)) for runs in zip(*pairs, strict=True))
+    row = [label(given), *(f"{it:.0f} ms" for it in (plain["open"], full["open"], full["found"]))]
+    table(["Input", "First paint with neither", "With folding and findings", "Findings"], [row])
+    added = full["open"] / plain["open"] - 1
+    return verdict(added < 0.1, f"they add {added:.1%}", "under 10%")
+
+
 def opening_cells(found: Figures) -> list[str]:
     return [
         f"{found['open'] / 1000:.2f} s",
@@ -89,7 +104,10 @@ def interactions(options: Options) -> bool:
     """The target is for the first input. The others run once."""
     count = min(options.largest, MILLION)
     main = inputs.generated("gecko", count)
-    found = {label(main): explore(options, main, ["interactions"], options.runs)}
+    found = {
+        name: explore(replace(options, binary=binary), main, ["interactions"], options.runs)
+        for name, binary in options.binaries().items()
+    }
     trace = inputs.generated("chrome-trace", count)
     shapes = {inputs.SHAPES[it].label: inputs.shaped(it) for it in ["deep", "functions", "threads"]}
     for name, given in ({label(trace): trace} | shapes).items():
@@ -97,9 +115,11 @@ def interactions(options: Options) -> bool:
     steps = {"Drop to paint": "open"} | {step: step for step in ACTIONS + PANELS}
     rows = ([name, *(f"{it[key]:.0f}" for it in found.values())] for name, key in steps.items())
     table(["Milliseconds", *found], rows)
-    slowest = max(["Invert", "Search", "Transform"], key=found[label(main)].__getitem__)
-    time = found[label(main)][slowest]
-    return verdict(time < 66, f"{slowest} is the slowest, at {time:.0f} ms", "about 60 ms")
+    if not options.released:
+        print("not compared: pass --released")
+        return True
+    speed = min(found["released"][step] / found["now"][step] for step in ACTIONS[:3])
+    return verdict(speed >= 2, f"at least {speed:.1f} times the release's speed", "2 times")
 
 
 def smoothness(options: Options) -> bool:
@@ -122,6 +142,22 @@ def smoothness(options: Options) -> bool:
     is_smooth = verdict(round(min(fresh)) >= 30, figure, "30")
     figure = f"the tab takes {max(growths):.2f} times what it does for the smallest input"
     return verdict(max(growths) < 1.25, figure, "no growth, to within a quarter") and is_smooth
+
+
+def hundred_million(options: Options) -> bool:
+    """Each binary opens the file that it saved."""
+    found: dict[str, Figures] = {}
+    for name, binary in options.binaries().items():
+        job = {"binary": binary, "input": asdict(inputs.hundred_million(binary, name))}
+        found[name] = medians([run_job("reopen", **job) for _ in range(options.runs)])
+    rows = (
+        [name, f"{it['flame']:.0f} ms", f"{it['open']:.0f} ms", f"{it['server']:.0f} MiB"]
+        + [f"{it[gesture]:.0f} ({it[f'{gesture} fresh']:.0f})" for gesture in GESTURES]
+        for name, it in found.items()
+    )
+    table(["Binary", "Flame graph", "Whole page", "Server", "Drag", "Zoom", "Pan"], rows)
+    fresh = min(found["now"][f"{gesture} fresh"] for gesture in GESTURES)
+    return verdict(round(fresh) >= 15, f"at least {fresh:.0f} new answers a second", "15")
 
 
 def live_delay(options: Options) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -15,6 +16,7 @@ from measure import WORKLOADS, cached, require
 SIZES = [100_000, 1_000_000, 10_000_000]
 # Of each sample in perf script text and speedscope files, in nanoseconds.
 PERIOD = 1_000_000
+REAL_PERIOD = 200_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Input:
     form: str
     # Samples, or a Chrome trace's slices.
     count: int
+    # Empty for a real tool's file, of which only the count is known.
     top_function: str
     # In samples, or for a Chrome trace or a speedscope file in nanoseconds.
     top_self: int
@@ -49,12 +52,51 @@ def generated(form: str, count: int) -> Input:
     return with_truth(path)
 
 
+def with_runtime(source: Input) -> Input:
+    """A copy in which about a fifth of the functions belong to an executor, so that they fold."""
+    path = cached(f"{source.path.name}.runtime")
+    if not path.exists():
+        names = rb'"(?=(scheduler|pool|channel|session|socket)::)'
+        path.write_bytes(re.sub(names, b'"tokio::runtime::', source.path.read_bytes()))
+    return replace(source, path=path)
+
+
 def converted(binary: Path, source: Input, form: str, to: str) -> Input:
     """For formats that the generator does not write. Made again for each new binary."""
     path = cached(f"{source.path.name}.{form}")
     if not path.exists() or path.stat().st_mtime < binary.stat().st_mtime:
         subprocess.check_call([binary, "convert", source.path, "--to", to, "-o", path])
     return replace(source, path=path, form=form)
+
+
+def hundred_million(binary: Path, name: str) -> Input:
+    """Saved by this binary: ten million samples ten times over, at uneven times."""
+    source = converted(binary, generated("gecko", SIZES[-1]), "processed", "firefox")
+    text, path = cached("hundred-million.json"), cached(f"hundred-million-{name}.flamewatch")
+    if not text.exists():
+        in_own_process(write_repeated, source.path, text)
+    if not path.exists() or path.stat().st_mtime < binary.stat().st_mtime:
+        subprocess.check_call([binary, "convert", text, "-o", path])
+    return replace(source, path=path, count=10 * source.count, top_self=10 * source.top_self)
+
+
+def write_repeated(source: Path, path: Path) -> None:
+    rng = random.Random(1)
+    parts = re.split(rb'"length":\d+,"stack":\[([^]]*)\],"time":\[[^]]*\]', source.read_bytes())
+    with path.open("wb") as out:
+        for before, stacks in zip(parts[::2], parts[1::2], strict=False):
+            deltas = b",".join(b"%.4f" % rng.gauss(1, 0.02) for _ in range(stacks.count(b",") + 1))
+            columns = tuple(b",".join([column] * 10) for column in (stacks, deltas))
+            out.write(before + b'"stack":[%s],"timeDeltas":[%s]' % columns)
+        out.write(parts[-1])
+
+
+def in_own_process(write: Callable[..., None], source: object, path: Path) -> None:
+    """This process's peak memory is the floor of each command's."""
+    writer = Process(target=write, args=(source, path))
+    writer.start()
+    writer.join()
+    require(writer.exitcode == 0, f"{path} could not be written")
 
 
 # Some of a file's text, and the leaf function and the number of the samples in it.
@@ -123,11 +165,7 @@ SHAPES = {
 def shaped(name: str) -> Input:
     path = cached(f"shape-{name}")
     if not (path.exists() and truth_path(path).exists()):
-        # Apart, because this process's peak memory is the floor of each command's.
-        writer = Process(target=write_shape, args=(SHAPES[name], path))
-        writer.start()
-        writer.join()
-        require(writer.exitcode == 0, f"{path} could not be written")
+        in_own_process(write_shape, SHAPES[name], path)
     return with_truth(path)
 
 

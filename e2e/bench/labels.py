@@ -6,7 +6,8 @@ import subprocess
 
 from measure import WORKLOADS, Command, Options, cached, require, verdict
 
-TARGET_NS = {"no recorder": 5, "recorded": 100}
+# As a share of the time that two clock reads take.
+TARGETS = {"no recorder": 0.07, "recorded": 1.5}
 
 
 def push_and_pop(options: Options) -> bool:
@@ -20,7 +21,7 @@ def push_and_pop(options: Options) -> bool:
     for library in ["libflamewatch.a", "libflamewatch.so"]:
         flags = ["-O2", "-pthread", f"-I{sdk}", f"-Wl,-rpath,{sdk}"]
         subprocess.check_call(["cc", *flags, WORKLOADS / "labels.c", sdk / library, "-o", program])
-        for case, target in TARGET_NS.items():
+        for case, target in TARGETS.items():
             labels, clocks = [], []
             for _ in range(options.runs):
                 printed = subprocess.check_output(commands[case], stderr=subprocess.DEVNULL)
@@ -33,5 +34,5 @@ def push_and_pop(options: Options) -> bool:
                     require(slices == pairs, f"{slices} of {pairs:.0f} labels were recorded")
             cost, peer = statistics.median(labels), statistics.median(clocks)
             figure = f"{library}, {case}: {cost:.1f} ns, beside {peer:.1f} ns for two clock reads"
-            met.append(verdict(cost < target, figure, f"under {target} ns"))
+            met.append(verdict(cost <= target * peer, figure, f"{target} times those"))
     return all(met)

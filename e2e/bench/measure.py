@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,11 +20,16 @@ Command = Sequence[str | Path]
 @dataclass(frozen=True)
 class Options:
     binary: Path
+    # A build of the last release, for the targets that are set against it.
+    released: Path | None
     runs: int
     ring_seconds: int
     live_seconds: int
     peer_seconds: int
     largest: int
+
+    def binaries(self) -> dict[str, Path]:
+        return {"now": self.binary} | ({"released": self.released} if self.released else {})
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,23 @@ def median(costs: Sequence[Cost]) -> Cost:
         statistics.median(cost.cpu_seconds for cost in costs),
         statistics.median(cost.peak_mib for cost in costs),
     )
+
+
+def slowdowns(
+    rounds: int, alone: Callable[[], float], ways: Mapping[str, Callable[[], float]]
+) -> dict[str, list[float]]:
+    """Each way's quartiles, as ratios of its time to that of the plain runs on both sides of it.
+
+    A machine's speed drifts, so only runs that are neighbours can be compared.
+    """
+    ratios: dict[str, list[float]] = {name: [] for name in ways}
+    before = alone()
+    for _ in range(rounds):
+        for name, way in ways.items():
+            time_taken, after = way(), alone()
+            ratios[name].append(2 * time_taken / (before + after))
+            before = after
+    return {name: statistics.quantiles(values) for name, values in ratios.items()}
 
 
 def require(holds: bool, problem: str) -> None:

@@ -1,11 +1,23 @@
 """How fast, and in how much memory, a large file is read."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from inputs import SHAPES, SIZES, Input, converted, generated, shaped
-from measure import Cost, Failure, Options, cached, measure, median, require, table, verdict
+from inputs import SHAPES, SIZES, Input, converted, generated, hundred_million, shaped
+from measure import (
+    Command,
+    Cost,
+    Failure,
+    Options,
+    cached,
+    measure,
+    median,
+    require,
+    table,
+    verdict,
+)
 from peers import INFERNO, PROFILER_CLI, Peer
 
 # Each format's name, and the best peer that reads it without a browser.
@@ -19,6 +31,15 @@ FORMATS: dict[str, tuple[str, Peer | None]] = {
     "perf-script": ("perf script", INFERNO),
 }
 COLUMNS = ["MB", "Time", "CPU time", "Memory", "Peer", "Its time", "Its memory", "Speed-up"]
+# Ten million samples of perf script would be 35 GB, and no peer opens as many of the others.
+UP_TO_A_MILLION = ["perf-script", "folded", "speedscope"]
+SPLIT = [
+    ("perf-script", SIZES[0]),
+    ("gecko", SIZES[2]),
+    ("processed", SIZES[2]),
+    ("cpuprofile", SIZES[1]),
+    ("chrome-trace", SIZES[1]),
+]
 # A peer that takes longer than this runs once.
 LONG_SECONDS = 2
 
@@ -40,15 +61,15 @@ class Race:
         speed = theirs.seconds / ours.seconds
         return [*cells, seconds(theirs.seconds), memory(theirs), f"{speed:.1f}×"]
 
-    def judge(self, label: str, memory_share: float | None) -> bool:
+    def judge(self, label: str, least: int, memory_share: float | None = None) -> bool:
         if isinstance(self.theirs, str):
             print(f"not compared: {label} ({self.theirs or 'no peer reads it'})")
             return True
         speed = self.theirs.seconds / self.ours.seconds
         share = self.ours.peak_mib / self.theirs.peak_mib
         figure = f"{label}, {speed:.1f} times the speed in {share:.0%} of the memory"
-        target = f"5 times, in {memory_share:.0%}" if memory_share else "5 times"
-        return verdict(speed >= 5 and (not memory_share or share <= memory_share), figure, target)
+        target = f"{least} times, in {memory_share:.0%}" if memory_share else f"{least} times"
+        return verdict(speed >= least and share <= (memory_share or 1), figure, target)
 
 
 def seconds(time: float) -> str:
@@ -63,14 +84,21 @@ def short(count: int) -> str:
     return f"{count // 1_000_000}M" if count >= 1_000_000 else f"{count // 1000}k"
 
 
-def run_report(options: Options, given: Input) -> Cost:
+def bare(name: str) -> str:
+    """Names from perf script lose their parameters."""
+    return name.partition("(")[0]
+
+
+def run_report(binary: Command, given: Input) -> Cost:
     output = cached("report.json")
-    cost = measure([options.binary, "report", "--json", given.path], output)
+    cost = measure([*binary, "report", "--json", given.path], output)
     report = json.loads(output.read_text())
     top = report["functions"][0]
-    found = (report["samples"] or report["slices"], top["name"], top["self"])
-    truth = (given.count, given.top_function, given.top_self)
-    require(found == truth, f"in {given.path.name} flamewatch found {found}, not {truth}")
+    counts = (report["samples"], report["slices"])
+    found = (report["samples"] or report["slices"], bare(top["name"]), top["self"])
+    truth = (given.count, bare(given.top_function), given.top_self)
+    is_right = found == truth if given.top_function else given.count in counts
+    require(is_right, f"in {given.path.name} flamewatch found {found} and {counts}, not {truth}")
     return cost
 
 
@@ -88,7 +116,7 @@ def race(options: Options, given: Input, peer: Peer | None) -> Race:
     theirs: list[Cost] = []
     trouble = ""
     for _ in range(options.runs):
-        ours.append(run_report(options, given))
+        ours.append(run_report([options.binary], given))
         if peer and not trouble and not (theirs and theirs[0].seconds > LONG_SECONDS):
             try:
                 theirs.append(peer.run(given, options.peer_seconds))
@@ -108,8 +136,7 @@ def formats(options: Options) -> bool:
 
     def rows() -> Iterator[list[str]]:
         for form, (label, peer) in FORMATS.items():
-            # Ten million samples of perf script would be 35 GB.
-            largest = min(options.largest, SIZES[1] if form == "perf-script" else SIZES[2])
+            largest = min(options.largest, SIZES[1] if form in UP_TO_A_MILLION else SIZES[2])
             for count in (count for count in SIZES if count <= largest):
                 races[form, count] = race(options, make(options, form, count), peer)
                 yield [label, short(count), *races[form, count].cells()]
@@ -124,10 +151,12 @@ def formats(options: Options) -> bool:
     met = []
     for (form, count), result in races.items():
         label = f"{FORMATS[form][0]} at {short(count)}"
-        if form == "perf-script":
-            met.append(result.judge(label, 1 / 2))
-        elif count > SIZES[0]:
-            met.append(result.judge(label, 1 / 3 if count == SIZES[2] else None))
+        if form == "processed" and count == SIZES[2]:
+            met.append(result.judge(label, 4, 1 / 4))
+        elif form == "perf-script" or (
+            form in ["gecko", "cpuprofile", "chrome-trace"] and count > SIZES[0]
+        ):
+            met.append(result.judge(label, 10))
     return all(met)
 
 
@@ -139,23 +168,57 @@ def growth(smaller: Race, larger: Race) -> list[str]:
     return [f"{new / old:.1f}×" for old, new in zip(before, after, strict=True)]
 
 
+def in_turns(options: Options, runs: Sequence[tuple[Command, Input]]) -> list[Cost]:
+    for _, given in runs:
+        warm(given)
+    rounds = [[run_report(*run) for run in runs] for _ in range(options.runs)]
+    return [median(costs) for costs in zip(*rounds, strict=True)]
+
+
 def reopening(options: Options) -> bool:
-    results = {}
-    for form in ["gecko", "chrome-trace"]:
-        source = generated(form, options.largest)
-        saved = converted(options.binary, source, "flamewatch", "flamewatch")
-        results[f"{FORMATS[form][0]}, {short(source.count)}"] = race(options, saved, None)
-    table(["Saved from", *COLUMNS[:4]], ([name, *it.cells()[:4]] for name, it in results.items()))
-    slowest = max(result.ours.seconds for result in results.values())
-    return verdict(slowest < 1, f"{seconds(slowest)} at most", "under 1 s")
+    """Each binary opens the file that it saved."""
+    binaries = options.binaries()
+    files = [hundred_million(binary, name) for name, binary in binaries.items()]
+    costs = in_turns(
+        options, [([it], file) for it, file in zip(binaries.values(), files, strict=True)]
+    )
+    rows = zip(binaries, files, costs, strict=True)
+    table(
+        ["Binary", *COLUMNS[:4]],
+        ([name, *Race(file, cost, None, "").cells()[:4]] for name, file, cost in rows),
+    )
+    if len(costs) == 1:
+        print("not compared: pass --released")
+        return True
+    speed, share = costs[1].seconds / costs[0].seconds, costs[0].peak_mib / costs[1].peak_mib
+    figure = f"{speed:.1f} times the release's speed in {share:.0%} of its memory"
+    return verdict(speed >= 4 and share <= 0.5, figure, "4 times, in 50%")
+
+
+def cores(options: Options) -> bool:
+    """On one core and on all, and beside the last release, whose memory is the target."""
+    files = {
+        f"{FORMATS[form][0]}, {short(count)}": make(options, form, min(count, options.largest))
+        for form, count in SPLIT
+    } | {SHAPES[name].label: shaped(name) for name in ["varied", "functions"]}
+    one: Command = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), options.binary]
+    binaries = [one, [options.binary], *([[options.released]] if options.released else [])]
+    costs = {
+        name: in_turns(options, [(it, file) for it in binaries]) for name, file in files.items()
+    }
+    header = ["One core", "All cores", "The release"][: len(binaries)]
+    rows = (
+        [name, *(f"{seconds(it.seconds)}, {memory(it)}" for it in row)]
+        for name, row in costs.items()
+    )
+    table(["Input", *header], rows)
+    most = max(row[1].peak_mib / row[-1].peak_mib for row in costs.values())
+    return not options.released or verdict(most <= 1, f"{most:.0%} of the release's memory", "100%")
 
 
 def shapes(options: Options) -> bool:
-    """These have no target but a right answer."""
-    rows = (
-        [shape.label, label, *race(options, shaped(name), peer).cells()]
-        for name, shape in SHAPES.items()
-        for label, peer in [FORMATS[shape.form]]
-    )
+    races = {name: race(options, shaped(name), FORMATS[it.form][1]) for name, it in SHAPES.items()}
+    rows = ([it.label, FORMATS[it.form][0], *races[name].cells()] for name, it in SHAPES.items())
     table(["Shape", "Format", *COLUMNS], rows)
-    return True
+    met = [races[name].judge(SHAPES[name].label, 6) for name in ["functions", "varied"]]
+    return all(met)

@@ -12,11 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inputs import PERIOD, Input
+from inputs import PERIOD, REAL_PERIOD, Input
 from measure import ROOT, Cost, Failure, cached, measure, require
 
 INFERNO_VERSION = "0.12.8"
-NPM_VERSIONS = {"speedscope": "1.25.0", "@firefox-devtools/profiler-cli": "0.10.0"}
+NPM_VERSIONS = {
+    "speedscope": "1.25.0",
+    "@firefox-devtools/profiler-cli": "0.10.0",
+    "typescript": "5.9.3",
+}
 
 
 def inferno() -> Path:
@@ -77,7 +81,8 @@ def run_inferno(given: Input, limit_seconds: int) -> Cost:
     cost = measure([inferno(), given.path], output, limit_seconds)
     # It rewrites names, so only its total can be checked.
     with output.open() as lines:
-        expect(sum(int(line.rpartition(" ")[2]) for line in lines) // PERIOD, given.count)
+        total = sum(int(line.rpartition(" ")[2]) for line in lines)
+    expect(total // (PERIOD if given.top_function else REAL_PERIOD), given.count)
     return cost
 
 
@@ -106,7 +111,8 @@ def run_profiler_cli(given: Input, limit_seconds: int) -> Cost:
                 timer = threading.Timer(limit_seconds, daemon.kill)
                 timer.daemon = True
                 timer.start()
-                expect(profiler_cli_count(ask, given), given.count)
+                if given.top_function:
+                    expect(profiler_cli_count(ask, given), given.count)
                 timer.cancel()
             finally:
                 daemon.kill()

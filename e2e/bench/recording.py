@@ -6,8 +6,11 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from measure import ROOT, Command, Options, cached, require, table, verdict
+import peers
+from measure import ROOT, Command, Options, cached, require, slowdowns, table, verdict
 from recorders import Recorded, Setup, Stage, staged, status_mib
 
 SECONDS_BY_RATE = {1000: 20, 10_000: 5}
@@ -18,6 +21,9 @@ REBUILT = ["flamewatch-profile", "flamewatch-protocol", "flamewatch-engine"]
 PING_PONG_SECONDS = 5
 RING_ENTRIES = 20_000
 RING_PARTS = 10
+RELAY_ROUNDS = 50_000
+# With the bounds that the manual states, in MiB.
+DAYS = {"--entries 100000": (["100000"], 390), "No ring": ([], 1024)}
 
 Row = tuple[str, Setup, Recorded]
 
@@ -90,14 +96,17 @@ def overhead(options: Options) -> bool:
     show(rows)
 
     usual = ours[Setup()]
-    share, long_wait = usual.spent.share, usual.spent.seconds_to_names
+    watched, long_wait = ours[Setup(dashboard=True)], usual.spent.seconds_to_names
+    share = watched.spent.share
+    small, fast = ours[Setup(10_000, small_rings=True)].lost_share, theirs[Setup(10_000)].lost_share
     short_wait = statistics.median(run.spent.seconds_to_names for run in short_runs)
     waits = f"exit to a named file in {short_wait:.3f} s after 1 s, {long_wait:.3f} s after 20 s"
     lost = max(run.lost_share for setup, run in ours.items() if setup.rate == 1000)
     return all(
         [
-            verdict(share < 0.02, f"{share:.2%} of the target's CPU time at 1 kHz", "under 2%"),
-            cheaper_than_perf(usual, theirs[Setup()]),
+            verdict(share < 0.015, f"{share:.2%} of the target's CPU time, watched", "under 1.5%"),
+            cheaper_than_perf(watched, theirs[Setup()]),
+            verdict(small <= fast, f"{small:.2%} lost at 10 kHz with small rings", f"{fast:.2%}"),
             verdict(max(short_wait, long_wait) < 0.1, waits, "0.1 s"),
             verdict(lost < 0.001, f"{lost:.3%} lost in the worst setup at 1 kHz", "under 0.1%"),
         ]
@@ -131,7 +140,8 @@ def cargo_build(options: Options) -> bool:
     show(rows)
     (_, _, perf), (_, _, ours) = rows[:2]
     lost = verdict(ours.lost_share < 0.001, f"{ours.lost_share:.3%} lost at 1 kHz", "under 0.1%")
-    return cheaper_than_perf(ours, perf) and lost
+    cheap = verdict(ours.spent.share <= 0.04, f"{ours.spent.share:.1%} of its CPU time", "4%")
+    return cheaper_than_perf(ours, perf) and lost and cheap
 
 
 def lost_samples(options: Options) -> bool:
@@ -160,8 +170,34 @@ def ping_pong(options: Options) -> bool:
             require(lost[setup] > 0 or 0.7 < ratio < 1.1, f"{ratio:.0%} of the CPU time is found")
             cost = [f"{run.spent.share:.1%}", f"{run.spent.peak_mib:.0f} MiB"]
             cells.append([str(setup), *cost, f"{lost[setup]:,}"])
+        slower = relay_slowdowns(stage)
     table(["Setup", "Of the target's CPU", "Peak memory", "Switch records lost"], cells)
-    return verdict(lost[Setup()] == 0, f"{lost[Setup()]:,} switch records lost", "none")
+    table(["Recorder", "Slower by"], ([name, f"{it:.0%}"] for name, it in slower.items()))
+    is_light = verdict(
+        slower["flamewatch"] < 0.1, f"{slower['flamewatch']:.0%} slower", "under 10%"
+    )
+    return (
+        verdict(lost[Setup()] == 0, f"{lost[Setup()]:,} switch records lost", "none") and is_light
+    )
+
+
+def relay_slowdowns(stage: Stage) -> dict[str, float]:
+    """Two processes on one CPU pass a byte to and fro, and say how long that took."""
+    relay: Command = ["taskset", "--cpu-list", "0", stage.compile("relay"), str(RELAY_ROUNDS)]
+    record: Command = [stage.binary, "record", "--no-ui", "-o", stage.output]
+    perf: Command = [peers.perf(), "record", "-o", stage.folder / "perf.data"]
+    ways: dict[str, Command] = {
+        "flamewatch": record,
+        "with --no-features off-cpu": [*record, "--no-features", "off-cpu"],
+        "with --sampler ptrace": [*record, "--sampler", "ptrace"],
+        "perf, switch records alone": [*perf, "--event", "dummy", "--switch-events"],
+    }
+
+    def seconds(*words: str | Path) -> float:
+        return float(subprocess.check_output([*words, *relay], stderr=subprocess.DEVNULL))
+
+    found = slowdowns(7, seconds, {name: partial(seconds, *it, "--") for name, it in ways.items()})
+    return {name: quartiles[1] - 1 for name, quartiles in found.items()}
 
 
 def ring(options: Options) -> bool:
@@ -189,3 +225,21 @@ def ring(options: Options) -> bool:
     early, late = max(peaks[1:4]), max(peaks[-3:])
     figure = f"{early:.0f} MiB early, {late:.0f} MiB late"
     return verdict(late <= 1.1 * early, figure, "growth under 10%")
+
+
+def day(_: Options) -> bool:
+    """Scripted events stand in for the kernel's, so that a day takes minutes."""
+    build = ["cargo", "build", "--release", "--locked", "--quiet", "--package=flamewatch-assemble"]
+    target = cached("cargo-target")
+    subprocess.check_call([*build, "--example=day", f"--target-dir={target}"], cwd=ROOT)
+    rows, met = [], []
+    for name, (words, bound) in DAYS.items():
+        lines = subprocess.check_output([target / "release/examples/day", "24", *words], text=True)
+        hours = [[float(it) for it in line.split()] for line in lines.splitlines()]
+        kept, peak, flame, tracks, opening = (max(column) for column in zip(*hours, strict=True))
+        times = [f"{it:.0f} ms" for it in (flame, tracks, opening)]
+        rows.append([name, f"{kept:,.0f}", f"{hours[11][1]:.0f} MiB", f"{peak:.0f} MiB", *times])
+        met.append(verdict(peak <= bound, f"{name}: {peak:.0f} MiB", f"{bound} MiB"))
+        met.append(verdict(max(flame, tracks) < 100, f"{name}: answers in {times[:2]}", "100 ms"))
+    table(["Recording", "Rows", "At 12 h", "At 24 h", "Flame", "Tracks", "Both, unwatched"], rows)
+    return all(met)

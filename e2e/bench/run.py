@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import allocating
 import browser
 import comparing
 import heaptrack
@@ -20,25 +21,38 @@ import inputs
 import labels
 import opening
 import perf_data
+import python
+import real
 import recording
+import terminal
+import waiting
 from measure import ROOT, Options
 
 BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "formats": opening.formats,
     "reopening": opening.reopening,
     "shapes": opening.shapes,
+    "real-files": real.files,
+    "cores": opening.cores,
+    "views": terminal.views,
     "perf-data": perf_data.with_dwarf_stacks,
     "heaptrack": heaptrack.reading,
     "start-up": browser.start_up,
     "first-paint": browser.first_paint,
+    "folding": browser.folding,
     "interactions": browser.interactions,
     "smoothness": browser.smoothness,
+    "hundred-million": browser.hundred_million,
     "live-delay": browser.live_delay,
     "overhead": recording.overhead,
     "cargo-build": recording.cargo_build,
     "lost-samples": recording.lost_samples,
     "ping-pong": recording.ping_pong,
     "ring": recording.ring,
+    "day": recording.day,
+    "python": python.slowdown,
+    "memory": allocating.overhead,
+    "waiting": waiting.default_cost,
     "labels": labels.push_and_pop,
     "gate": comparing.gate,
 }
@@ -63,6 +77,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/flamewatch")
+    parser.add_argument("--released", type=Path, help="a build of the last release, to compare")
     parser.add_argument("--runs", type=positive, default=3, help="runs behind each median (3)")
     parser.add_argument("--ring-seconds", type=positive, default=300, help="length of ring (300)")
     parser.add_argument("--live-seconds", type=positive, default=60, help="of live-delay (60)")
@@ -82,6 +97,7 @@ def main() -> int:
 
     options = Options(
         binary=arguments.binary.resolve(),
+        released=arguments.released and arguments.released.resolve(),
         runs=arguments.runs,
         ring_seconds=arguments.ring_seconds,
         live_seconds=arguments.live_seconds,

@@ -1,7 +1,7 @@
 import { AxeBuilder } from "@axe-core/playwright";
-import type { Page } from "@playwright/test";
 import {
   button,
+  crumbs,
   details,
   drag,
   figures,
@@ -17,8 +17,6 @@ import {
 } from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
 import { FOLDED, perfScript, slice, TRACE } from "./profiles.ts";
-
-const crumbs = (page: Page) => page.locator(".panel .crumbs button");
 
 test("transforms stack in a breadcrumb, by key and by menu, and Back, Forward and a pasted link keep them", async ({
   page,

@@ -1,17 +1,22 @@
-import type { Locator, Page } from "@playwright/test";
-import { button, details, drag, inFlameGraph, inTrack, open, painted, rows, showPanel } from "./dashboard.ts";
+import type { Page } from "@playwright/test";
+import {
+  button,
+  compare,
+  comparison,
+  details,
+  drag,
+  inFlameGraph,
+  inTrack,
+  open,
+  painted,
+  rows,
+  showPanel,
+} from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
 import { perfScript, TRACE } from "./profiles.ts";
 
 const BEFORE = "main;draw.isra.0 300\nmain;old;copy 200\nmain;parse;lex 500\n";
 const AFTER = "main;draw.llvm.7 310\nmain;parse;lex 800\n";
-
-const comparison = (page: Page): Locator => page.getByRole("region", { name: "Comparison" });
-
-async function compare(page: Page, choice: string): Promise<void> {
-  await button(page, "Compare").click();
-  await page.getByRole("button", { name: choice }).click();
-}
 
 /** Near the top of a box, clear of its name and its underline. */
 function hue(page: Page, share: number, row: number): Promise<string> {
@@ -66,7 +71,7 @@ test("two profiles: colours, figures, search, inverting, transforms and the addr
   await expect.poll(() => rows(page)).toEqual(merged);
 
   await button(page, "Swap before and after").click();
-  await expect(comparison(page)).toContainText(/Before after.folded.*After before.folded.*copy\+20.0 ptnew/);
+  await expect(comparison(page)).toContainText(/Before after.folded.*After before.folded.*old\+20.0 ptnew/);
   await button(page, "Close after.folded").click();
   await expect(comparison(page).getByRole("alert")).toContainText("no longer open");
   await button(page, "Stop comparing").click();

@@ -5,6 +5,11 @@ export const button = (page: Page, name: string): Locator => page.getByRole("but
 export const details = (page: Page): Locator => page.getByRole("complementary", { name: "Details" });
 export const painted = (page: Page, panel: string): Locator => page.locator(`[data-painted="${panel}"]`);
 export const figures = (page: Page): Locator => page.locator("footer .figures");
+export const crumbs = (page: Page): Locator => page.locator(".panel .crumbs button");
+export const comparison = (page: Page): Locator => page.getByRole("region", { name: "Comparison" });
+export const searchBox = (page: Page): Locator => page.getByRole("searchbox", { name: "Search" });
+export const selectedRow = (page: Page): Locator =>
+  page.getByRole("tabpanel").getByRole("row", { selected: true });
 export const trackNames = (page: Page): Locator => page.locator(".track-name");
 
 /** Drags a file over the page and lets go, with the events that a real drag fires. */
@@ -29,9 +34,20 @@ export async function open(page: Page, name: string, content: Buffer | string): 
   await expect(painted(page, "flame-graph")).toBeVisible();
 }
 
+/** From the start page. */
+export async function launch(page: Page, command: string): Promise<void> {
+  await page.getByRole("textbox", { name: "Command" }).fill(command);
+  await button(page, "Start").click();
+}
+
 export async function showPanel(page: Page, name: string): Promise<void> {
   await page.getByRole("tab", { name }).click();
   await expect(painted(page, name.toLowerCase().replace(" ", "-"))).toBeVisible();
+}
+
+export async function compare(page: Page, choice: string): Promise<void> {
+  await button(page, "Compare").click();
+  await page.getByRole("button", { name: choice }).click();
 }
 
 export async function sampleCount(page: Page): Promise<number> {

@@ -1,7 +1,8 @@
 // Drops real files and folders, as the desktop does.
 import { execFileSync } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
 import type { Page } from "@playwright/test";
+import { button, compare, comparison } from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
 
 async function drop(page: Page, ...files: string[]): Promise<void> {
@@ -46,4 +47,44 @@ test("a dropped folder opens every profile, however long its path", async ({ pag
   for (const name of ["a", "z"]) writeFileSync(`${folder}/${name}.folded`, `main;${name} 1\n`);
   await drop(page, stage.path("runs"));
   await expect(page.getByRole("banner")).toContainText(/a\.folded.*z\.folded/s);
+});
+
+test("in a folder of before/ and after/, each is on its own side", async ({ page, stage }) => {
+  for (const [name, count] of Object.entries({
+    "before/1": 100,
+    "before/2": 102,
+    "after/1": 200,
+    "after/2": 202,
+  })) {
+    mkdirSync(stage.path(`runs/${name.split("/")[0]}`), { recursive: true });
+    writeFileSync(stage.path(`runs/${name}.folded`), `main;work ${count}\n`);
+  }
+  await drop(page, stage.path("runs"));
+  await compare(page, "Several runs");
+  await button(page, "Compare 2 before with 2 after").click();
+  await expect(comparison(page)).toContainText("Total 101 → 201");
+});
+
+test("what cannot be opened says why in a few words, in a corner, and then goes", async ({
+  page,
+  stage,
+  faults,
+}) => {
+  mkdirSync(stage.path("nothing/inside"), { recursive: true });
+  writeFileSync(stage.path("notes.txt"), "Dear team,\n".repeat(50));
+  execFileSync("zip", ["-0", "cut.zip", "notes.txt"], { cwd: stage.folder });
+  truncateSync(stage.path("cut.zip"), 300);
+  const alert = page.getByRole("alert");
+  for (const [name, reason] of [
+    ["nothing", /^The folder nothing holds no files/],
+    ["cut.zip", /^cut.zip: the file is damaged or cut off at the end: a zip archive lists its files there/],
+    ["notes.txt", /^notes.txt: unknown format: the file starts with "Dear team,"\..{0,100}$/],
+  ] as const) {
+    await drop(page, stage.path(name));
+    await expect(alert).toHaveText(reason);
+  }
+  expect((await alert.boundingBox())?.y).toBeGreaterThan(500);
+  await page.keyboard.press("Escape");
+  await expect(alert).toBeHidden();
+  expect(faults.splice(0)).toEqual([expect.stringContaining("400"), expect.stringContaining("400")]);
 });

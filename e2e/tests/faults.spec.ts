@@ -1,8 +1,13 @@
 import { once } from "node:events";
-import { button, figures, open, painted, sampleCount } from "./dashboard.ts";
+import { button, figures, launch, open, painted, sampleCount } from "./dashboard.ts";
 import { expect, test } from "./harness.ts";
 
-test("a recording goes on while its tab sleeps, reloads and closes", async ({ page, context, link }) => {
+test("a recording goes on while its tab sleeps, reloads and closes", async ({
+  page,
+  context,
+  stage,
+  link,
+}) => {
   const recorded = async () =>
     (await (await context.request.get(link.replace("/?", "/api/profiles/1/report?"))).json()).samples;
   const grow = async () => {
@@ -10,7 +15,7 @@ test("a recording goes on while its tab sleeps, reloads and closes", async ({ pa
     await expect.poll(recorded).toBeGreaterThan(goal);
     return goal;
   };
-  await button(page, "Try it").click();
+  await launch(page, `${stage.compile("split")} 1000000`);
   await expect.poll(() => sampleCount(page)).toBeGreaterThan(0);
 
   const devtools = await context.newCDPSession(page);
@@ -30,7 +35,8 @@ test("a recording goes on while its tab sleeps, reloads and closes", async ({ pa
   await expect.poll(() => sampleCount(again)).toBeGreaterThan(whenOpened);
   await button(again, "New recording").click();
   await button(again, "Stop").click();
-  await expect(again.getByRole("region", { name: "Recent profiles" })).toContainText("demo");
+  await expect(again.getByRole("region", { name: "Recent profiles" })).toContainText("split");
+  await button(again, "End program").click();
 });
 
 test("after a crash the open page finds the new server, which lists the recording", async ({
@@ -43,8 +49,8 @@ test("after a crash the open page finds the new server, which lists the recordin
   await open(page, "before.folded", "main;work 7\n");
   const target = stage.start(stage.compile("split"), "1000000");
   await page.request.post(link.replace("/?", "/api/recorder/start?"), { data: { pids: [target.pid] } });
-  // More than a second of two busy threads, which is the most that a crash loses.
-  await expect.poll(() => sampleCount(page)).toBeGreaterThan(4000);
+  // A crash loses a second at most.
+  await expect(figures(page)).toContainText(/ ([3-9]|\d\d)\.\d+ s long/);
   const [server] = stage.started;
   server.kill("SIGKILL");
   await once(server, "exit");

@@ -12,6 +12,35 @@ export function perfScript(): string {
     .join("");
 }
 
+/** A thread such as `app 7/7`, its first sample's time in ms, how many it has, and their stack. */
+export type Work = [thread: string, from: number, count: number, stack: string];
+
+/** As `perf script` prints them, with `step` ms between samples. */
+export function sampled(work: Work[], step = 10): string {
+  const frames = (stack: string) =>
+    stack
+      .split(";")
+      .reverse()
+      .map((name) => `\t10 ${name}+0x1 (/opt/${name.startsWith("z_") ? "libz.so" : "app"})\n`);
+  const samples = work.flatMap(([thread, from, count, stack]) =>
+    Array.from({ length: count }, (_, index) => {
+      const seconds = ((from + step * index) / 1000).toFixed(6);
+      return `${thread} ${seconds}: cycles:\n${frames(stack).join("")}\n`;
+    }),
+  );
+  return samples.join("");
+}
+
+/** A V8 profile with `count` samples of each function, `step` ms apart. */
+export function cpuProfile(counts: Record<string, number>, step = 1): string {
+  const node = (functionName: string, id: number) => ({ id, callFrame: { functionName, url: "" } });
+  const leaves = Object.keys(counts).map((name, index) => node(name, index + 2));
+  const nodes = [{ ...node("(root)", 1), children: leaves.map(({ id }) => id) }, ...leaves];
+  const samples = Object.values(counts).flatMap((count, index) => Array<number>(count).fill(index + 2));
+  const timeDeltas = samples.map(() => step * 1000);
+  return JSON.stringify({ nodes, startTime: 0, endTime: samples.length * step * 1000, samples, timeDeltas });
+}
+
 export const named = (tid: number, name: string, pid = 1) => ({
   ph: "M",
   name: "thread_name",

@@ -157,3 +157,35 @@ test("time in a hidden kernel says so, and one click finds its callers", async (
   await showPanel(page, "Call tree");
   await expect.poll(async () => (await rows(page))[0]).toContain("[kernel]");
 });
+
+test("a hidden tab asks nothing while the recording grows, and catches up when it is shown", async ({
+  page,
+  stage,
+  link,
+}) => {
+  const frames = { questions: 0, pushes: 0 };
+  page.on("websocket", (socket) => {
+    socket.on("framesent", () => frames.questions++);
+    socket.on("framereceived", ({ payload }) => typeof payload === "string" && frames.pushes++);
+  });
+  await page.goto(link);
+  const setHidden = (value: boolean) =>
+    page.evaluate((value) => {
+      Object.defineProperty(document, "hidden", { value, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
+    }, value);
+  const questionsDuring = async (pushes: number) => {
+    const before = { ...frames };
+    await expect.poll(() => frames.pushes).toBeGreaterThan(before.pushes + pushes);
+    return frames.questions - before.questions;
+  };
+  const target = stage.start(stage.compile("split"), "1000000");
+  await page.request.post(link.replace("/?", "/api/recorder/start?"), { data: { pids: [target.pid] } });
+  await expect.poll(() => sampleCount(page)).toBeGreaterThan(100);
+
+  await setHidden(true);
+  await expect.poll(() => questionsDuring(20)).toBe(0);
+  const before = await picture(page, "flame-graph");
+  await setHidden(false);
+  await expect.poll(() => picture(page, "flame-graph")).not.toBe(before);
+});

@@ -1,9 +1,9 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { AxeBuilder } from "@axe-core/playwright";
-import type { Page } from "@playwright/test";
 import {
   button,
+  crumbs,
   details,
   drag,
   figures,
@@ -17,33 +17,9 @@ import {
   showPanel,
   trackNames,
 } from "./dashboard.ts";
-import { expect, type Stage, test } from "./harness.ts";
+import { expect, test } from "./harness.ts";
 import { FOLDED, perfScript } from "./profiles.ts";
-
-const crumbs = (page: Page) => page.locator(".panel .crumbs button");
-
-/** Saves through the menu with these choices on, and returns the file's path. */
-async function save(page: Page, stage: Stage, format: string, ...choices: string[]): Promise<string> {
-  await button(page, "Save").click();
-  for (const choice of choices) await page.getByLabel(choice).check();
-  const downloading = page.waitForEvent("download");
-  await page.getByRole("link", { name: format }).click();
-  const download = await downloading;
-  await download.saveAs(stage.path(download.suggestedFilename()));
-  return stage.path(download.suggestedFilename());
-}
-
-/** Ends the server and opens the file. Returns the requests from then on, but for the file's own bytes. */
-async function openFromDisk(page: Page, stage: Stage, path: string): Promise<string[]> {
-  await page.goto("about:blank");
-  await stage.endPrograms();
-  const [address, requests] = [pathToFileURL(path).href, [] as string[]];
-  page.context().on("request", (request) => {
-    if (request.url() !== address && !request.url().startsWith("blob:")) requests.push(request.url());
-  });
-  await page.goto(address);
-  return requests;
-}
+import { openFromDisk, save } from "./saving.ts";
 
 test("a converted page zooms, searches and transforms from disk, and names stay text", async ({
   page,
@@ -184,7 +160,7 @@ test("a save that fails says why, and so does a page that was cut off", async ({
 
   writeFileSync(path, readFileSync(path).subarray(0, -2000));
   await openFromDisk(page, stage, path);
-  await expect(page.getByRole("alert")).toContainText("damaged or cut off");
+  await expect(page.getByRole("alert")).toHaveText(/damaged or cut off\. Ask for it again[^(]*$/);
 });
 
 test("the menu keeps a program's arguments only when asked", async ({ page, stage }) => {

@@ -153,8 +153,8 @@ test("scheduler states show, and kernel slices nest among the user's and split o
     "app-7 [000] ..... 10.001000: tracing_mark_write: E|7",
   ];
   await open(page, "trace.txt", `# tracer: nop\n${lines.join("\n")}\n`);
-  const canvas = painted(page, "timeline").locator("canvas");
-  await canvas.hover({ position: { x: 300, y: 44 } });
+  await expect(painted(page, "timeline")).toBeVisible();
+  await page.mouse.move(...(await inTrack(page, "app", 0.3, 4)));
   await expect(page.getByRole("tooltip")).toContainText("Running on CPU 0");
   await showPanel(page, "Call tree");
   await page.getByLabel("Nest kernel slices").check();

@@ -5,16 +5,14 @@ perf watches the very run that flamewatch records, so the two see the same work.
 
 import json
 import math
-import os
 import re
 import subprocess
-import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import software
-from software import AS_NOBODY, NOBODY, Row
+from software import AS_NOBODY, Row
 
 KERNEL = "the kernel"
 MOST_PERCENT = 3.0
@@ -25,9 +23,7 @@ STANDARD_ERRORS = 3.5
 
 def quick_rows(binary: Path, _cache: Path) -> list[Row]:
     programs = {"Redis": software.redis(60_000), "OpenSSL": software.openssl(1)}
-    found = [row for name, script in programs.items() for row in compare(binary, name, script)]
-    # The ptrace sampler's shares are known to miss, as docs/accuracy.md says.
-    return [row for row in found if row[1] == "perf" or row[2] == "CPU time"]
+    return [row for name, script in programs.items() for row in compare(binary, name, script)]
 
 
 def rows(binary: Path, cache: Path) -> list[Row]:
@@ -44,8 +40,7 @@ def rows(binary: Path, cache: Path) -> list[Row]:
 def compare(binary: Path, name: str, script: str) -> list[Row]:
     found: list[Row] = []
     for sampler in ("perf", "ptrace"):
-        with tempfile.TemporaryDirectory() as path:
-            folder = Path(path)
+        with software.nobodys_folder() as folder:
             record(binary, sampler, script, folder)
             report = json.loads(output(folder, binary, "report", "--json", "--top", "0", "out"))
             cpu = json.loads(output(folder, binary, "report", "--json", "--metric", "cpu", "out"))
@@ -58,7 +53,6 @@ def compare(binary: Path, name: str, script: str) -> list[Row]:
 
 
 def record(binary: Path, sampler: str, script: str, folder: Path) -> None:
-    os.chown(folder, NOBODY, NOBODY)
     perf = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", "1171", "-o", "perf.data", "--"]
     flamewatch = [str(binary), "record", "--no-ui", "--sampler", sampler, "-o", "out", "--"]
     program = ["bash", "-ec", f"{script}\ntimes > {folder}/times"]

@@ -4,16 +4,14 @@ Both spend their time on signals, pipes and child processes. They come from Debi
 packages, which takes dpkg-dev and cmake.
 """
 
-import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from software import NOBODY, Row
+from software import AS_NOBODY, Row, nobodys_folder
 
 PYTHON = "/usr/bin/python3"
 PYTHON_MODULES = ["test_eintr", "test_epoll", "test_fileio", "test_posix.TestPosixSpawn"]
@@ -51,17 +49,11 @@ def summary(outcomes: list[tuple[str, str]]) -> str:
 
 def run(suite: Suite, prefix: Sequence[str | Path]) -> list[tuple[str, str]]:
     """Each test's outcome, and last the exit status."""
-    user = NOBODY if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        if user is not None:
-            os.chown(folder, user, user)
+    with nobodys_folder() as folder:
         done = subprocess.run(
-            [*prefix, *suite.command],
+            [*AS_NOBODY, *prefix, *suite.command],
             cwd=folder,
-            env={"PATH": "/usr/bin:/bin", "HOME": folder},
-            user=user,
-            group=user,
-            extra_groups=None if user is None else [],
+            env={"PATH": "/usr/bin:/bin", "HOME": str(folder)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -13,9 +13,15 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import calls
 import cpu_time
 import harmless
+import java
+import javascript
+import memory
+import python
 import stacks
+import waiting
 from software import ROOT, Row
 
 # `nobody` cannot enter root's home.
@@ -24,13 +30,22 @@ PACKAGES = (
     "perf:linux-perf redis-server:redis-server redis-benchmark:redis-tools openssl:openssl "
     "setpriv:util-linux"
 )
-MORE_PACKAGES = "make:make eu-stack:elfutils cmake:cmake dpkg-source:dpkg-dev python3-venv"
+MORE_PACKAGES = (
+    "make:make eu-stack:elfutils cmake:cmake dpkg-source:dpkg-dev python3-venv "
+    "heaptrack:heaptrack sqlite3:sqlite3 jq:jq"
+)
 
 PARTS: dict[str, Callable[[Path, Path], list[Row]]] = {
     "quick": cpu_time.quick_rows,
     "cpu": cpu_time.rows,
+    "calls": calls.rows,
     "stacks": stacks.rows,
+    "python": python.rows,
     "harmless": harmless.rows,
+    "java": java.rows,
+    "javascript": javascript.rows,
+    "memory": memory.rows,
+    "waiting": waiting.rows,
 }
 
 

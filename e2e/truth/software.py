@@ -1,9 +1,13 @@
 """Installs real programs, and gives a shell command that keeps each busy."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -12,6 +16,13 @@ AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-group
 
 # The program, the sampler, what is measured, the independent value, ours, and whether they agree.
 Row = tuple[str, str, str, str, str, bool]
+
+
+@contextmanager
+def nobodys_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, NOBODY, NOBODY)
+        yield Path(folder)
 
 
 def redis(requests: int) -> str:

@@ -12,7 +12,6 @@ import random
 import re
 import signal
 import subprocess
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from software import NOBODY, Row, crate, numpy_python, rust_toolchain
+from software import AS_NOBODY, ROOT, Row, crate, nobodys_folder, numpy_python, rust_toolchain
 
 SAMPLERS = ("perf", "ptrace")
 JUMP_TO_ITSELF = b"\xeb\xfe"
@@ -52,25 +51,24 @@ class Bench:
     path: str
 
     def start(self, command: Command) -> subprocess.Popen[bytes]:
-        user = NOBODY if os.geteuid() == 0 else None
         return subprocess.Popen(
-            command,
+            [*AS_NOBODY, *command],
             cwd=self.folder,
             env={"PATH": self.path, "HOME": str(self.folder), "OPENBLAS_NUM_THREADS": "1"},
-            user=user,
-            group=user,
-            extra_groups=None if user is None else [],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
 
-    def record(self, sampler: str, target: Command) -> dict[int, Counter[Stack]]:
-        """The number of samples of each stack, by thread."""
-        options = ["--no-ui", "--sampler", sampler, "-o", "stacks.json"]
-        (self.folder / "stacks.json").unlink(missing_ok=True)
+    def save(self, sampler: str, name: str, target: Command) -> None:
+        options = ["--no-ui", "--sampler", sampler, "-o", name]
+        (self.folder / name).unlink(missing_ok=True)
         if status := self.start([self.binary, "record", *options, *target]).wait():
             raise RuntimeError(f"Recording {target} failed with status {status}.")
+
+    def record(self, sampler: str, target: Command) -> dict[int, Counter[Stack]]:
+        """The number of samples of each stack, by thread."""
+        self.save(sampler, "stacks.json", target)
         return read_stacks(self.folder / "stacks.json")
 
 
@@ -91,12 +89,40 @@ def rows(binary: Path, cache: Path, stops: int = 12) -> list[Row]:
         "cargo check": ["sh", "-c", cargo.format("check", manifest)],
         "cargo build": ["sh", "-c", cargo.format("build", manifest)],
     }
-    with tempfile.TemporaryDirectory() as folder:
-        if os.geteuid() == 0:
-            os.chown(folder, NOBODY, NOBODY)
-        bench = Bench(binary, Path(folder), f"{toolchain}/bin:/usr/bin:/bin")
+    with nobodys_folder() as folder:
+        bench = Bench(binary, folder, f"{toolchain}/bin:/usr/bin:/bin")
         found = [row for program in stopped for row in same_stops(bench, program, stops)]
-        return found + [whole_share(bench, *it, by) for it in recorded.items() for by in SAMPLERS]
+        found += [whole_share(bench, *it, by) for it in recorded.items() for by in SAMPLERS]
+        return found + [right_share(bench, sampler) for sampler in SAMPLERS]
+
+
+def right_share(bench: Bench, sampler: str) -> Row:
+    """Two deep recursions with one layout take turns. Each has its own caller and its own leaf."""
+    source, program = ROOT / "e2e/workloads/stacks.c", bench.folder / "twins"
+    subprocess.check_call(["cc", "-O2", "-g", "-pthread", source, "-o", program])
+    stacks = Counter[str]()
+    for turn_us in (100, 300, 1000, 3000, 10_000, 30_000, 250_000):
+        bench.save(sampler, "twins.folded", ["--", program, "twins", "2000", str(turn_us)])
+        for line in (bench.folder / "twins.folded").read_text().splitlines():
+            stack, weight = line.rsplit(" ", 1)
+            stacks[stack] += int(weight)
+
+    def count(*pairs: tuple[str, str]) -> int:
+        found = ((stack.split(";"), weight) for stack, weight in stacks.items())
+        return sum(weight for names, weight in found if any({*it} <= {*names} for it in pairs))
+
+    right = count(("left", "in_left"), ("right", "in_right"))
+    whole = right + count(("left", "in_right"), ("right", "in_left"))
+    share = 100 * right / max(whole, 1)
+    value = f"{share:.1f}% of {whole:,}; {100 - 100 * whole / stacks.total():.0f}% are marked"
+    return (
+        "Two recursions",
+        sampler,
+        "Whole stacks that are right",
+        "99% or more",
+        value,
+        share >= 99,
+    )
 
 
 def whole_share(bench: Bench, name: str, command: Command, sampler: str) -> Row:
@@ -119,7 +145,8 @@ def same_stops(bench: Bench, program: Program, stops: int) -> Iterator[Row]:
                 if stop is None:
                     continue
                 tid, expected = stop
-                target = ["-p", str(process.pid), "--duration", "0.3"]
+                # elfutils shows an interpreter's native frames, which Python's own would replace.
+                target = ["-p", str(process.pid), "--duration", "0.3", "--no-features", "jit"]
                 seen = {it: bench.record(it, target).get(tid, Counter()) for it in SAMPLERS}
             # A thread that was on its way to sleep gives no samples.
             if all(seen.values()):

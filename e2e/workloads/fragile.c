@@ -74,6 +74,30 @@ static int send_stream(int end) {
     return 0;
 }
 
+/* Each message is asked for. Its first byte brings a descriptor, which ends the call that receives it. */
+static int send_descriptors(int end) {
+    char control[CMSG_SPACE(sizeof(int))] __attribute__((aligned(8)));
+    *(struct cmsghdr *)control = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA((struct cmsghdr *)control), &device, sizeof(int));
+    struct msghdr message = {NULL, 0, &(struct iovec){pattern, 1}, 1, control, sizeof control, 0};
+    while (read(end, buffer, 1) > 0 && sendmsg(end, &message, MSG_NOSIGNAL) > 0)
+        for (long at = 0; at < SIZE; at += 4096) send(end, pattern + at, 4096, MSG_NOSIGNAL);
+    return 0;
+}
+
+/* Bytes that were sent before the receiver asked for credentials have none, and would end its call. */
+static int send_credentials(int end) {
+    return setsockopt(end, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) || send_stream(end);
+}
+
+static int send_slowly(int end) {
+    for (long at = 0; send(end, pattern + at, 8, MSG_NOSIGNAL) > 0; at = (at + 8) % 64) {
+        if (at == 32) kill(getppid(), SIGWINCH);
+        usleep(100);
+    }
+    return 0;
+}
+
 static int stay_silent(int end) { return read(end, buffer, 1) != 0; }
 
 /* Signals that the parent ignores, faster than its timeouts. It gives up if they never expire. */
@@ -108,6 +132,12 @@ static int timeouts(void) {
     return milliseconds() - start < 40;
 }
 
+static int pestered_socket(void) {
+    setsockopt(near_end, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 30000}, sizeof(struct timeval));
+    double start = milliseconds();
+    return recv(near_end, buffer, 1, 0) >= 0 || errno != EAGAIN || milliseconds() - start < 25;
+}
+
 static int child_exit(void) {
     pid_t child = fork();
     if (!child) usleep(500), _exit(0);
@@ -122,6 +152,30 @@ static int send_message(void) {
     return sendmsg(near_end, &(struct msghdr){.msg_iov = in_pieces(pattern), .msg_iovlen = 3}, 0) != SIZE;
 }
 
+static int send_messages(void) {
+    struct mmsghdr messages[3] = {0};
+    for (int i = 0; i < 3; i++) messages[i].msg_hdr = (struct msghdr){.msg_iov = in_pieces(pattern), .msg_iovlen = 3};
+    int is_wrong = sendmmsg(near_end, messages, 3, 0) != 3;
+    for (int i = 0; i < 3; i++) is_wrong |= messages[i].msg_len != SIZE;
+    return is_wrong;
+}
+
+static int splice_whole(void) {
+    int ends[2];
+    if (pipe(ends) || fcntl(ends[1], F_SETPIPE_SZ, SIZE) < SIZE || write(ends[1], pattern, SIZE) != SIZE) return 1;
+    return (splice(ends[0], NULL, near_end, NULL, 2 * SIZE, 0) != SIZE) | close(ends[0]) | close(ends[1]);
+}
+
+static int receive_messages(void) {
+    struct iovec pieces[8];
+    struct mmsghdr messages[8] = {0};
+    for (int i = 0; i < 8; i++) {
+        pieces[i] = (struct iovec){memset(buffer + 8 * i, 1, 8), 8};
+        messages[i].msg_hdr = (struct msghdr){.msg_iov = pieces + i, .msg_iovlen = 1};
+    }
+    return recvmmsg(near_end, messages, 8, 0, NULL) != 8 || memcmp(buffer, pattern, 64);
+}
+
 static int is_not_pattern(ssize_t count) {
     int is_wrong = count != SIZE || memcmp(buffer, pattern, SIZE);
     return memset(buffer, 0, SIZE), is_wrong;
@@ -132,6 +186,23 @@ static int receive_all(void) { return is_not_pattern(recv(near_end, buffer, SIZE
 static int receive_message(void) {
     struct msghdr message = {.msg_iov = in_pieces(buffer), .msg_iovlen = 3};
     return is_not_pattern(recvmsg(near_end, &message, MSG_WAITALL));
+}
+
+static int receive_descriptor(void) {
+    char control[256] __attribute__((aligned(8)));
+    struct msghdr message = {NULL, 0, in_pieces(buffer), 3, control, sizeof control, 0};
+    if (write(near_end, "", 1) != 1) return 1;
+    if (recvmsg(near_end, &message, MSG_WAITALL) != 1 || !message.msg_controllen) return 1;
+    if (close(*(int *)CMSG_DATA((struct cmsghdr *)control))) return 1;
+    message.msg_controllen = sizeof control;
+    return is_not_pattern(recvmsg(near_end, &message, MSG_WAITALL)) || message.msg_controllen;
+}
+
+static int receive_credentials(void) {
+    char control[256] __attribute__((aligned(8)));
+    struct msghdr message = {NULL, 0, in_pieces(buffer), 3, control, sizeof control, 0};
+    setsockopt(near_end, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
+    return is_not_pattern(recvmsg(near_end, &message, MSG_WAITALL)) || !message.msg_controllen;
 }
 
 static int read_device(void) {
@@ -193,14 +264,20 @@ static const struct {
     {"signal-wait", signal_wait, NULL, 0},
     {"socket-timeout", socket_timeout, stay_silent, 0},
     {"timeouts", timeouts, pester, 0},
+    {"pestered-socket", pestered_socket, pester, 0},
     {"child-exit", child_exit, NULL, 0},
     {"pipe-write", write_whole, check_stream, 1},
     {"pipe-writev", write_pieces, check_stream, 1},
     {"socket-write", write_whole, check_stream, 0},
     {"sendmsg", send_message, check_stream, 0},
+    {"sendmmsg", send_messages, check_stream, 0},
+    {"splice", splice_whole, check_stream, 0},
+    {"recvmmsg", receive_messages, send_slowly, 0},
     {"sendfile", send_file, check_stream, 0},
     {"recv-waitall", receive_all, send_stream, 0},
     {"recvmsg-waitall", receive_message, send_stream, 0},
+    {"recvmsg-descriptors", receive_descriptor, send_descriptors, 0},
+    {"recvmsg-credentials", receive_credentials, send_credentials, 0},
     {"read-device", read_device, NULL, 0},
     {"getrandom", get_random, NULL, 0},
     {"spawn", spawn, NULL, 0},

@@ -12,7 +12,7 @@ import config from "../../playwright.config.ts";
 export type Figures = Record<string, number>;
 
 export async function withPage<T>(use: (page: Page) => Promise<T>): Promise<T> {
-  const browser = await chromium.launch(config.use?.launchOptions);
+  const browser = await chromium.launch(config.projects?.[0].use?.launchOptions);
   try {
     const page = await browser.newPage({ viewport: config.use?.viewport });
     page.on("pageerror", (error) => console.error(error));

@@ -43,6 +43,23 @@ export function explore({ binary, input, parts }: Job): Promise<Figures> {
   );
 }
 
+/** From the start of the server, which is given the file, with a browser that is already open. */
+export function reopen({ binary, input }: Job): Promise<Figures> {
+  return withPage((page) => {
+    const start = performance.now();
+    return withServer(binary, [...SERVE, input.path], async (server) => {
+      await page.goto(await firstMatch(server.stdout, LINK), { waitUntil: "commit" });
+      const painted = `[data-painted="flame-graph"]`;
+      await page.waitForFunction((painted) => document.querySelector(painted), painted);
+      const flame = performance.now() - start;
+      await page.waitForFunction(() => !document.querySelector("[aria-busy=true]"));
+      const figures = { flame, open: performance.now() - start, server: peakMib(server.pid) };
+      check((await sampleCount(page)) === input.count, "the number of samples");
+      return { ...figures, ...(await gestures(page, input)) };
+    });
+  });
+}
+
 /** Until it has imported the file. It paints with WebGL, which is slow without a GPU. */
 export function speedscope(job: { folder: string; input: Input; seconds: number }): Promise<Figures> {
   return withPage(async (page) => {
@@ -89,7 +106,7 @@ async function interactions(page: Page, input: Input): Promise<Figures> {
   figures.Search = await inFlames("input", () => search.fill(input.top_function.slice(-12)));
   const matched = await page.getByText(/% matched/).innerText();
   check(!matched.startsWith("0%"), `the search found ${matched}`);
-  await inFlames("input", () => search.fill(""));
+  figures["Back again"] = await inFlames("input", () => search.fill(""));
 
   // Merging the outermost function moves every node.
   const outermost = await inFlameGraph(page, 0.5, 1);

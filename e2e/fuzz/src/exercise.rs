@@ -45,8 +45,11 @@ fn browse(profile: &Profile, other_way: bool) {
     let queries = [
         Query::Summary { merge_kernel: other_way },
         Query::Totals { filter: filter() },
+        Query::Findings { filter: filter() },
+        Query::Waits { filter: filter(), most: 8 },
         Query::Code { filter: filter(), function: 0 },
         Query::Node { filter: filter(), shape, path: Vec::new() },
+        Query::Durations { filter: filter(), name: "a".into() },
         Query::HeatMap { filter: filter(), columns: 8 },
         Query::StackChart { filter: filter(), window: ChartWindow { thread, width, depth } },
         Query::Event {
