@@ -74,14 +74,26 @@ static int send_stream(int end) {
     return 0;
 }
 
-/* Each message is asked for. Its first byte brings a descriptor, which ends the call that receives it. */
+static int send_with_descriptors(int end, unsigned char *bytes, size_t count) {
+    int descriptors[3] = {device, device, device};
+    char control[CMSG_SPACE(sizeof descriptors)] __attribute__((aligned(8)));
+    *(struct cmsghdr *)control = (struct cmsghdr){CMSG_LEN(sizeof descriptors), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA((struct cmsghdr *)control), descriptors, sizeof descriptors);
+    struct msghdr message = {NULL, 0, &(struct iovec){bytes, count}, 1, control, sizeof control, 0};
+    return sendmsg(end, &message, MSG_NOSIGNAL) > 0;
+}
+
+/* Each message is asked for. Its first byte brings descriptors, which end the call that receives them. */
 static int send_descriptors(int end) {
-    char control[CMSG_SPACE(sizeof(int))] __attribute__((aligned(8)));
-    *(struct cmsghdr *)control = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA((struct cmsghdr *)control), &device, sizeof(int));
-    struct msghdr message = {NULL, 0, &(struct iovec){pattern, 1}, 1, control, sizeof control, 0};
-    while (read(end, buffer, 1) > 0 && sendmsg(end, &message, MSG_NOSIGNAL) > 0)
+    while (read(end, buffer, 1) > 0 && send_with_descriptors(end, pattern, 1))
         for (long at = 0; at < SIZE; at += 4096) send(end, pattern + at, 4096, MSG_NOSIGNAL);
+    return 0;
+}
+
+static int send_late_descriptors(int end) {
+    do
+        for (long at = 0; at < SIZE - 4096; at += 4096) send(end, pattern + at, 4096, MSG_NOSIGNAL);
+    while (send_with_descriptors(end, pattern + SIZE - 4096, 4096));
     return 0;
 }
 
@@ -188,14 +200,31 @@ static int receive_message(void) {
     return is_not_pattern(recvmsg(near_end, &message, MSG_WAITALL));
 }
 
-static int receive_descriptor(void) {
+static int closed_descriptors(struct msghdr *message) {
+    struct cmsghdr *first = CMSG_FIRSTHDR(message);
+    int count = 0;
+    while (first && CMSG_LEN(count * sizeof(int)) < first->cmsg_len && !close(((int *)CMSG_DATA(first))[count])) count++;
+    return count;
+}
+
+static int receive_descriptors(void) {
     char control[256] __attribute__((aligned(8)));
     struct msghdr message = {NULL, 0, in_pieces(buffer), 3, control, sizeof control, 0};
     if (write(near_end, "", 1) != 1) return 1;
-    if (recvmsg(near_end, &message, MSG_WAITALL) != 1 || !message.msg_controllen) return 1;
-    if (close(*(int *)CMSG_DATA((struct cmsghdr *)control))) return 1;
+    if (recvmsg(near_end, &message, MSG_WAITALL) != 1 || closed_descriptors(&message) != 3) return 1;
     message.msg_controllen = sizeof control;
     return is_not_pattern(recvmsg(near_end, &message, MSG_WAITALL)) || message.msg_controllen;
+}
+
+/* In every other call only one of them fits. The bytes after the room must stay as they are. */
+static int receive_late_descriptors(void) {
+    char control[64] __attribute__((aligned(8))) = {0};
+    size_t room = sink++ % 2 ? CMSG_LEN(sizeof(int)) : CMSG_SPACE(3 * sizeof(int));
+    struct msghdr message = {NULL, 0, in_pieces(buffer), 3, control, room, 0};
+    int is_wrong = is_not_pattern(recvmsg(near_end, &message, MSG_WAITALL));
+    int is_cut = room == CMSG_LEN(sizeof(int));
+    is_wrong |= closed_descriptors(&message) != (is_cut ? 1 : 3) || !(message.msg_flags & MSG_CTRUNC) == is_cut;
+    return is_wrong || memcmp(control + room, (char[64]){0}, sizeof control - room);
 }
 
 static int receive_credentials(void) {
@@ -276,8 +305,6 @@ static const struct {
     {"sendfile", send_file, check_stream, 0},
     {"recv-waitall", receive_all, send_stream, 0},
     {"recvmsg-waitall", receive_message, send_stream, 0},
-    {"recvmsg-descriptors", receive_descriptor, send_descriptors, 0},
-    {"recvmsg-credentials", receive_credentials, send_credentials, 0},
     {"read-device", read_device, NULL, 0},
     {"getrandom", get_random, NULL, 0},
     {"spawn", spawn, NULL, 0},
@@ -285,6 +312,10 @@ static const struct {
     {"handled-wait", handled_wait, NULL, 0},
     {"job-control", job_control, NULL, 0},
     {"broken-pipe", broken_pipe, NULL, 0},
+    /* These come last, since a tracer that has met one of them stops the thread at every call. */
+    {"recvmsg-descriptors", receive_descriptors, send_descriptors, 0},
+    {"recvmsg-credentials", receive_credentials, send_credentials, 0},
+    {"recvmsg-late-descriptors", receive_late_descriptors, send_late_descriptors, 0},
 };
 
 static void start_peer(int (*far_end)(int), int over_pipe) {

@@ -2,7 +2,7 @@
 
 use flamewatch_runtimes::Lock;
 
-use super::proc;
+use super::memory;
 
 /// In the futex word of a robust or priority-inheriting mutex, which holds its owner's id.
 const WAITERS: u32 = 1 << 31;
@@ -16,7 +16,7 @@ const KINDS_WITH_ID: u32 = 0x30;
 
 /// The mutex at `address`, if that is one, and is held while somebody waits for it.
 pub(super) fn at(tid: u32, address: u64) -> Option<Lock> {
-    let bytes = proc::read_stack(tid, address, 20);
+    let bytes = memory::read(tid, address, 20);
     let words = bytes.as_chunks().0.first_chunk()?.map(u32::from_ne_bytes);
     Some(Lock { address, name: None, owner: Some(owner(words)?) })
 }

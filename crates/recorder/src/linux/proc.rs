@@ -206,38 +206,6 @@ pub(crate) fn own_vdso() -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// Up to `len` bytes of a thread's stack: as many as can be read.
-pub(crate) fn read_stack(tid: u32, sp: u64, len: u32) -> Vec<u8> {
-    const PAGE: usize = 4096;
-    let (start, end) = (sp as usize, (sp as usize).saturating_add(len as usize));
-    let piece = |base: usize, end: usize| libc::iovec { iov_base: base as _, iov_len: end - base };
-    // Zeroing the room first would take a third as long as the copy.
-    let mut bytes = Vec::<u8>::with_capacity(len as usize);
-    let room = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: len as usize };
-    #[allow(unsafe_code)]
-    let read = |pieces: &[libc::iovec]| {
-        // SAFETY: the kernel writes only into `room`, which is the vector's own.
-        let count = unsafe {
-            libc::process_vm_readv(tid as i32, &room, 1, pieces.as_ptr(), pieces.len() as _, 0)
-        };
-        usize::try_from(count).ok()
-    };
-    // One piece is quicker, but a read only promises to succeed in part between two of its pieces.
-    let by_page = || {
-        let pages = start / PAGE..end.div_ceil(PAGE);
-        let pieces =
-            pages.map(|it| piece((it * PAGE).max(start), (it + 1).saturating_mul(PAGE).min(end)));
-        read(&Vec::from_iter(pieces))
-    };
-    let count = read(&[piece(start, end)]).or_else(by_page).unwrap_or(0);
-    #[allow(unsafe_code)]
-    // SAFETY: the kernel has written that many bytes.
-    unsafe {
-        bytes.set_len(count);
-    }
-    bytes
-}
-
 /// As in `kernel/perf_event_paranoid`.
 pub(crate) fn sysctl(name: &str) -> Option<i64> {
     text(format!("/proc/sys/{name}"))?.trim().parse().ok()

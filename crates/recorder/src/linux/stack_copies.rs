@@ -3,7 +3,6 @@
 //! A thread that stands still gives its whole stack at once. A running thread's outer frames are
 //! copied every few milliseconds, and the assembler judges which samples each copy fits.
 
-use std::io::IoSliceMut;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -11,11 +10,9 @@ use flamewatch_assemble::{Event, Kind, StackCopy, UserStack};
 use flamewatch_profile::Time;
 use flamewatch_symbols::{Arch, Memory, Registers};
 use hashbrown::HashMap;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::time::ClockId;
-use nix::unistd::Pid;
 
-use super::{MILLISECOND, jittered, now, proc, read_clock};
+use super::{MILLISECOND, jittered, memory, now, proc, read_clock};
 
 /// No more of one stack is copied.
 const MOST_BYTES: u64 = 4 << 20;
@@ -151,7 +148,7 @@ pub(super) fn whole_stack(pid: u32, tid: u32, sp: u64, len: u32) -> Vec<u8> {
     // What lies above another thread's stack can be read too, so the copy would run on into it.
     let thread_top = (pid != tid).then(|| top_of_stack(pid, tid)).flatten();
     let to_top = thread_top.and_then(|top| u32::try_from(top.checked_sub(sp)?).ok());
-    let mut bytes = proc::read_stack(tid, sp, to_top.map_or(len, |to_top| to_top.min(len)));
+    let mut bytes = memory::read(tid, sp, to_top.map_or(len, |to_top| to_top.min(len)));
     let top = || thread_top.or_else(|| top_of_stack(pid, tid));
     if len > 0
         && bytes.len() == len as usize
@@ -174,7 +171,7 @@ pub(super) fn frame_chain(tid: u32, registers: &Registers, stack: &[u8]) -> Vec<
         let words = |copy: Memory<'_>| copy.word(at).zip(copy.word(at.checked_add(8)?));
         let known = words(own).or_else(|| words(Memory { start: other.0, bytes: &other.1 }));
         let Some((next, return_address)) = known.or_else(|| {
-            other = (at, proc::read_stack(tid, at, PIECE));
+            other = (at, memory::read(tid, at, PIECE));
             words(Memory { start: at, bytes: &other.1 })
         }) else {
             break;
@@ -208,14 +205,8 @@ pub(super) fn top_of_stack(pid: u32, tid: u32) -> Option<u64> {
 
 /// Adds as much of `range` as can be read.
 fn append(tid: u32, range: Range<u64>, bytes: &mut Vec<u8>) {
-    let (old, len) = (bytes.len(), (range.end - range.start).min(MOST_BYTES) as usize);
-    let mut longer = vec![0; old + len];
-    longer[..old].copy_from_slice(bytes);
-    let (to, from) = (&mut longer[old..], RemoteIoVec { base: range.start as usize, len });
-    let read = process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(to)], &[from]);
-    longer.truncate(old + read.unwrap_or(0));
-    longer.shrink_to_fit();
-    *bytes = longer;
+    memory::append(tid, range.start, (range.end - range.start).min(MOST_BYTES) as u32, bytes);
+    bytes.shrink_to_fit();
 }
 
 fn union(own: &Range<u64>, other: &Range<u64>) -> Range<u64> {

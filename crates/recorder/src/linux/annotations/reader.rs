@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 
 use super::decode::{self, Raw};
 use super::mapping::Mapping;
-use crate::linux::{now, proc};
+use crate::linux::{memory, now, proc};
 
 /// For one read of all channels: about 40,000 labels.
 const WORD_BUDGET: usize = 1 << 18;
@@ -257,8 +257,7 @@ impl Reader {
         }
         let labels = slot.labels.iter().take(slot.depth.load(Acquire) as usize).map(|row| {
             let [address, details] = row.each_ref().map(|word| word.load(Relaxed));
-            let name =
-                proc::read_stack(tid, address, (details >> 32).min(LONGEST_TEXT as u64) as u32);
+            let name = memory::read(tid, address, (details >> 32).min(LONGEST_TEXT as u64) as u32);
             decode::label(name.split(|&byte| byte == 0).next().unwrap_or_default(), details)
         });
         let labels: Vec<_> = labels.collect();

@@ -15,7 +15,7 @@ use nix::time::ClockId;
 use super::calls::Call;
 use crate::control::Control;
 use crate::linux::stack_copies::top_of_stack;
-use crate::linux::{MILLISECOND, now, proc, read_clock};
+use crate::linux::{MILLISECOND, memory, now, proc, read_clock};
 
 const TIMER: &str = "a timer";
 const SEVERAL: &str = "several descriptors";
@@ -63,7 +63,7 @@ impl Targets {
             Some(Waiting::Poll) => match second as u32 {
                 0 => TIMER.into(),
                 1 => {
-                    let fd = u32::from_ne_bytes(*proc::read_stack(tid, first, 4).first_chunk()?);
+                    let fd = u32::from_ne_bytes(*memory::read(tid, first, 4).first_chunk()?);
                     descriptor(fd.into())?
                 }
                 _ => SEVERAL.into(),
@@ -200,7 +200,7 @@ fn joined(pid: u32, address: u64, expected: u64) -> Option<u32> {
 }
 
 fn path_at(tid: u32, address: u64) -> Option<String> {
-    let bytes = proc::read_stack(tid, address, 512);
+    let bytes = memory::read(tid, address, 512);
     let path = std::ffi::CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy();
     (!path.is_empty()).then(|| as_path(&path))
 }
@@ -213,8 +213,7 @@ fn as_path(path: &str) -> String {
 fn selected(tid: u32, call: &Call) -> Vec<u64> {
     let count = u64::from(call.arguments[0] as u32).min(1024);
     let sets = call.arguments[1..4].iter().filter(|&&set| set != 0);
-    let sets: Vec<_> =
-        sets.map(|&set| proc::read_stack(tid, set, count.div_ceil(8) as u32)).collect();
+    let sets: Vec<_> = sets.map(|&set| memory::read(tid, set, count.div_ceil(8) as u32)).collect();
     let has =
         |set: &Vec<u8>, fd: u64| set.get(fd as usize / 8).is_some_and(|it| it >> (fd % 8) & 1 == 1);
     (0..count).filter(|&fd| sets.iter().any(|set| has(set, fd))).take(2).collect()

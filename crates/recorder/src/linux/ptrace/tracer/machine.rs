@@ -15,6 +15,12 @@ pub(super) struct Call {
     pub result: i64,
 }
 
+impl Call {
+    pub fn is_beginning(&self) -> bool {
+        self.result == -i64::from(libc::ENOSYS)
+    }
+}
+
 impl Machine {
     pub fn of(tid: u32) -> Option<Self> {
         calls::registers(tid).map(Self)

@@ -11,8 +11,8 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::time::TimeValLike;
 
 use super::machine::{Call, Machine};
-use super::transfers::{Rest, Sum, finish_peek, rest_of_transfer};
-use crate::linux::{MILLISECOND, now, proc};
+use super::transfers::{Control, Rest, Sum, finish_control, finish_peek, rest_of_transfer};
+use crate::linux::{MILLISECOND, memory, now, proc};
 
 /// With this result the kernel makes the call again, unless a signal handler runs.
 const RESTART: i64 = -514;
@@ -48,7 +48,7 @@ pub(super) fn mend(
     tid: u32,
     machine: Machine,
     began: Option<Time>,
-    clear: u64,
+    control: Control,
 ) -> Option<Retry> {
     let call = machine.call().filter(may_be_cut)?;
     let restart = |number, arguments| {
@@ -64,7 +64,7 @@ pub(super) fn mend(
         has_entered: false,
     };
     if call.result != INTERRUPTED {
-        let rest = rest_of_transfer((pid, tid), &machine, call, clear)?;
+        let rest = rest_of_transfer((pid, tid), &machine, call, control)?;
         restart(rest.number, rest.arguments);
         return Some(Retry { rest: Some(rest), ..retry });
     }
@@ -104,11 +104,15 @@ impl Retry {
                 }
                 has_more |= moved > 0;
             }
+            Some(Sum::WithControl(message)) if moved > 0 => {
+                self.call.result += moved;
+                finish_control(tid, &self.machine, message, self.call.arguments[1]);
+            }
             Some(Sum::Peek(peek)) if moved > 0 => {
                 has_more = finish_peek(tid, &self.machine, peek, self.call.arguments[1]).is_some();
                 self.clear = if has_more { moved as u64 } else { 0 };
             }
-            Some(Sum::Peek(_) | Sum::Nowhere) => {}
+            Some(Sum::WithControl(_) | Sum::Peek(_) | Sum::Nowhere) => {}
         }
         self.undo(tid);
         has_more || self.rest.as_ref().is_some_and(|rest| rest.piece == Some(result))
@@ -158,7 +162,7 @@ fn shorter_wait(tid: u32, machine: &Machine, call: Call, waited: Time) -> Option
 }
 
 pub(super) fn read_words(tid: u32, address: u64, count: u64) -> Option<Vec<u64>> {
-    let bytes = proc::read_stack(tid, address, 8 * count as u32);
+    let bytes = memory::read(tid, address, 8 * count as u32);
     let words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
     (words.len() as u64 == count).then(|| words.collect())
 }

@@ -35,7 +35,7 @@ impl Restart {
 
     /// At each stop in a system call. Says whether the thread should now be let go.
     pub fn advance(&mut self, tid: u32, machine: Machine, call: Call) -> bool {
-        if call.result != -i64::from(libc::ENOSYS) {
+        if !call.is_beginning() {
             // The first such stop is the end of the `exec` that started the program.
             let Some((first, _)) = self.first else { return false };
             self.results.push(call.result);

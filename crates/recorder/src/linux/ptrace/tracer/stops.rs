@@ -8,6 +8,7 @@ use super::calls::{self, Request, Stop};
 use super::machine::Machine;
 use super::mending::{may_be_cut, mend};
 use super::programs::{Program, wanted_by};
+use super::transfers::{Control, control_length};
 use crate::linux::{now, proc};
 
 const IGNORED_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
@@ -77,15 +78,18 @@ impl Tracer {
                 stop => stop == Stop::Interrupted,
             };
             let is_leaving = self.processes.get(&thread.pid).is_some_and(|it| it.is_leaving);
+            thread.takes_control_data |=
+                machine.call().is_some_and(|call| control_length(tid, call).is_some());
             if is_our_doing {
                 let clear = retry.as_ref().map_or(0, |retry| retry.clear);
+                let control = Control { room: thread.control_room, clear };
                 let began = match retry {
                     _ if self.is_finishing || is_leaving => None,
                     Some(retry) => retry.began,
                     None if was_interrupted => None,
                     None => Some(wait_began(thread.rested, thread.read_progress(tid).turns)),
                 };
-                thread.retry = mend(thread.pid, tid, machine, began, clear);
+                thread.retry = mend(thread.pid, tid, machine, began, control);
                 if thread.retry.as_ref().is_some_and(|retry| retry.deadline.is_some()) {
                     self.timed.insert(tid);
                 }
@@ -131,6 +135,9 @@ impl Tracer {
                 thread.retry.take_if(|_| !needs_stop);
             }
             None => {
+                if call.is_beginning() {
+                    thread.control_room = control_length(tid, call);
+                }
                 let wanted = wanted_by(tid, call).and_then(|it| Some(self.threads.get(&it)?.pid));
                 if let Some(pid) = wanted {
                     self.let_go(pid, tid, Reason::WantedByAnotherTracer);
@@ -159,8 +166,8 @@ impl Tracer {
         }
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         thread.rested = (thread.read_progress(tid).turns, 0);
-        let is_watched =
-            self.processes.get(&thread.pid).is_some_and(|it| it.program == Program::Tracing);
+        let is_watched = thread.takes_control_data
+            || self.processes.get(&thread.pid).is_some_and(|it| it.program == Program::Tracing);
         let step = is_watched || thread.retry.is_some() || thread.restart.is_some();
         calls::request(tid, if step { Request::Step(signal) } else { Request::Continue(signal) })
             .ok();

@@ -51,6 +51,11 @@ pub(super) struct Thread {
     /// It owes us a stop, at which its system call may need mending.
     pub is_interrupted: bool,
     pub retry: Option<Retry>,
+    /// It has been found waiting for a whole message with control data. Such a call can only be
+    /// resumed with its descriptors if it was seen to begin, so the thread stops at every call.
+    pub takes_control_data: bool,
+    /// The room for control data in its present call.
+    pub control_room: Option<u64>,
     pub restart: Option<Box<Restart>>,
     /// Its exit is reported. A main thread stays a zombie until the others have exited.
     pub is_dead: bool,
@@ -193,6 +198,7 @@ impl Tracer {
         self.active.insert(pid);
         thread.name = proc::thread_stat(pid, pid).map(|stat| stat.name).unwrap_or_default();
         (thread.is_renamed, thread.retry) = (false, None);
+        (thread.takes_control_data, thread.control_room) = (false, None);
         self.outbox.report(pid, pid, Report::Exec(thread.name.clone()));
         process.program = self.programs.of(pid, true);
         match process.program {

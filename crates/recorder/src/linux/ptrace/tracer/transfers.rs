@@ -18,6 +18,8 @@ const MEMORY_DEVICES: u32 = 1;
 const MESSAGE_SIZE: u64 = 64;
 /// The size of a control message with a `ucred`.
 const CREDENTIALS_SIZE: u64 = 32;
+/// Where a `msghdr` has the length of its control data. Its flags follow.
+const CONTROL_LENGTH: u64 = 40;
 #[cfg(target_arch = "x86_64")]
 const SENDFILE: i64 = libc::SYS_sendfile;
 #[cfg(target_arch = "aarch64")]
@@ -37,17 +39,37 @@ pub(super) enum Sum {
     Result,
     /// To the length of one of several messages, at this address.
     Message(u64),
+    /// To the result. The `msghdr` at this address tells of control data too.
+    WithControl(u64),
     /// Nowhere, since it only counts the bytes that wait. The `msghdr` is at this address.
     Peek(u64),
     Nowhere,
 }
 
-/// `None` unless the call alone would have moved more. `clear` is what a [`Sum::Peek`] has found.
+/// What is known of a `recvmsg` that takes control data.
+#[derive(Clone, Copy)]
+pub(super) struct Control {
+    /// The size of the program's buffer, if the call was seen to begin. Its end overwrites that.
+    pub room: Option<u64>,
+    /// What a [`Sum::Peek`] has found.
+    pub clear: u64,
+}
+
+/// The length of the control data in the `msghdr` of a `recvmsg` that waits for all its bytes on a
+/// Unix socket. `None` for any other call.
+pub(super) fn control_length(tid: u32, call: Call) -> Option<u64> {
+    let [fd, message, flags, ..] = call.arguments;
+    (call.number == libc::SYS_recvmsg && flags as i32 & libc::MSG_WAITALL != 0).then_some(())?;
+    let [.., control, length] = read_words(tid, message, 6)?[..] else { return None };
+    (control != 0 && protocol(tid, fd).starts_with("UNIX")).then_some(length)
+}
+
+/// `None` unless the call alone would have moved more.
 pub(super) fn rest_of_transfer(
     (pid, tid): (u32, u32),
     machine: &Machine,
     call: Call,
-    clear: u64,
+    Control { room, clear }: Control,
 ) -> Option<Rest> {
     let (mut arguments, done) = (call.arguments, call.result as u64);
     let [fd, _, _, _, _, _] = arguments;
@@ -105,19 +127,30 @@ pub(super) fn rest_of_transfer(
                 return None;
             };
             let (list, count, first) = rest_of_pieces(tid, machine, list, count, done)?;
-            // Control data went with the first byte. Only a Unix socket has more that would be lost.
-            let may_lose_control = call.number == libc::SYS_recvmsg && control != 0;
-            if may_lose_control && protocol(tid, fd).starts_with("UNIX") {
-                // A descriptor ends the call anyway.
-                let is_whole = has_only_credentials(tid, control, used)
-                    && told as i32 & libc::MSG_CTRUNC == 0
-                    && is_whole_alone(arguments[2]);
-                let rest =
-                    || rest_before_descriptors((pid, tid), machine, fd, [list, control], clear);
-                return is_whole.then(rest)?;
-            }
-            arguments[1] = machine.push(tid, 16, &[0, 0, list, count, 0, 0, 0])?;
             (piece, flags) = (first, arguments[2]);
+            let mut message = [0, 0, list, count, 0, 0, 0];
+            // Control data went with the first byte. Only a Unix socket has more that would be lost.
+            if control_length(tid, call).is_some() {
+                // A descriptor ends the call anyway.
+                let has_more = has_only_credentials(tid, control, used)
+                    && told as i32 & libc::MSG_CTRUNC == 0
+                    && is_whole_alone(flags);
+                has_more.then_some(())?;
+                let Some(room) = room else {
+                    return rest_before_descriptors(
+                        (pid, tid),
+                        machine,
+                        fd,
+                        [list, control],
+                        clear,
+                    );
+                };
+                (message[4], message[5]) = (control, room);
+            }
+            arguments[1] = machine.push(tid, 16, &message)?;
+            if message[4] != 0 {
+                sum = Sum::WithControl(arguments[1]);
+            }
         }
         libc::SYS_sendmmsg | libc::SYS_recvmmsg => {
             let next = arguments[1].checked_add(done.checked_mul(MESSAGE_SIZE)?)?;
@@ -151,8 +184,8 @@ pub(super) fn rest_of_transfer(
     is_whole_alone(flags).then_some(Rest { number, arguments, sum, piece })
 }
 
-/// The kernel has overwritten how much room the program has for descriptors, and a receive without
-/// room would drop them. So a peek and a receive take turns, and stop where a descriptor waits.
+/// For a call whose room for descriptors is not known. A receive without room would drop them, so a
+/// peek and a receive take turns, and stop where a descriptor waits.
 fn rest_before_descriptors(
     (pid, tid): (u32, u32),
     machine: &Machine,
@@ -176,10 +209,16 @@ fn rest_before_descriptors(
 /// Passes the length of a peek's credentials on to the program's own `msghdr`. `None` if the peek
 /// has met descriptors, which set a flag since they do not fit.
 pub(super) fn finish_peek(tid: u32, machine: &Machine, peek: u64, own: u64) -> Option<()> {
-    const CONTROL_LENGTH: u64 = 40;
     let [used, told] = read_words(tid, peek + CONTROL_LENGTH, 2)?[..] else { return None };
     machine.poke(tid, own + CONTROL_LENGTH, used)?;
     (told as i32 & libc::MSG_CTRUNC == 0).then_some(())
+}
+
+/// Passes the length of the control data, and the flags, on to the program's own `msghdr`.
+pub(super) fn finish_control(tid: u32, machine: &Machine, ours: u64, own: u64) -> Option<()> {
+    let [used, told] = read_words(tid, ours + CONTROL_LENGTH, 2)?[..] else { return None };
+    machine.poke(tid, own + CONTROL_LENGTH, used)?;
+    machine.poke(tid, own + CONTROL_LENGTH + 8, told)
 }
 
 fn has_only_credentials(tid: u32, control: u64, used: u64) -> bool {
