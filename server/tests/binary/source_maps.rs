@@ -141,5 +141,5 @@ fn a_running_node_without_a_perf_map_is_told_its_flags() {
     let node = sandbox.spawn("node", &mut sandbox.program(&["node", "-e", script]));
     sandbox.line_of("node.out");
     let record = sandbox.run(&format!("record --no-ui -o out --duration 1 --pid {}", node.pid()));
-    record.exited(0, "node --perf-basic-prof-only-functions --interpreted-frames-native-stack");
+    record.exited(0, "--perf-basic-prof-only-functions …`");
 }

@@ -38,8 +38,8 @@ pub(super) const RUNTIMES: &[Runtime] = &[
         functions: &["Builtins_InterpreterEntryTrampoline"],
         causes: &["node_code_cache"],
         cure: "It names its code only if it is told to when it starts. Restart it as `node \
-               --perf-basic-prof-only-functions --interpreted-frames-native-stack …`, or with those \
-               two flags in NODE_OPTIONS, or launch it with flamewatch.",
+               --perf-basic-prof-only-functions …`, or with that flag in NODE_OPTIONS, or launch it \
+               with flamewatch. Another recorder also needs --interpreted-frames-native-stack.",
         ..COMPILER
     },
     Runtime {

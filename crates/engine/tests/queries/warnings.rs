@@ -120,7 +120,7 @@ fn a_runtime_with_names_raises_no_alarm() {
 #[test]
 fn node_is_told_its_flags_unless_the_recorder_knows_better() {
     let stacks = "1 9 main@node ?@[jit]";
-    let flags = "--perf-basic-prof-only-functions --interpreted-frames-native-stack";
+    let flags = "`node --perf-basic-prof-only-functions …`";
     assert!(warnings(&profile(&[], stacks))[0].message.contains(flags));
     check(
         &["node_code_cache"],

@@ -30,7 +30,7 @@ pub fn generated_frame(builder: &mut Builder, symbol: &str, other: FunctionKind)
 
 /// The mark of the interpreter's tier is `~`. A function that can never be optimized has none.
 pub(super) fn is_v8_bytecode(symbol: &str) -> bool {
-    let is_compiled = |rest: &str| rest.starts_with(['^', '+', '*']);
+    let is_compiled = |rest| without_loop_mark(rest).starts_with(['^', '+', '*']);
     symbol
         .split_once(':')
         .is_some_and(|(kind, rest)| !is_compiled(rest) && V8_KINDS.contains(&kind))
@@ -55,11 +55,14 @@ pub fn split_position(position: &str) -> (&str, u32, u32) {
     split(rest).map_or((rest, last, 0), |(file, line)| (file, line, last))
 }
 
-/// V8 writes a mark for the tier, the name, a space, and the position. An `o` before the mark
-/// means that the code was compiled to be entered in the middle of a loop.
+/// An `o` before a tier's mark means that the code was compiled to be entered in the middle of a loop.
+fn without_loop_mark(text: &str) -> &str {
+    text.strip_prefix('o').filter(|it| it.starts_with(['+', '*'])).unwrap_or(text)
+}
+
+/// V8 writes a mark for the tier, the name, a space, and the position.
 fn javascript_function(text: &str) -> (&str, &str) {
-    let text = text.strip_prefix('o').filter(|it| it.starts_with(['+', '*'])).unwrap_or(text);
-    let text = text.trim_start_matches(['~', '^', '+', '*', '\'']);
+    let text = without_loop_mark(text).trim_start_matches(['~', '^', '+', '*', '\'']);
     // Names and paths can both hold spaces, so look for where a path starts.
     let starts = [" /", " file:", " node:", " http:", " https:"];
     let path = starts.iter().filter_map(|start| text.find(start)).min();
@@ -99,6 +102,7 @@ mod tests {
         for tier in ["~", "^", "+", "*", "*'", "o*", "o+'"] {
             let symbol = format!("JS:{tier}open /my app/a.js:3:14");
             assert_eq!(describe(&symbol), "JavaScript open|/my app/a.js|3|14");
+            assert_eq!(is_v8_bytecode(&symbol), tier == "~");
         }
     }
 
