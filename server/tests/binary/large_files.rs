@@ -1,4 +1,4 @@
-//! Files that are large enough to be cut into parts, or saved in pages.
+//! Files that are large enough to be scanned ahead, or saved in pages.
 
 use std::fs;
 
@@ -39,10 +39,12 @@ fn chrome_trace() -> String {
     let events = joined(SAMPLES / 4, ",\n", |row| {
         let list = joined(row % 3, ",", |_| r#"{"ph":"X","name":"inner","ts":1,"dur":1}"#.into());
         let (name, tid, time) = (row * row % 17, row % 3, 10 * row);
+        let other =
+            ["", r#""cat":"a\tb","#, r#""bind_id":1,"flow_out":true,"#, r#""tts":5,"#][row % 7 % 4];
         match row % 9001 {
             77 => "17".into(),
             _ => format!(
-                r#"{{"ph":"X","name":"n{name}","pid":1,"tid":{tid},"ts":{time},"dur":5,"args":{{"list":[{list}]}}}}"#
+                r#"{{"ph":"X",{other}"name":"n{name}","pid":1,"tid":{tid},"ts":{time},"dur":5,"args":{{"list":[{list}]}}}}"#
             ),
         }
     });
@@ -50,7 +52,7 @@ fn chrome_trace() -> String {
 }
 
 fn perf_script() -> String {
-    joined(SAMPLES / 10, "", |row| {
+    joined(SAMPLES / 4, "", |row| {
         let frames = joined(2 + row % 7, "", |depth| {
             let function =
                 if depth == 0 { row * row % (row / 9 + 1) } else { (row % 50 + 1) * depth };
@@ -74,8 +76,8 @@ fn an_import_is_the_same_on_any_number_of_threads() {
         (gecko(), SAMPLES),
         (cpuprofile(), 4 * SAMPLES),
         (chrome_trace(), SAMPLES / 4 - 4),
-        (perf_script(), SAMPLES / 10),
-        (crlf, SAMPLES / 10),
+        (perf_script(), SAMPLES / 4),
+        (crlf, SAMPLES / 4),
     ] {
         sandbox.write("input", &text);
         let saved = ["1", "2", "7"].map(|threads| {

@@ -11,7 +11,8 @@ use regex::{Captures, Regex};
 use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Scanner, Text, parts};
+use super::elements::Run;
+use super::{Elements, LongArray, Scanner, Text};
 use crate::error::{ImportError, Result};
 use crate::limits;
 
@@ -78,30 +79,22 @@ impl Json<'_, '_> {
         })
     }
 
-    /// As [`Self::long_array`], on every core. `quick` takes the elements of a part, and `join` adds
-    /// each part in its turn.
-    pub fn split_array<S, P: Default + Send>(
+    /// As [`Self::long_array`], on every core. `join` adds each run of elements in its turn.
+    pub fn split_array<S, E: Elements>(
         &mut self,
         state: &mut S,
-        quick: impl Fn(&mut P, &mut Scanner) -> Option<()> + Sync,
-        mut join: impl FnMut(&mut S, P),
+        mut join: impl FnMut(&mut S, E),
         mut careful: impl FnMut(&mut S, &mut Self) -> Result<()>,
     ) -> Result<()> {
-        let mut run = 0;
+        let mut array = LongArray::new(self.0);
         self.array(|json| {
             json.peek()?;
-            let text = match json.0.worth_parts(run)?.map(str::len) {
-                Some(length) => &json.0.rest()[..length],
-                None => &json.0.rest()[..json.0.rest().floor_char_boundary(parts::LEAST_PART)],
-            };
-            let (parts, taken) = parts::scan_elements(text, |part, scanner| quick(part, scanner));
-            // Elements that need care mostly come in numbers, and each would waste the parts after it.
-            run = if 2 * taken < text.len().min(run) { 0 } else { run + taken };
-            json.0.consume(taken);
-            if taken == 0 {
+            let run = array.scanned(json.0).unwrap_or_else(|| Run::of(json.0.rest()));
+            if run.length == 0 {
                 return careful(state, json);
             }
-            parts.into_iter().for_each(|part| join(state, part));
+            json.0.consume(run.length);
+            join(state, run.elements);
             Ok(())
         })
     }
@@ -168,8 +161,7 @@ impl Json<'_, '_> {
     pub fn numbers(&mut self, mut add: impl FnMut(f64)) -> Result<()> {
         self.split_array(
             &mut add,
-            |part: &mut Vec<f64>, scanner| scanner.number().map(|number| part.push(number)),
-            |add, part| part.into_iter().for_each(add),
+            |add, run: Vec<f64>| run.into_iter().for_each(add),
             |add, json| json.number()?.map_or_else(|| json.value(), Ok).map(add),
         )
     }

@@ -3,6 +3,23 @@
 /// Stands for a gap among the whole numbers, as NaN does among the rest.
 const GAP: i32 = i32::MIN;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Number {
+    /// It is not negative.
+    Small(i32),
+    Any(f64),
+}
+
+impl From<Number> for f64 {
+    #[inline]
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Small(small) => small.into(),
+            Number::Any(any) => any,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Numbers {
     whole: Vec<i32>,
@@ -25,11 +42,18 @@ impl Numbers {
 
     #[inline]
     pub fn push(&mut self, number: f64) {
-        match number as i32 {
-            whole if f64::from(whole) == number && whole != GAP && self.rest.is_empty() => {
-                self.whole.push(whole);
+        self.push_cell(Number::Any(number));
+    }
+
+    #[inline(always)]
+    pub fn push_cell(&mut self, number: Number) {
+        match number {
+            _ if !self.rest.is_empty() => self.rest.push(number.into()),
+            Number::Small(small) => self.whole.push(small),
+            Number::Any(any) if f64::from(any as i32) == any && any as i32 != GAP => {
+                self.whole.push(any as i32);
             }
-            _ => self.rest.push(number),
+            Number::Any(any) => self.rest.push(any),
         }
     }
 

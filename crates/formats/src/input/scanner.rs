@@ -4,10 +4,12 @@
 //! `None` means that the text is not what was asked for, or ends too soon. It gives no reason:
 //! [`super::Json`] then takes the slow way, which does.
 
+use std::ops::Range;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Str, first_value};
+use super::{Number, Str, first_value};
 
 /// 1 in each byte of a word.
 const EACH: u64 = u64::MAX / 255;
@@ -45,6 +47,16 @@ impl<'a> Scanner<'a> {
         self.at
     }
 
+    /// Where `part` lies in the text. `None` for a string that had to be copied for its escapes.
+    #[inline]
+    pub fn place_of(&self, part: &str) -> Option<Range<usize>> {
+        let start = part
+            .as_bytes()
+            .first()
+            .map_or(Some(0), |it| self.text.as_bytes().element_offset(it))?;
+        Some(start..start + part.len())
+    }
+
     #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
@@ -74,11 +86,16 @@ impl<'a> Scanner<'a> {
     /// `member` gets each key, and must consume its value.
     #[inline(always)]
     pub fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Option<()>) -> Option<()> {
-        self.sequence(b'{', b'}', |scanner| {
-            let key = scanner.string()?;
-            scanner.eat(b':').then_some(())?;
-            member(scanner, &key)
-        })
+        self.sequence(
+            b'{',
+            b'}',
+            #[inline(always)]
+            |scanner| {
+                let key = scanner.string()?;
+                scanner.eat(b':').then_some(())?;
+                member(scanner, &key)
+            },
+        )
     }
 
     #[inline(always)]
@@ -117,19 +134,25 @@ impl<'a> Scanner<'a> {
     /// A number, or a flag as 0 or 1.
     #[inline(always)]
     pub fn number(&mut self) -> Option<f64> {
+        self.cell().map(f64::from)
+    }
+
+    /// The same. Most are small and whole, and going by way of a float would double their cost.
+    #[inline(always)]
+    pub fn cell(&mut self) -> Option<Number> {
         let Some(Plain { is_negative, digits, decimals }) = self.plain_number() else {
             return match self.peek()? {
-                b't' => self.word("true").then_some(1.0),
-                b'f' => self.word("false").then_some(0.0),
-                b'0'..=b'9' | b'-' => self.value(),
+                b't' => self.word("true").then_some(Number::Small(1)),
+                b'f' => self.word("false").then_some(Number::Small(0)),
+                b'0'..=b'9' | b'-' => self.value().map(Number::Any),
                 _ => None,
             };
         };
-        let size = match decimals {
-            0 => digits as f64,
-            _ => digits as f64 / POWERS_OF_TEN[decimals] as f64,
-        };
-        Some(if is_negative { -size } else { size })
+        if let (false, Ok(small), 0) = (is_negative, digits.try_into(), decimals) {
+            return Some(Number::Small(small));
+        }
+        let size = digits as f64 / POWERS_OF_TEN[decimals] as f64;
+        Some(Number::Any(if is_negative { -size } else { size }))
     }
 
     /// A whole number that is not negative.

@@ -1,7 +1,9 @@
 //! A window onto a file as text.
 
 use std::io::Read;
+use std::sync::Arc;
 
+use super::ahead::{Prescan, Scanned};
 use super::source::{Decoder, Source, Supply};
 use crate::error::{ImportError, Result};
 use crate::limits;
@@ -13,6 +15,8 @@ pub(crate) struct Text<'a> {
     supply: Supply,
     window: String,
     position: usize,
+    /// What another core has made of the newest text, and the offset of that.
+    scanned: Option<(u64, Scanned)>,
     /// How many bytes of text came before the window.
     dropped: u64,
     /// Keeps what has been read, for [`Self::look_ahead`].
@@ -33,6 +37,7 @@ impl<'a> Text<'a> {
             supply: Supply::GoesOn,
             window: String::new(),
             position: 0,
+            scanned: None,
             dropped: 0,
             keep: false,
             line_number: 0,
@@ -67,6 +72,22 @@ impl<'a> Text<'a> {
 
     pub fn replace_rest(&mut self, text: &str) {
         self.window.replace_range(self.position.., text);
+        self.scanned = None;
+    }
+
+    /// Asks other cores to scan the text that has not been read yet.
+    pub fn prescan(&mut self, prescan: Arc<dyn Prescan>) {
+        if let Source::Ahead(pieces) = &self.source {
+            pieces.prescan(prescan);
+        }
+    }
+
+    /// What they have made of the newest piece, and its offset.
+    #[inline]
+    pub fn take_scanned<T: 'static>(&mut self) -> Option<(u64, T)> {
+        let offset = self.offset();
+        let (start, scanned) = self.scanned.take_if(|(start, _)| *start <= offset)?;
+        Some((start, *scanned.downcast().ok()?))
     }
 
     pub fn offset(&self) -> u64 {
@@ -89,7 +110,9 @@ impl<'a> Text<'a> {
         limits::LINE.check(before)?;
         let goal = (before + self.rest().len().max(1)).min(limits::LINE.most as usize + 1);
         while self.supply == Supply::GoesOn && self.window.len() < goal {
-            self.supply = self.source.append_to(&mut self.window)?;
+            let start = self.dropped + self.window.len() as u64;
+            let (supply, scanned) = self.source.append_to(&mut self.window)?;
+            (self.supply, self.scanned) = (supply, scanned.map(|scanned| (start, scanned)));
         }
         Ok(self.window.len() > before)
     }

@@ -1,6 +1,7 @@
 //! Chrome's trace-event JSON, as Chrome, Node.js, clang, PyTorch and many others write it.
 
 mod event;
+mod plain;
 mod record;
 mod samples;
 
@@ -11,13 +12,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub(crate) use self::event::Event;
+use self::plain::Scanned;
 use self::record::{Record, bare};
 use self::samples::{Owner, Samples};
 use crate::build::tasks;
 use crate::build::trace::Trace;
 use crate::error::{ImportError, Result};
 use crate::input::time;
-use crate::input::{Json, Scanner, Text, first_value, parts};
+use crate::input::{Json, LongArray, Scanner, Text, first_value};
 use crate::read::ftrace;
 use crate::table::Signature;
 
@@ -110,37 +112,31 @@ impl Reader<'_> {
     }
 
     fn read_events(&mut self, json: &mut Json) -> Result<()> {
-        let mut run = 0;
+        let mut array = LongArray::<Vec<Scanned>>::new(json.0);
         json.array(|json| {
             json.peek()?;
-            let start = json.0.offset();
-            if let Some(text) = json.0.worth_parts(run)? {
-                let (length, taken) = (text.len(), self.add_events(text));
-                json.0.consume(taken);
-                // Events that need care may come in numbers, and each would waste the parts after it.
-                run = if 2 * taken < length { 0 } else { run };
-            }
-            if json.0.offset() == start {
-                self.read_record(json, Self::add_event)?;
-            }
-            run += (json.0.offset() - start) as usize;
+            let Some(run) = array.scanned(json.0) else {
+                return self.read_record(json, Self::add_event);
+            };
+            run.elements.iter().for_each(|event| self.add_scanned(event, json.0.rest()));
+            json.0.consume(run.length);
             Ok(())
         })
     }
 
-    /// Scans them on every core, and says how much of the text they took.
-    fn add_events(&mut self, text: &str) -> usize {
-        let (parts, taken) = parts::scan_elements(text, |records: &mut Vec<Record>, scanner| {
-            let scanned = records.push_mut(Record::default()).scan(scanner);
-            records.pop_if(|_| scanned.is_none());
-            scanned
-        });
-        for record in parts.iter().flatten() {
-            if self.add_event(record).is_none() {
-                self.trace.skip_event();
+    fn add_scanned(&mut self, scanned: &Scanned, piece: &str) {
+        match scanned {
+            Scanned::Plain(plain) => {
+                plain.event(piece, self.thread(plain.ids(piece))).add_to(self.trace);
+            }
+            &Scanned::Other(start) => {
+                let (mut record, text) = (Record::default(), &piece[start..]);
+                let scanned = record.scan(&mut Scanner::new(text));
+                if scanned.and_then(|()| self.add_event(&record)).is_none() {
+                    self.trace.skip_event();
+                }
             }
         }
-        taken
     }
 
     /// A record that is valid JSON but makes no sense is counted and skipped.
@@ -194,7 +190,7 @@ impl Reader<'_> {
             b'M' => return self.add_metadata(record),
             _ => {}
         }
-        let event = record.event(self.thread(record))?;
+        let event = record.event(self.thread([record.pid, record.tid]))?;
         match record.lane.as_deref() {
             Some("hint") => {}
             Some(lane @ ("kernel" | "state" | "paused")) => self.add_to_own_lane(lane, &event),
@@ -239,7 +235,7 @@ impl Reader<'_> {
             "" => Value::Null,
             args => serde_json::from_str(args).ok()?,
         };
-        let thread = self.thread(record);
+        let thread = self.thread([record.pid, record.tid]);
         let builder = &mut self.trace.builder;
         let process = builder.profile()[thread].process;
         match record.name.as_deref()? {
@@ -258,22 +254,21 @@ impl Reader<'_> {
     }
 
     #[inline]
-    fn thread(&mut self, record: &Record) -> ThreadId {
+    fn thread(&mut self, [pid, tid]: [&str; 2]) -> ThreadId {
         match &self.last_thread {
-            Some((pid, tid, thread)) if pid == record.pid && tid == record.tid => *thread,
+            Some(last) if last.0 == pid && last.1 == tid => last.2,
             _ => {
-                let thread = self.find_thread(record);
+                let thread = self.find_thread(bare(pid), bare(tid));
                 let last = self.last_thread.get_or_insert_default();
-                record.pid.clone_into(&mut last.0);
-                record.tid.clone_into(&mut last.1);
+                pid.clone_into(&mut last.0);
+                tid.clone_into(&mut last.1);
                 last.2 = thread;
                 thread
             }
         }
     }
 
-    fn find_thread(&mut self, record: &Record) -> ThreadId {
-        let (pid_text, tid_text) = (bare(record.pid), bare(record.tid));
+    fn find_thread(&mut self, pid_text: &str, tid_text: &str) -> ThreadId {
         let (pid, tid) = (number(pid_text), number(tid_text));
         let mut stand_in = |name: &str| {
             let next = i64::MIN + self.named.len() as i64;

@@ -35,6 +35,8 @@ pub(super) struct Record<'a> {
     pub lane: Option<Str<'a>>,
     unit: Option<Str<'a>>,
     unfinished: bool,
+    /// It may have one of the members from `id` on.
+    pub has_rare_members: bool,
 }
 
 /// A number or a string, without its quotes.
@@ -44,31 +46,38 @@ pub(super) fn bare(json: &str) -> &str {
 
 impl<'a> Record<'a> {
     /// `None` if the next value is not a whole record.
-    #[inline]
+    #[inline(always)]
     pub fn scan(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
-        scanner.object(|scanner, key| {
-            if scanner.null() {
-                return Some(());
-            }
-            match key {
-                "ph" => {
-                    self.phase = if let &[phase] = scanner.string()?.as_bytes() { phase } else { 0 }
+        scanner.object(
+            #[inline(always)]
+            |scanner, key| {
+                if scanner.null() {
+                    return Some(());
                 }
-                "name" => self.name = Some(scanner.string()?),
-                "cat" | "category" => self.cat = Some(scanner.string()?),
-                "pid" => self.pid = scanner.raw()?,
-                "tid" => self.tid = scanner.raw()?,
-                "ts" => self.ts = scanner.raw()?,
-                "dur" => self.dur = scanner.raw()?,
-                _ => return self.scan_rarer_member(scanner, key),
-            }
-            Some(())
-        })
+                match key {
+                    "ph" => {
+                        self.phase =
+                            if let &[phase] = scanner.string()?.as_bytes() { phase } else { 0 }
+                    }
+                    "name" => self.name = Some(scanner.string()?),
+                    "cat" | "category" => self.cat = Some(scanner.string()?),
+                    "pid" => self.pid = scanner.raw()?,
+                    "tid" => self.tid = scanner.raw()?,
+                    "ts" => self.ts = scanner.raw()?,
+                    "dur" => self.dur = scanner.raw()?,
+                    "args" => self.args = scanner.raw()?,
+                    // Chrome gives nearly every event some of these, which are not used.
+                    "tts" | "tdur" | "s" => _ = scanner.raw()?,
+                    _ => return self.scan_rarer_member(scanner, key),
+                }
+                Some(())
+            },
+        )
     }
 
     fn scan_rarer_member(&mut self, scanner: &mut Scanner<'a>, key: &str) -> Option<()> {
+        self.has_rare_members = true;
         let text = match key {
-            "args" => &mut self.args,
             "id" => &mut self.id,
             "scope" => &mut self.scope,
             "bp" => &mut self.bp,
@@ -97,7 +106,7 @@ impl<'a> Record<'a> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&self, thread: ThreadId) -> Option<Event<'_>> {
         let id = [self.local_id, self.global_id].into_iter().find(|id| !id.is_empty());
         let has_flow = !self.bind_id.is_empty();

@@ -168,6 +168,10 @@ fn maybe_quoted<T>(json: &mut Json, read: impl FnOnce(&mut Json) -> Result<T>) -
 }
 
 impl Thread {
+    pub fn strings<'a>(&'a self, shared: &'a StringArray) -> &'a StringArray {
+        if self.tables.strings.is_empty() { shared } else { &self.tables.strings }
+    }
+
     fn read(json: &mut Json) -> Result<Self> {
         let mut thread = Self::default();
         json.object(|json, key| match key {

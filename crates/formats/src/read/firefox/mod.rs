@@ -13,9 +13,10 @@ mod samples;
 mod stacks;
 mod table;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
-use flamewatch_profile::{Builder, Metric, ProcessId, Profile, ThreadId, Time};
+use flamewatch_profile::{Builder, Metric, ProcessId, Profile, StackId, ThreadId, Time, cores};
 use hashbrown::HashMap;
 use serde_json::Value;
 
@@ -24,6 +25,7 @@ use self::early::Converted;
 use self::file::{File, PausedRange, Thread};
 use self::markers::MarkerSource;
 use self::payload::{Context, Schemas};
+use self::samples::{Metrics, ThreadSamples};
 use self::stacks::{Categories, KnownFrames, StackSource};
 use crate::build::cut_off::{keep_if_cut_off, unless_empty};
 use crate::error::Result;
@@ -32,6 +34,8 @@ use crate::input::{Json, Text};
 
 const NEWEST_GECKO: u64 = 36;
 const NEWEST_PROCESSED: u64 = 75;
+/// It does not follow the cores, since it decides the order in which rows are added.
+const THREADS_AT_ONCE: usize = 4;
 
 pub(crate) fn recognise(key: &str, _start: &str) -> bool {
     matches!(key, "meta" | "threads" | "libs" | "pausedRanges" | "profile")
@@ -105,23 +109,18 @@ impl Reader {
         let unnumbered = format!("process {}", self.processes.len());
         let mut own_process = None;
 
-        for mut thread in file.threads {
-            let early = thread.early.map(|place| std::mem::take(&mut self.early[place]));
-            let early = early.map(|Converted { stacks, strings }| {
-                thread.tables.strings = strings;
-                stacks
-            });
-            let tables = &thread.tables;
-            let strings = if tables.strings.is_empty() { source.strings } else { &tables.strings };
-            let libs = if thread.libs.is_empty() { source.libs } else { &thread.libs };
-            let own_stacks = tables.stacks.has("frame").then(|| {
-                StackSource { tables, strings, libs, ..source }
-                    .convert(&mut self.builder, &mut self.frames)
-            });
-            let stacks = early.as_ref().or(own_stacks.as_ref()).unwrap_or(&shared_stacks);
+        let (mut threads, mut converted) = (file.threads.into_iter(), VecDeque::new());
+        loop {
+            if converted.is_empty() {
+                let batch = threads.by_ref().take(THREADS_AT_ONCE);
+                converted = self.convert(batch, (source, &shared_stacks), clock, cpu_unit);
+            }
+            let Some((thread, own_stacks, samples)) = converted.pop_front() else { break };
+            let strings = thread.strings(source.strings);
+            let stacks = own_stacks.as_ref().unwrap_or(&shared_stacks);
             let id = self.add_thread(&thread, &unnumbered);
             own_process.get_or_insert(self.builder.profile()[id].process);
-            samples::add_samples(&mut self.builder, id, &thread.samples, stacks, clock, cpu_unit);
+            samples.add_to(&mut self.builder, id);
 
             let shift = file.from_devtools.then(|| self.devtools_shift(&thread)).flatten();
             let markers = MarkerSource {
@@ -149,6 +148,40 @@ impl Reader {
         if !file.from_devtools {
             self.pause(&file.paused, clock);
         }
+    }
+
+    /// Gives each thread with the stacks of its own table, if it has one, and with its samples.
+    fn convert(
+        &mut self,
+        threads: impl Iterator<Item = Thread>,
+        (source, shared_stacks): (StackSource, &[StackId]),
+        clock: Clock,
+        cpu_unit: Option<f64>,
+    ) -> VecDeque<(Thread, Option<Vec<StackId>>, ThreadSamples)> {
+        let prepared = Vec::from_iter(threads.map(|mut thread| {
+            let stacks = self.own_stacks(&mut thread, source);
+            let metrics = Metrics::of(&mut self.builder, &thread.samples, cpu_unit);
+            (thread, stacks, metrics)
+        }));
+        let samples = cores::map(&prepared, &|(thread, stacks, metrics)| {
+            let stacks = stacks.as_deref().unwrap_or(shared_stacks);
+            let convert = |metrics| samples::convert(&thread.samples, metrics, stacks, clock);
+            metrics.as_ref().map(convert).unwrap_or_default()
+        });
+        let all = prepared.into_iter().zip(samples);
+        all.map(|((thread, stacks, _), samples)| (thread, stacks, samples)).collect()
+    }
+
+    fn own_stacks(&mut self, thread: &mut Thread, shared: StackSource) -> Option<Vec<StackId>> {
+        if let Some(place) = thread.early {
+            let Converted { stacks, strings } = std::mem::take(&mut self.early[place]);
+            thread.tables.strings = strings;
+            return Some(stacks);
+        }
+        let (tables, strings) = (&thread.tables, thread.strings(shared.strings));
+        let libs = if thread.libs.is_empty() { shared.libs } else { &thread.libs };
+        let source = StackSource { tables, strings, libs, ..shared };
+        tables.stacks.has("frame").then(|| source.convert(&mut self.builder, &mut self.frames))
     }
 
     fn add_thread(&mut self, thread: &Thread, unnumbered_process: &str) -> ThreadId {

@@ -1,7 +1,7 @@
 //! Converts a thread's samples, and a process's counters.
 
 use flamewatch_profile::{
-    Builder, Metric, MetricId, Point, ProcessId, StackId, TagsId, ThreadId, Time,
+    Builder, Metric, MetricId, Point, ProcessId, Samples, StackId, TagsId, ThreadId, Time,
 };
 use serde_json::Value;
 
@@ -34,7 +34,7 @@ fn weight_kind(table: &Table) -> (&'static str, &'static str, f64) {
     }
 }
 
-/// Call it for all threads before adding samples: one weighted thread makes all of them count.
+/// Call it for all threads before converting any: one weighted thread makes all of them count.
 pub(super) fn declare_weights(builder: &mut Builder, table: &Table) {
     let ((name, unit, factor), weights) = (weight_kind(table), &table["weight"]);
     if weights.numbers().any(|weight| weight != 1.0 || name != COUNTS) {
@@ -46,30 +46,58 @@ pub(super) fn declare_weights(builder: &mut Builder, table: &Table) {
     }
 }
 
-pub(super) fn add_samples(
-    builder: &mut Builder,
-    thread: ThreadId,
+/// The metrics of one thread's samples. Two come with the factor from the file's numbers.
+pub(super) struct Metrics {
+    count: MetricId,
+    own: Option<(MetricId, f64)>,
+    cpu: Option<(MetricId, f64)>,
+}
+
+impl Metrics {
+    /// `None` if the table has no rows.
+    pub fn of(builder: &mut Builder, table: &Table, cpu_unit: Option<f64>) -> Option<Self> {
+        let count = (table["stack"].len() > 0).then(|| builder.sample_count_metric())?;
+        let (name, _, factor) = weight_kind(table);
+        let own = builder.profile().metric_named(name);
+        let own = own.map(|id| (id, factor * 10f64.powi(builder.profile()[id].decimals.into())));
+        let cpu_unit = cpu_unit.filter(|_| table["threadCPUDelta"].numbers().any(|it| it > 0.0));
+        let cpu = cpu_unit.map(|unit| (builder.metric(CPU, Metric::NANOSECONDS), unit));
+        Some(Self { count, own, cpu })
+    }
+}
+
+/// A thread's samples, and how many of them had a fault.
+#[derive(Default)]
+pub(super) struct ThreadSamples {
+    samples: Samples,
+    broken: u64,
+    untimed: u64,
+}
+
+impl ThreadSamples {
+    /// The thread must have none yet.
+    pub fn add_to(self, builder: &mut Builder, thread: ThreadId) {
+        builder.thread(thread).samples = self.samples;
+        warn_of_broken_links(builder, self.broken);
+        warn_of_untimed_rows(builder, self.untimed);
+    }
+}
+
+/// It needs no builder, so several threads can be converted at once.
+pub(super) fn convert(
     table: &Table,
+    &Metrics { count, own, cpu }: &Metrics,
     stacks: &[StackId],
     clock: Clock,
-    cpu_unit: Option<f64>,
-) {
+) -> ThreadSamples {
     let [stack, weight, cpu_delta] = ["stack", "weight", "threadCPUDelta"].map(|name| &table[name]);
-    if stack.len() == 0 {
-        return;
-    }
-    let count = builder.sample_count_metric();
-    let (name, _, factor) = weight_kind(table);
-    let own = builder.profile().metric_named(name);
-    let own = own.map(|id| (id, factor * 10f64.powi(builder.profile()[id].decimals.into())));
-    let cpu_unit = cpu_unit.filter(|_| cpu_delta.numbers().any(|delta| delta > 0.0));
-    let cpu = cpu_unit.map(|unit| (builder.metric(CPU, Metric::NANOSECONDS), unit));
-
-    let (mut broken, mut untimed) = (0, 0);
-    let samples = &mut builder.thread(thread).samples;
+    let ThreadSamples { mut samples, mut broken, mut untimed } = ThreadSamples::default();
     let mut all_times = times(table, clock);
+    let (mut rows, mut times) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+    let (ages, tags) = ([0; BATCH], [TagsId::NONE; BATCH]);
     for first in (0..stack.len()).step_by(BATCH) {
-        let (mut rows, mut times) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+        rows.clear();
+        times.clear();
         for (row, time) in (first..stack.len().min(first + BATCH)).zip(&mut all_times) {
             if let Some(time) = time {
                 rows.push(row);
@@ -91,11 +119,9 @@ pub(super) fn add_samples(
         // The first delta covers the time before the profile began.
         let cpu_time = |row| cpu_delta.number(row).filter(|_| row > 0).unwrap_or(0.0);
         weights.extend(cpu.map(|cpu| scaled(cpu, &cpu_time)));
-        let (ages, tags) = (vec![0; rows.len()], vec![TagsId::NONE; rows.len()]);
-        samples.extend(&times, &ages, &stacks, &weights, &tags);
+        samples.extend(&times, &ages[..rows.len()], &stacks, &weights, &tags[..rows.len()]);
     }
-    warn_of_broken_links(builder, broken);
-    warn_of_untimed_rows(builder, untimed);
+    ThreadSamples { samples, broken, untimed }
 }
 
 pub(super) fn warn_of_untimed_rows(builder: &mut Builder, count: u64) {

@@ -57,6 +57,7 @@ fn from_bit_flag(flag: usize) -> Option<CategoryPair> {
 }
 
 /// What one stack table refers to.
+#[derive(Clone, Copy)]
 pub(super) struct StackSource<'a> {
     pub tables: &'a Tables,
     pub shared: &'a Tables,
@@ -78,7 +79,7 @@ impl StackSource<'_> {
         let has_callers = !is_processed && frames.iter().any(has_address);
         let table = &self.tables.stacks;
         let (frame, prefix, offset) = (&table["frame"], &table["prefix"], &table["prefixOffset"]);
-        let mut stacks: Vec<StackId> = Vec::with_capacity(frame.len());
+        let (mut stacks, mut broken) = (Vec::<StackId>::with_capacity(frame.len()), 0);
         for row in 0..frame.len() {
             let parent = match (offset.index(row), prefix.index(row)) {
                 (Some(0), _) | (None, None) => Some(StackId::ROOT),
@@ -86,13 +87,14 @@ impl StackSource<'_> {
                 (None, Some(parent)) => stacks.get(parent).copied(),
             };
             let frame = frame.index(row).and_then(|frame| frames.get(frame).copied());
-            warn_of_broken_links(builder, u64::from(parent.is_none() || frame.is_none()));
+            broken += u64::from(parent.is_none() || frame.is_none());
             let frame = frame.unwrap_or_else(|| native_frame(builder, UNKNOWN, None, None));
             let parent = parent.unwrap_or(StackId::ROOT);
             let parent =
                 if has_callers { names::as_caller(builder, parent, frame) } else { parent };
             stacks.push(builder.stack(parent, frame));
         }
+        warn_of_broken_links(builder, broken);
         stacks
     }
 

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use serde_json::value::RawValue;
 
 use crate::error::Result;
-use crate::input::{Json, Numbers, Scanner};
+use crate::input::{Elements, Json, Number, Numbers, Scanner};
 
 /// More than any schema has. It keeps one long row from padding countless columns.
 const MAX_COLUMNS: usize = 32;
@@ -45,13 +45,9 @@ impl Table {
                 let mut column = Column::default();
                 json.split_array(
                     &mut (&mut rows, &mut column),
-                    |(rows, column): &mut (Rows, Column), scanner| match scanner.peek()? {
-                        b'[' => rows.scan(scanner),
-                        _ => scan_cell(scanner).map(|cell| column.set(column.len, cell)),
-                    },
-                    |(rows, column), (more_rows, more_cells)| {
-                        rows.append(more_rows);
-                        column.append(column.len, &more_cells);
+                    |(rows, column), run: Run| {
+                        rows.append(run.rows);
+                        column.append(column.len, &run.cells);
                     },
                     |(rows, column), json| match json.peek()? {
                         Some(b'[') => rows.read(json),
@@ -110,7 +106,24 @@ struct Rows {
     columns: Vec<Column>,
     count: usize,
     /// The row that is being scanned.
-    cells: [Option<f64>; MAX_COLUMNS],
+    cells: [Option<Number>; MAX_COLUMNS],
+}
+
+/// Part of an array in either layout.
+#[derive(Default)]
+struct Run {
+    rows: Rows,
+    cells: Column,
+}
+
+impl Elements for Run {
+    #[inline(always)]
+    fn scan(&mut self, scanner: &mut Scanner) -> Option<()> {
+        match scanner.peek()? {
+            b'[' => self.rows.scan(scanner),
+            _ => scan_cell(scanner).map(|cell| self.cells.set(self.cells.len, cell)),
+        }
+    }
 }
 
 impl Rows {
@@ -156,17 +169,17 @@ impl Rows {
 }
 
 #[inline(always)]
-fn scan_cell(scanner: &mut Scanner) -> Option<Option<f64>> {
-    if scanner.null() { Some(None) } else { scanner.number().map(Some) }
+fn scan_cell(scanner: &mut Scanner) -> Option<Option<Number>> {
+    if scanner.null() { Some(None) } else { scanner.cell().map(Some) }
 }
 
 impl Column {
     #[inline(always)]
-    fn set(&mut self, row: usize, cell: Option<f64>) {
+    fn set(&mut self, row: usize, cell: Option<Number>) {
         self.len = row + 1;
         if let Some(number) = cell {
             self.numbers.pad(row);
-            self.numbers.push(number);
+            self.numbers.push_cell(number);
         }
     }
 
@@ -183,7 +196,7 @@ impl Column {
 
     fn read_cell(&mut self, json: &mut Json, row: usize) -> Result<()> {
         let number = json.number()?;
-        self.set(row, number);
+        self.set(row, number.map(Number::Any));
         match json.peek()? {
             _ if number.is_some() => {}
             Some(b'{' | b'"') => self.texts.push((row, json.value::<Box<RawValue>>()?.into())),

@@ -1,96 +1,105 @@
-//! Hashes call chains and looks their lines up on every core, ahead of the reader. It changes no
-//! table, so the reader gives the same profile without it.
+//! Hashes call chains and their lines on other cores, ahead of the reader. It changes no table, so
+//! the reader gives the same profile without it.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use flamewatch_profile::cores;
+use super::frames::CallChain;
+use super::repeats::{BlankLine, Hashed};
+use crate::input::{Prescan, Scanned, Text};
 
-use super::frames::{CallChain, Entry};
-use super::repeats::{Hashed, Repeats};
-use crate::error::Result;
-use crate::input::{Text, parts};
+const REMEMBERED_CHAINS: usize = 1 << 16;
 
+/// What is left of the piece of text that is being read.
 #[derive(Default)]
 pub(super) struct Ahead {
-    parts: VecDeque<Part>,
-    /// The offset up to which the text has been looked at.
-    end: u64,
+    offset: u64,
+    hashes: Hashes,
 }
 
+/// Each comes with its place in the piece.
 #[derive(Default)]
-struct Part {
-    chains: VecDeque<Chain>,
-    entries: Vec<Entry>,
+struct Hashes {
+    chains: VecDeque<(usize, Hashed)>,
+    /// Of the chains that seem to be new. Their lengths count the line's end.
+    lines: VecDeque<(usize, Hashed)>,
 }
 
-struct Chain {
-    start: u64,
-    hashed: Hashed,
-    /// Its first lines, as far as they are known, and their length in bytes.
-    entries: Range<usize>,
-    known_bytes: usize,
+struct Hasher {
+    blank_line: BlankLine,
+    /// Some bits of the chains that were met lately.
+    seen: Vec<AtomicU32>,
 }
 
 impl Ahead {
-    /// Call it between samples.
-    pub fn keep_up(
-        &mut self,
-        text: &mut Text,
-        repeats: &Repeats,
-        frames: &CallChain,
-    ) -> Result<()> {
-        let offset = text.offset();
-        if offset < self.end {
-            return Ok(());
-        }
-        let Some(window) = text.worth_parts(offset as usize)? else { return Ok(()) };
-        let parts = parts::cut(window, |bytes| repeats.length(bytes));
-        let look = |part: &Range<usize>| {
-            Part::of(&window[part.clone()], offset + part.start as u64, repeats, frames)
-        };
-        (self.parts, self.end) = (cores::map(&parts, &look).into(), offset + window.len() as u64);
-        Ok(())
+    pub fn new(text: &mut Text, blank_line: BlankLine) -> Self {
+        let seen = (0..REMEMBERED_CHAINS).map(|_| AtomicU32::new(0)).collect();
+        text.prescan(Arc::new(Hasher { blank_line, seen }));
+        Self::default()
     }
 
-    /// The chain that starts at `offset`, with its known lines and their length in bytes.
-    pub fn take(&mut self, offset: u64) -> Option<(Hashed, &[Entry], usize)> {
-        let is_past = |part: &mut Part| part.chains.back().is_none_or(|it| it.start < offset);
-        while self.parts.pop_front_if(is_past).is_some() {}
-        let Part { chains, entries } = self.parts.front_mut()?;
-        while chains.pop_front_if(|chain| chain.start < offset).is_some() {}
-        let chain = chains.pop_front_if(|chain| chain.start == offset)?;
-        Some((chain.hashed, &entries[chain.entries], chain.known_bytes))
+    /// The chain that comes next.
+    pub fn chain(&mut self, text: &mut Text) -> Option<Hashed> {
+        if let Some((offset, hashes)) = text.take_scanned() {
+            *self = Self { offset, hashes };
+        }
+        take(&mut self.hashes.chains, (text.offset() - self.offset) as usize)
+    }
+
+    /// Adds the lines that come next to `chain`, up to the first that it has not seen before.
+    pub fn add_known_lines(&mut self, text: &mut Text, chain: &mut CallChain) {
+        while let Some(line) = take(&mut self.hashes.lines, (text.offset() - self.offset) as usize)
+            && let Some(entry) = chain.known_by_hash(line.hash)
+        {
+            chain.push(entry);
+            text.consume_lines(line.length, 1);
+        }
     }
 }
 
-impl Part {
-    fn of(text: &str, offset: u64, repeats: &Repeats, frames: &CallChain) -> Self {
-        let (mut part, mut at) = (Self::default(), 0);
-        while let Some(header) = memchr::memchr(b'\n', &text.as_bytes()[at..]) {
-            at += header + 1;
-            if !text[at..].starts_with(['\t', ' ']) {
-                continue;
-            }
-            let Some(hashed) = repeats.hash(&text.as_bytes()[at..]) else { break };
-            let (first, chain) = (part.entries.len(), &text[at..at + hashed.length]);
-            let known_bytes = if repeats.has(hashed) { 0 } else { part.add_lines(chain, frames) };
-            let (start, entries) = (offset + at as u64, first..part.entries.len());
-            part.chains.push_back(Chain { start, hashed, entries, known_bytes });
-            at += hashed.length;
-        }
-        part
+/// Passes over those before `place`.
+#[inline]
+fn take(all: &mut VecDeque<(usize, Hashed)>, place: usize) -> Option<Hashed> {
+    std::iter::from_fn(|| all.pop_front_if(|it| it.0 <= place))
+        .find(|it| it.0 == place)
+        .map(|it| it.1)
+}
+
+impl Prescan for Hasher {
+    fn last_start(&self, piece: &str) -> Option<usize> {
+        self.blank_line.end_of_last(piece.as_bytes())
     }
 
-    /// Stops at the first line that is new, and gives the length of those before it.
-    fn add_lines(&mut self, chain: &str, frames: &CallChain) -> usize {
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', chain.as_bytes()) {
-            let line = &chain[start..end];
-            let Some(entry) = frames.known(line.strip_suffix('\r').unwrap_or(line)) else { break };
-            self.entries.push(entry);
+    fn scan(&self, piece: &str) -> Scanned {
+        let (mut hashes, bytes, mut at) = (Hashes::default(), piece.as_bytes(), 0);
+        while let Some(header) = memchr::memchr(b'\n', &bytes[at..]) {
+            at += header + 1;
+            if !matches!(bytes.get(at), Some(b'\t' | b' ')) {
+                continue;
+            }
+            let Some(chain) = self.blank_line.hash_block(&bytes[at..]) else { break };
+            hashes.chains.push_back((at, chain));
+            let (seen, bits) =
+                (&self.seen[chain.hash as usize % REMEMBERED_CHAINS], chain.hash >> 96);
+            if seen.load(Relaxed) != bits as u32 {
+                seen.store(bits as u32, Relaxed);
+                hashes.add_lines(&bytes[..at + chain.length], at);
+            }
+            at += chain.length;
+        }
+        Box::new(hashes)
+    }
+}
+
+impl Hashes {
+    fn add_lines(&mut self, bytes: &[u8], first: usize) {
+        let mut start = first;
+        for end in memchr::memchr_iter(b'\n', &bytes[first..]).map(|at| first + at) {
+            let line = &bytes[start..end];
+            let hash = CallChain::hash(line.strip_suffix(b"\r").unwrap_or(line));
+            self.lines.push_back((start, Hashed { hash, length: end + 1 - start }));
             start = end + 1;
         }
-        start
     }
 }

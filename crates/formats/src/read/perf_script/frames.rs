@@ -5,18 +5,21 @@ use flamewatch_profile::{
 };
 use flamewatch_symbols::generated_frame;
 use hashbrown::{HashMap, HashSet};
+use twox_hash::XxHash3_128;
 
 use super::header::{first_word, is_hex};
 use crate::build::names::{self, UNKNOWN};
 use crate::build::perf_events::{DEFAULT_MAX_FRAMES, OFF_CPU_FRAMES};
-use crate::input::text_map::TextMap;
 
 /// One sample's frames, leaf first, and every frame line seen so far.
 #[derive(Default)]
 pub(super) struct CallChain {
     entries: Vec<Entry>,
-    /// Most lines repeat, and looking one up is much cheaper than parsing it.
-    by_line: TextMap<Entry>,
+    /// Most lines repeat, and looking one up is much cheaper than parsing it. By [`Self::hash`].
+    by_line: HashMap<u128, Entry>,
+    /// The last chain that gave a stack, root first, with the stack down to each of its frames.
+    last: Vec<(Entry, StackId)>,
+    last_root: StackId,
     /// By path.
     build_ids: HashMap<String, String>,
     /// Where the kernel stopped following a chain, if the file says or shows that it is not the default.
@@ -26,7 +29,7 @@ pub(super) struct CallChain {
     at_limit: HashSet<StackId>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Entry {
     frame: FrameId,
     /// The low bits. An inlined frame has the same address as the frame that it was inlined into.
@@ -44,9 +47,20 @@ impl CallChain {
         self.entries.is_empty()
     }
 
+    /// With 128 bits, the line need not be kept.
+    #[inline]
+    pub fn hash(line: &[u8]) -> u128 {
+        XxHash3_128::oneshot(line)
+    }
+
     #[inline]
     pub fn known(&self, line: &str) -> Option<Entry> {
-        self.by_line.get(line)
+        self.known_by_hash(Self::hash(line.as_bytes()))
+    }
+
+    #[inline]
+    pub fn known_by_hash(&self, hash: u128) -> Option<Entry> {
+        self.by_line.get(&hash).copied()
     }
 
     #[inline]
@@ -92,7 +106,7 @@ impl CallChain {
             in_kernel: builder.profile()[frame.function].kind == FunctionKind::Kernel,
             is_cookie: symbol == "(cookie)",
         };
-        Some(self.by_line.get_or_insert_with(line, || entry))
+        Some(*self.by_line.entry(Self::hash(line.as_bytes())).or_insert(entry))
     }
 
     pub fn last_mut(&mut self) -> Option<&mut Entry> {
@@ -141,21 +155,30 @@ impl CallChain {
 
     /// Leaves the chain empty. One that is known to lack its outer frames `is_partial`.
     pub fn take_stack(&mut self, builder: &mut Builder, is_partial: bool) -> StackId {
-        let (mut stack, mut caller) = (StackId::ROOT, None::<Entry>);
-        let is_at_limit = self.is_at_limit();
+        let (mut stack, is_at_limit) = (StackId::ROOT, self.is_at_limit());
         if is_at_limit || is_partial {
             let root = names::truncated_frame(builder);
             stack = builder.stack(stack, root);
         }
-        while let Some(mut entry) = self.entries.pop() {
-            if let Some(outer) = caller.filter(|c| entry.inlined && c.address == entry.address) {
-                entry.frame = inlined_into(builder, entry.frame, outer.frame);
+        if std::mem::replace(&mut self.last_root, stack) != stack {
+            self.last.clear();
+        }
+        // A chain mostly starts as the one before it did.
+        let pairs = self.last.iter().zip(self.entries.iter().rev());
+        let shared = pairs.take_while(|(last, entry)| last.0 == **entry).count();
+        self.last.truncate(shared);
+        self.entries.truncate(self.entries.len() - shared);
+        stack = self.last.last().map_or(stack, |last| last.1);
+        while let Some(entry) = self.entries.pop() {
+            let (mut frame, caller) = (entry.frame, self.last.last().map(|last| last.0));
+            if caller.is_some_and(|caller| entry.inlined && caller.address == entry.address) {
+                frame = inlined_into(builder, frame, builder.profile()[stack].frame);
             }
             if caller.is_some_and(|caller| caller.is_bare) {
-                stack = names::as_caller(builder, stack, entry.frame);
+                stack = names::as_caller(builder, stack, frame);
             }
-            stack = builder.stack(stack, entry.frame);
-            caller = Some(entry);
+            stack = builder.stack(stack, frame);
+            self.last.push((entry, stack));
         }
         if is_at_limit {
             self.at_limit.insert(stack);

@@ -14,7 +14,7 @@ use hashbrown::HashMap;
 use self::ahead::Ahead;
 use self::frames::{CallChain, Entry};
 use self::header::Header;
-use self::repeats::{Block, Found, Repeats};
+use self::repeats::{BlankLine, Block, Found, Hashed, Repeats};
 use crate::build::cut_off::keep_if_cut_off;
 use crate::build::perf_events::{self, EventMetrics, OFF_CPU_EVENT};
 use crate::build::tasks::{self, Tasks};
@@ -51,7 +51,8 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
     let mut builder = Builder::new("perf-script", false);
     let count = builder.sample_count_metric();
     let mut reader = Reader { builder, count, ..Reader::default() };
-    let (mut repeats, mut ahead) = (Repeats::new(text.start(4096)?), Ahead::default());
+    let blank_line = BlankLine::new(text.start(4096)?);
+    let (mut repeats, mut ahead) = (Repeats::new(blank_line.clone()), Ahead::new(text, blank_line));
     while let Some(line) = text.ended_line()? {
         if line.is_empty() {
             reader.has_blank_lines |= !reader.chain.is_empty();
@@ -62,14 +63,14 @@ pub(crate) fn read(text: &mut Text) -> Result<Profile> {
             reader.chain.push(entry);
         } else if let Some(header) = Header::parse(line) {
             reader.begin_sample(&header, None);
-            reader.skip_what_is_known(&mut repeats, &mut ahead, text);
+            reader.skip_known_chain(&mut repeats, ahead.chain(text), text);
         } else {
             reader.other_line(line);
         }
-        reader.lines_read = text.line_number();
-        if reader.sample.is_none() {
-            ahead.keep_up(text, &repeats, &reader.chain)?;
+        if reader.sample.is_some() {
+            ahead.add_known_lines(text, &mut reader.chain);
         }
+        reader.lines_read = text.line_number();
     }
     let ending = reader.read_end(text);
     reader.finish(ending)
@@ -111,17 +112,12 @@ struct Sample {
 type Deferred = (Sample, Vec<Entry>);
 
 impl Reader {
-    fn skip_what_is_known(&mut self, repeats: &mut Repeats, ahead: &mut Ahead, text: &mut Text) {
+    fn skip_known_chain(&mut self, repeats: &mut Repeats, next: Option<Hashed>, text: &mut Text) {
         let Some(mut sample) = self.sample.take_if(|it| it.cookie.is_none()) else { return };
-        let seen = ahead.take(text.offset());
-        match repeats.find(text, seen.map(|(hashed, ..)| hashed)) {
+        match repeats.find(text, next) {
             Found::Stack(stack) => return self.add_sample(&sample, stack),
             Found::New(block) => sample.block = Some(block),
             Found::Nothing => {}
-        }
-        if let Some((_, entries, bytes)) = seen {
-            self.chain.extend(entries);
-            text.consume_lines(bytes, entries.len() as u64);
         }
         self.sample = Some(sample);
     }

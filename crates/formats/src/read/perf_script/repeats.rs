@@ -3,13 +3,16 @@
 
 use flamewatch_profile::StackId;
 use hashbrown::HashMap;
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 use twox_hash::XxHash3_128;
 
 use crate::input::Text;
 
+#[derive(Clone)]
+pub(super) struct BlankLine(Finder<'static>);
+
 pub(super) struct Repeats {
-    blank_line: Finder<'static>,
+    blank_line: BlankLine,
     /// The stack and the number of lines. With 128 bits, the text need not be kept.
     known: HashMap<u128, (StackId, u64)>,
     /// No search starts before this offset, so no byte is searched twice.
@@ -26,7 +29,7 @@ pub(super) struct Block {
 
 #[derive(Clone, Copy)]
 pub(super) struct Hashed {
-    hash: u128,
+    pub hash: u128,
     pub length: usize,
 }
 
@@ -37,33 +40,35 @@ pub(super) enum Found {
     Nothing,
 }
 
-impl Repeats {
+impl BlankLine {
     pub fn new(head: &str) -> Self {
-        let blank_line = Finder::new(if head.contains("\r\n") { "\n\r\n" } else { "\n\n" });
-        Self { blank_line, known: HashMap::new(), searched: 0 }
+        Self(Finder::new(if head.contains("\r\n") { "\n\r\n" } else { "\n\n" }))
     }
 
     /// Up to the end of the next blank line.
-    pub fn length(&self, bytes: &[u8]) -> Option<usize> {
-        self.blank_line.find(bytes).map(|at| at + self.blank_line.needle().len())
-    }
-
-    pub fn hash(&self, bytes: &[u8]) -> Option<Hashed> {
-        let length = self.length(bytes)?;
+    pub fn hash_block(&self, bytes: &[u8]) -> Option<Hashed> {
+        let length = self.0.find(bytes)? + self.0.needle().len();
         Some(Hashed { hash: XxHash3_128::oneshot(&bytes[..length]), length })
     }
 
-    pub fn has(&self, block: Hashed) -> bool {
-        self.known.contains_key(&block.hash)
+    pub fn end_of_last(&self, bytes: &[u8]) -> Option<usize> {
+        memmem::rfind(bytes, self.0.needle()).map(|at| at + self.0.needle().len())
+    }
+}
+
+impl Repeats {
+    pub fn new(blank_line: BlankLine) -> Self {
+        Self { blank_line, known: HashMap::new(), searched: 0 }
     }
 
     /// `hashed` is the block that comes next, if it has been looked at already.
     pub fn find(&mut self, text: &mut Text, hashed: Option<Hashed>) -> Found {
         let (rest, start) = (text.rest_bytes(), text.offset());
-        if start < self.searched || !matches!(rest.first(), Some(b'\t' | b' ')) {
+        let is_chain = || hashed.is_some() || matches!(rest.first(), Some(b'\t' | b' '));
+        if start < self.searched || !is_chain() {
             return Found::Nothing;
         }
-        let hashed = hashed.or_else(|| self.hash(rest));
+        let hashed = hashed.or_else(|| self.blank_line.hash_block(rest));
         self.searched = start + hashed.map_or(rest.len(), |it| it.length) as u64;
         let Some(Hashed { hash, length }) = hashed else { return Found::Nothing };
         let Some(&(stack, lines)) = self.known.get(&hash) else {
