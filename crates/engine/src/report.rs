@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::LazyLock;
 
 use flamewatch_profile::*;
 use flamewatch_protocol::{Filter, Findings, NodeKey, Roots, WarningInfo};
@@ -119,46 +120,48 @@ pub struct CategoryReport {
 
 /// By the profile's default metric. `top` limits the functions, and 0 means all.
 pub fn report(profile: &Profile, top: usize) -> Report {
-    report_beside(profile, top, |_, _, _, _| (), || ()).0
+    report_beside(profile, top, |_| ()).0
 }
 
 /// With the findings of the dashboard's first view, which need many of the same sums.
 pub fn report_and_findings(profile: &Profile, top: usize) -> (Report, Findings) {
-    let find = |all: &Scope, weights: &[i64], classifier: &_, (rules, warnings): (&_, &[_])| {
-        let filter = Filter::default();
+    report_beside(profile, top, |Shared { scope: all, classifier, weights, warnings }| {
+        let (filter, mut rules) = (Filter::default(), FoldRules::default());
+        rules.update(profile);
         let scope = Scope::new(profile, &filter, all.search);
         let own = (scope.threads != all.threads).then(|| scope.stack_weights());
-        findings(&scope, classifier, rules, warnings, own.as_deref().unwrap_or(weights))
-    };
-    report_beside(profile, top, find, || {
-        let mut rules = FoldRules::default();
-        rules.update(profile);
-        rules
+        findings(&scope, classifier, &rules, warnings, own.as_deref().unwrap_or(weights))
     })
 }
 
-/// `beside` runs on another core, with the weights of the stacks and what `prepare` gave.
-fn report_beside<P: Send + Sync, T: Send>(
+/// What both cores of a report use.
+struct Shared<'a> {
+    scope: &'a Scope<'a>,
+    classifier: &'a Classifier,
+    weights: &'a [i64],
+    warnings: &'a [WarningInfo],
+}
+
+/// One core builds the call tree. Another weighs the stacks for it, and then runs `beside`.
+fn report_beside<T: Send>(
     profile: &Profile,
     top: usize,
-    beside: impl Fn(&Scope, &[i64], &Classifier, (&P, &[WarningInfo])) -> T + Sync,
-    prepare: impl Fn() -> P + Sync,
+    beside: impl Fn(Shared) -> T + Sync,
 ) -> (Report, T) {
     let (filter, search) = (Filter { show_idle: true, ..Filter::default() }, Search::default());
     let scope = &Scope::new(profile, &filter, &search);
-    let sort_out = || {
-        let (classifier, mut nodes) = (Classifier::new(profile), CallNodes::default());
-        nodes.update(profile, &classifier, false);
-        (classifier, nodes)
-    };
-    let ((classifier, nodes), (weights, warnings, prepared)) =
-        cores::join(sort_out, || (scope.stack_weights(), crate::warnings(profile), prepare()));
+    let classifier = LazyLock::new(|| Classifier::new(profile));
+    let weights = LazyLock::new(|| scope.stack_weights());
+    let warnings = LazyLock::new(|| crate::warnings(profile));
     let sum_up = || {
-        let tree = CallTree::new(scope, &classifier, &nodes, &weights, Roots::Merged);
-        drop(nodes);
+        let mut nodes = CallNodes::default();
+        nodes.update(profile, &classifier, false);
+        let tree = CallTree::new(scope, &classifier, &nodes.finished(), &weights, Roots::Merged);
         figures(scope, &tree, top, warnings.clone())
     };
-    cores::join(sum_up, || beside(scope, &weights, &classifier, (&prepared, &warnings)))
+    cores::join(sum_up, || {
+        beside(Shared { scope, weights: &weights, warnings: &warnings, classifier: &classifier })
+    })
 }
 
 fn figures(scope: &Scope, tree: &CallTree, top: usize, warnings: Vec<WarningInfo>) -> Report {

@@ -98,6 +98,9 @@ pub fn run() -> Result<ExitCode, Failure> {
         return Ok(ExitCode::SUCCESS);
     }
     let Arguments { command, view } = parse();
+    if matches!(command, Some(Command::Report(_) | Command::Convert(_))) {
+        crate::allocator::map_large_blocks();
+    }
     match command {
         None => view.run()?,
         Some(Command::Report(report)) => report.run()?,

@@ -143,6 +143,12 @@ impl CallNodes {
         }
     }
 
+    /// Frees what only [`Self::update`] needs.
+    pub fn finished(self) -> Self {
+        let Self { nodes, of_stack, has_mixed_categories, end_categories, .. } = self;
+        Self { nodes, of_stack, has_mixed_categories, end_categories, ..Self::unmerged() }
+    }
+
     pub fn is_merged(&self) -> bool {
         self.siblings.is_some()
     }
