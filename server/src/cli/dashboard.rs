@@ -108,8 +108,10 @@ impl DashboardOptions {
 pub fn with_runtime<T>(work: impl FnOnce(&Runtime) -> Result<T, Failure>) -> Result<T, Failure> {
     // These threads only move bytes. Parsing and queries get threads of their own.
     let mut builder = runtime::Builder::new_multi_thread();
-    // Each upload and download holds such a thread, so with a cap stalled ones would starve the rest.
-    let runtime = builder.worker_threads(2).max_blocking_threads(1 << 20).enable_all().build();
+    // All real work is done on blocking threads, and each message would wake a second worker in vain.
+    builder.worker_threads(1);
+    // Each upload and download holds a blocking thread, so with a cap stalled ones would starve the rest.
+    let runtime = builder.max_blocking_threads(1 << 20).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("start", &error))?;
     let result = work(&runtime);
     // Quitting does not wait for an import or a query.

@@ -28,8 +28,19 @@ pub struct LiveQuery<T: 'static> {
     query: Memo<Option<Query>>,
     answered: RwSignal<Option<Query>>,
     answer: RwSignal<Option<Arc<T>>>,
-    /// The last few flame graphs, each with its query and generation, so that going back asks nothing.
+    /// Of the last answer.
+    generation: RwSignal<Option<u64>>,
+    /// The last few answers, each with its query and generation, so that going back asks nothing.
     recent: StoredValue<VecDeque<(Asked, Arc<T>)>>,
+}
+
+/// When a query is asked again while its profile grows.
+#[derive(Clone, Copy)]
+enum Growth {
+    AtOnce,
+    Paced(Duration),
+    /// Once another query has been answered for a new generation.
+    After(RwSignal<Option<u64>>),
 }
 
 impl<T> Clone for LiveQuery<T> {
@@ -46,7 +57,7 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
         profile: ProfileId,
         query: impl Fn() -> Option<Query> + Send + Sync + 'static,
     ) -> Self {
-        Self::paced(profile, Duration::ZERO, query)
+        Self::start(profile, Growth::AtOnce, query)
     }
 
     /// The same, but a profile that grows is asked about only once in each `pace`.
@@ -55,11 +66,29 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
         pace: Duration,
         query: impl Fn() -> Option<Query> + Send + Sync + 'static,
     ) -> Self {
+        Self::start(profile, Growth::Paced(pace), query)
+    }
+
+    /// For a query that is made from `leader`'s answer, and would else be asked twice as it grows.
+    pub fn after<L: Send + Sync>(
+        leader: LiveQuery<L>,
+        profile: ProfileId,
+        query: impl Fn() -> Option<Query> + Send + Sync + 'static,
+    ) -> Self {
+        Self::start(profile, Growth::After(leader.generation), query)
+    }
+
+    fn start(
+        profile: ProfileId,
+        growth: Growth,
+        query: impl Fn() -> Option<Query> + Send + Sync + 'static,
+    ) -> Self {
         let link = expect_context::<Link>();
         let live = Self {
             query: Memo::new(move |_| query()),
             answered: RwSignal::new(None),
             answer: RwSignal::new(None),
+            generation: RwSignal::new(None),
             recent: StoredValue::default(),
         };
         let generation = Memo::new(move |last: Option<&Option<u64>>| {
@@ -72,10 +101,16 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
             let query = live.query.read();
             let compared = query.iter().filter_map(|query| query.filter()?.compare.as_ref());
             let others: u64 = compared.flat_map(|it| it.profiles()).filter_map(of).sum();
-            let generation = of(profile)? + others;
-            (link.state.get() == LinkState::Online).then_some(generation)
+            let own = match growth {
+                Growth::After(leader) => of(profile).and(leader.get())?,
+                _ => of(profile)?,
+            };
+            (link.state.get() == LinkState::Online).then_some(own + others)
         });
-        let generation = if pace.is_zero() { generation } else { slowed(generation, pace) };
+        let generation = match growth {
+            Growth::Paced(pace) => slowed(generation, pace),
+            _ => generation,
+        };
         let in_flight = RwSignal::new(None::<InFlight>);
         let cancel_after = StoredValue::new(CANCEL_AFTER);
         Effect::new(move |asked: Option<Option<Asked>>| {
@@ -117,11 +152,11 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
 
     /// The component may be gone by the time that the answer comes.
     async fn receive(self, link: Link, profile: ProfileId, asked: Asked) {
-        let query = asked.0.clone();
+        let (query, generation) = asked.clone();
         match link.ask(profile, query.clone()).await {
             Some(Ok(answer)) => {
                 let answer = T::try_from(answer).ok().map(Arc::new);
-                if let (Query::Flame { .. }, Some(answer)) = (&query, answer.clone()) {
+                if let Some(answer) = answer.clone().filter(|_| is_recalled(&query)) {
                     self.recent.try_update_value(|recent| {
                         recent.truncate(RECENT - 1);
                         recent.push_front((asked, answer));
@@ -133,6 +168,7 @@ impl<T: TryFrom<Answer> + Send + Sync> LiveQuery<T> {
             _ => return,
         }
         self.answered.try_set(Some(query));
+        self.generation.try_set(Some(generation));
     }
 
     /// The last answer, which may be to an earlier query.
@@ -159,6 +195,14 @@ impl Link {
     pub async fn answer<T: TryFrom<Answer>>(self, profile: ProfileId, query: Query) -> Option<T> {
         self.ask(profile, query).await?.map_err(|error| self.report(error)).ok()?.try_into().ok()
     }
+}
+
+/// Those that the flame graph's view asks. Their answers are small.
+fn is_recalled(query: &Query) -> bool {
+    matches!(
+        query,
+        Query::Flame { .. } | Query::Totals { .. } | Query::Node { .. } | Query::Tracks { .. }
+    )
 }
 
 /// Follows `source` at once, and then not again for `pace`.

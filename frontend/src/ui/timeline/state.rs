@@ -84,7 +84,7 @@ impl TimelineState {
             range: viewport.get().unwrap_or_else(|| limits.get()),
             width: (size.get().0 - LABELS).max(0.0),
         });
-        let tracks = LiveQuery::new(explorer.profile, move || {
+        let tracks = LiveQuery::after(explorer.summary, explorer.profile, move || {
             let Axis { range, width } = Some(axis.get()).filter(|axis| axis.width > 0.0)?;
             let top = (scrolled.get() / OVERSCAN).floor() * OVERSCAN - OVERSCAN;
             let strips = layout
