@@ -16,6 +16,7 @@ from inputs import PERIOD, REAL_PERIOD, Input
 from measure import ROOT, Cost, Failure, cached, measure, require
 
 INFERNO_VERSION = "0.12.8"
+SAMPLY_VERSION = "0.13.1"
 NPM_VERSIONS = {
     "speedscope": "1.25.0",
     "@firefox-devtools/profiler-cli": "0.10.0",
@@ -34,12 +35,20 @@ def inferno() -> Path:
 
 def node() -> Path:
     """Node 24, which Mozilla's CLI needs."""
-    root = cached("node-24")
-    if not (root / "bin/node").exists():
-        require(shutil.which("micromamba") is not None, "Node 24 needs micromamba on PATH")
+    return conda_program("node", "nodejs", "24")
+
+
+def samply() -> Path:
+    return conda_program("samply", "samply", SAMPLY_VERSION)
+
+
+def conda_program(name: str, package: str, version: str) -> Path:
+    root = cached(f"{name}-{version}")
+    if not (root / "bin" / name).exists():
+        require(shutil.which("micromamba") is not None, f"{name} needs micromamba on PATH")
         create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
-        subprocess.check_call([*create, "--prefix", root, "nodejs=24"])
-    return root / "bin/node"
+        subprocess.check_call([*create, "--prefix", root, f"{package}={version}"])
+    return root / "bin" / name
 
 
 def npm_package(name: str) -> Path:

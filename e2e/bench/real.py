@@ -33,20 +33,36 @@ def quietly(command: Command, **options: Any) -> None:
     subprocess.call(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
 
 
+def tsc(*options: str) -> Command:
+    return [peers.node(), *options, "-e", SCRIPT, peers.npm_package("typescript")]
+
+
 def perf_script(path: Path, folder: Path) -> int:
     record = [peers.perf(), "record", "-g", "-e", "cpu-clock", "-c", str(REAL_PERIOD), "-o"]
-    script: Command = [peers.node(), "-e", SCRIPT, peers.npm_package("typescript")]
-    quietly([*record, folder / "perf.data", *script], cwd=folder)
+    quietly([*record, folder / "perf.data", *tsc()], cwd=folder)
     with path.open("wb") as text:
         subprocess.check_call(["perf", "script", "--no-inline"], cwd=folder, stdout=text)
     with path.open("rb") as lines:
         return sum(b" cpu-clock" in line for line in lines)
 
 
+def folded(path: Path, _: Path) -> int:
+    with path.open("wb") as text:
+        subprocess.check_call([peers.inferno(), written("perf-script").path], stdout=text)
+    with path.open("rb") as lines:
+        return sum(int(line.rpartition(b" ")[2]) for line in lines)
+
+
+def processed(path: Path, folder: Path) -> int:
+    record: Command = [peers.samply(), "record", "--save-only", "--rate=10000", "-o", path, "--"]
+    quietly([*record, *tsc()], cwd=folder)
+    return sum(thread["samples"]["length"] for thread in json.loads(path.read_text())["threads"])
+
+
 def cpuprofile(path: Path, _: Path) -> int:
     options = ["--cpu-prof-interval=50", f"--cpu-prof-dir={path.parent}"]
     options += ["--cpu-prof", f"--cpu-prof-name={path.name}"]
-    quietly([peers.node(), *options, "-e", SCRIPT, peers.npm_package("typescript")])
+    quietly(tsc(*options))
     return len(json.loads(path.read_text())["samples"])
 
 
@@ -75,6 +91,8 @@ def gecko(path: Path, folder: Path) -> int:
 # Each writes the file, and counts its samples or slices.
 WRITERS: dict[str, tuple[str, Callable[[Path, Path], int]]] = {
     "perf-script": ("perf, on tsc", perf_script),
+    "folded": ("inferno, from that", folded),
+    "processed": ("samply, on tsc", processed),
     "cpuprofile": ("Node.js, on tsc", cpuprofile),
     "chrome-trace": ("Chromium", chrome_trace),
     "gecko": ("Firefox", gecko),

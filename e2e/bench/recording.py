@@ -191,6 +191,7 @@ def relay_slowdowns(stage: Stage) -> dict[str, float]:
         "with --no-features off-cpu": [*record, "--no-features", "off-cpu"],
         "with --sampler ptrace": [*record, "--sampler", "ptrace"],
         "perf, switch records alone": [*perf, "--event", "dummy", "--switch-events"],
+        "perf, with its one event disabled": [*perf, "--event", "cpu-clock", "--delay=-1"],
     }
 
     def seconds(*words: str | Path) -> float:
