@@ -223,7 +223,7 @@ static int receive_late_descriptors(void) {
     struct msghdr message = {NULL, 0, in_pieces(buffer), 3, control, room, 0};
     int is_wrong = is_not_pattern(recvmsg(near_end, &message, MSG_WAITALL));
     int is_cut = room == CMSG_LEN(sizeof(int));
-    is_wrong |= closed_descriptors(&message) != (is_cut ? 1 : 3) || !(message.msg_flags & MSG_CTRUNC) == is_cut;
+    is_wrong |= closed_descriptors(&message) != (is_cut ? 1 : 3) || message.msg_flags != (is_cut ? MSG_CTRUNC : 0);
     return is_wrong || memcmp(control + room, (char[64]){0}, sizeof control - room);
 }
 
