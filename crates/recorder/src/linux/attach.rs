@@ -1,6 +1,7 @@
 //! Finds every thread of the targets without stopping them.
 
 use std::io;
+use std::time::Duration;
 
 use flamewatch_assemble::{Event, Found, Kind};
 use flamewatch_profile::State;
@@ -14,6 +15,8 @@ use crate::{Error, Feature};
 /// A program that keeps making threads never shows a stable list, but its new threads are
 /// followed anyway once their parents are.
 const MOST_SCANS: usize = 8;
+/// Longer than the parts of a fork before and after it copies the mappings.
+const FORK_MARGIN: Duration = Duration::from_micros(500);
 
 pub(super) struct Attached {
     /// The threads and their mappings, timed before everything else.
@@ -35,6 +38,7 @@ pub(super) fn attach(
             break;
         }
         overlaps = scan > 0;
+        let pids = HashSet::from_iter(threads.iter().map(|&(pid, _)| pid));
         for (pid, tid) in threads {
             let Err(error) = follow(pid, tid) else {
                 followed.push((pid, tid));
@@ -52,6 +56,9 @@ pub(super) fn attach(
             if !is_refused && error.raw_os_error() != Some(libc::ESRCH) {
                 return Err(Error::system(&format!("record process {pid}"), error));
             }
+        }
+        if !plan.launched {
+            wait_for_forks(&pids);
         }
     }
 
@@ -76,6 +83,14 @@ pub(super) fn attach(
         return Err(Error::Target(format!("Process {pid} exited before it could be recorded.")));
     }
     Ok(Attached { events, overlaps })
+}
+
+/// The child of a fork that began before its parent was followed inherits nothing, so it must be
+/// there for the next scan. A command line cannot be read while a fork copies its process's mappings.
+fn wait_for_forks(pids: &HashSet<u32>) {
+    std::thread::sleep(FORK_MARGIN);
+    pids.iter().for_each(|&pid| drop(proc::command_line(pid)));
+    std::thread::sleep(FORK_MARGIN);
 }
 
 /// Each pid and tid.

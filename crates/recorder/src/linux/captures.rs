@@ -130,7 +130,8 @@ impl Captures {
             match kind {
                 Kind::Fork { parent_pid, .. } => {
                     let child = programs.by_pid.get(parent_pid).map(Program::forked);
-                    programs.by_pid.insert(pid, child.unwrap_or_default());
+                    // Attaching may have found the child already, and in another program.
+                    programs.by_pid.entry(pid).or_insert(child.unwrap_or_default());
                 }
                 Kind::Map(map) => programs.map(pid, tid, map),
                 Kind::Maps(maps) => maps.iter().for_each(|map| programs.map(pid, tid, map)),

@@ -193,7 +193,9 @@ fn a_running_program_in_a_virtual_environment_and_a_pid_namespace() {
     let Some(unshare) = tool("UNSHARE", "unshare", &["-rpf", "true"]) else { return };
     let stage = Stage::new();
     stage.run(&format!("{program} -m venv --without-pip venv; sed -i s/0.6/100/ spin.py"));
+    stage.run("sed -i '1i open(\"ready\", \"w\")' spin.py");
     let running = stage.spawn(&format!("{unshare} -rpf venv/bin/python spin.py"));
+    stage.wait_for_file("ready");
     for sampler in [Sampler::Perf, Sampler::Ptrace] {
         let recording = running.attach(with(sampler));
         wait_until("names", || {

@@ -1,6 +1,6 @@
 //! Threads and processes that come, go and change.
 
-use flamewatch_recorder::{Feature, Settings};
+use flamewatch_recorder::{Feature, Sampler, Settings};
 
 use crate::reading::{Stacks, sample_count, thread_names, warning_count, weights};
 use crate::stage::{Stage, assert_runs_on, status_field, stop, wait_until};
@@ -112,6 +112,29 @@ fn attaching_to_a_program_that_keeps_making_threads_counts_each_once() {
         assert!(samples * 1_000_000 <= cpu * 11 / 10, "{samples} samples in {cpu} ns");
         assert_eq!(thread_names(&profile).iter().filter(|&&name| name == "idle").count(), 200);
     });
+}
+
+#[test]
+fn a_child_that_is_being_forked_during_the_attach_is_sampled() {
+    for sampler in [Sampler::Perf, Sampler::Ptrace] {
+        let stage = Stage::with("tricks");
+        let mut target = stage.spawn("./tricks slow-forks");
+        stage.wait_for_file("ready");
+        let recording = target.attach(Settings { sampler: Some(sampler), ..Settings::default() });
+        stage.wait_for_file("forked");
+        stage.touch("go");
+        assert!(target.0.wait().unwrap().success());
+        recording.flush();
+        let profile = stop(&recording);
+        let children = profile.threads.iter().filter(|it| it.tid != Some(target.0.id().into()));
+        let weights = children.map(|it| weights(&profile, it, "cpu").map(|(_, time)| time).sum());
+        let weights: Vec<i64> = weights.collect();
+        assert_eq!(
+            weights.iter().filter(|&&it| it > 20_000_000).count(),
+            12,
+            "{sampler:?}: {weights:?}"
+        );
+    }
 }
 
 #[test]

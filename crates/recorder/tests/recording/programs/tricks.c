@@ -14,6 +14,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -170,6 +171,17 @@ NOINLINE void *keeps_making_threads(void *unused) {
     return unused;
 }
 
+/* With this much memory, it is nearly always in the middle of a fork. */
+static void keep_forking(void) {
+    size_t size = 512 << 20;
+    char *memory = mmap(NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, size, MADV_NOHUGEPAGE), memset(memory, 1, size), tell("ready");
+    for (int i = 0; i < 12; i++)
+        if (!fork()) await_file("go"), burn(80), _exit(0);
+    tell("forked");
+    while (wait(NULL) > 0) {}
+}
+
 int main(int argc, char **argv) {
     long amount = argc > 2 ? atol(argv[2]) : FOREVER;
     alarm(FOREVER / 1000);
@@ -182,6 +194,7 @@ int main(int argc, char **argv) {
     TRICK("slow-exec") burn(200), exec_slowly();
     TRICK("rename-and-block") await_file("go"), stays_blocked(NULL);
     TRICK("fork") fork(), tell("ready"), burn(amount);
+    TRICK("slow-forks") keep_forking();
     TRICK("rename") pthread_join(start(renamed_later, NULL), NULL);
     TRICK("system-calls") in_system_calls(amount);
     TRICK("faults") touch_pages(amount);
