@@ -37,25 +37,31 @@ def tsc(*options: str) -> Command:
     return [peers.node(), *options, "-e", SCRIPT, peers.npm_package("typescript")]
 
 
-def perf_script(path: Path, folder: Path) -> int:
+def record_with_perf(folder: Path) -> None:
     record = [peers.perf(), "record", "-g", "-e", "cpu-clock", "-c", str(REAL_PERIOD), "-o"]
     quietly([*record, folder / "perf.data", *tsc()], cwd=folder)
+
+
+def perf_script(path: Path, folder: Path) -> int:
+    record_with_perf(folder)
     with path.open("wb") as text:
         subprocess.check_call(["perf", "script", "--no-inline"], cwd=folder, stdout=text)
     with path.open("rb") as lines:
         return sum(b" cpu-clock" in line for line in lines)
 
 
-def folded(path: Path, _: Path) -> int:
-    with path.open("wb") as text:
-        subprocess.check_call([peers.inferno(), written("perf-script").path], stdout=text)
-    with path.open("rb") as lines:
-        return sum(int(line.rpartition(b" ")[2]) for line in lines)
+def folded(path: Path, folder: Path) -> int:
+    """Without periods, since the peer makes a sample of each unit of weight."""
+    record_with_perf(folder)
+    script = ["perf", "script", "--no-inline", "--fields=-period"]
+    text = subprocess.check_output(script, cwd=folder)
+    path.write_bytes(subprocess.check_output([peers.inferno()], input=text))
+    return sum(int(line.rpartition(b" ")[2]) for line in path.read_bytes().splitlines())
 
 
 def processed(path: Path, folder: Path) -> int:
-    record: Command = [peers.samply(), "record", "--save-only", "--rate=10000", "-o", path, "--"]
-    quietly([*record, *tsc()], cwd=folder)
+    record_with_perf(folder)
+    quietly([peers.samply(), "import", "--save-only", "-o", path, "perf.data"], cwd=folder)
     return sum(thread["samples"]["length"] for thread in json.loads(path.read_text())["threads"])
 
 
@@ -91,7 +97,7 @@ def gecko(path: Path, folder: Path) -> int:
 # Each writes the file, and counts its samples or slices.
 WRITERS: dict[str, tuple[str, Callable[[Path, Path], int]]] = {
     "perf-script": ("perf, on tsc", perf_script),
-    "folded": ("inferno, from that", folded),
+    "folded": ("inferno, on tsc", folded),
     "processed": ("samply, on tsc", processed),
     "cpuprofile": ("Node.js, on tsc", cpuprofile),
     "chrome-trace": ("Chromium", chrome_trace),
