@@ -29,8 +29,10 @@ func busy() { C.c_busy() }
 //
 //go:noinline
 func onSystemStack() {
+	// With more processors, waking them takes nearly all of the time, and this work gets no samples.
+	runtime.GOMAXPROCS(1)
 	var stats runtime.MemStats
-	for i := 0; i < 20000; i++ {
+	for i := 0; i < 400000; i++ {
 		runtime.ReadMemStats(&stats)
 	}
 }
