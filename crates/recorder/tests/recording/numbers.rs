@@ -127,6 +127,10 @@ fn stopping_a_ring_keeps_its_samples_however_many_threads_sleep() {
         stage.wait_for_file("ready");
         let first = session.recording.buffer().generation;
         wait_until("two wraps", || session.recording.buffer().generation >= first + 2);
-        assert!(Stacks::of(&stop(&session.recording), "samples").under("compute") >= 180);
+        // The samples of the threads' starts can make those wraps, so the ring may still hold them.
+        let computed = |profile: &_| Stacks::of(profile, "samples").under("compute");
+        wait_until("a ring full of the work", || computed(&session.recording.snapshot()) >= 195);
+        let kept = computed(&stop(&session.recording));
+        assert!(kept >= 180, "{kept} of 200");
     });
 }
