@@ -44,7 +44,9 @@ export class Stage {
   }
 
   compile(workload: string): string {
-    const source = join(E2E, "workloads", `${workload}.c`);
+    // The server's user may be unable to read the checkout.
+    const source = this.path(`${workload}.c`);
+    copyFileSync(join(E2E, "workloads", `${workload}.c`), source);
     execFileSync("cc", ["-O2", "-g", "-fomit-frame-pointer", "-pthread", source, "-o", this.path(workload)]);
     return this.path(workload);
   }
