@@ -36,6 +36,8 @@ pub(super) struct Copier {
     requests: Arc<Requests>,
     /// By tid, where its stack ends, if that can be found.
     tops: HashMap<u32, Option<u64>>,
+    /// By tid, where the last copy of a stack without a known top ended at the end of a page.
+    cuts: HashMap<u32, u64>,
     /// By tid, the pid and the memory to copy in the next round.
     due: HashMap<u32, (u32, Range<u64>)>,
     next_round: Time,
@@ -69,6 +71,7 @@ impl Copier {
         Self {
             requests,
             tops: HashMap::new(),
+            cuts: HashMap::new(),
             due: HashMap::new(),
             next_round: 0,
             alert_until: 0,
@@ -84,6 +87,7 @@ impl Copier {
                 Kind::Sample(sample) => sample.user.as_ref().filter(|it| !it.bytes.is_empty()),
                 Kind::Exec(_) | Kind::Exit => {
                     self.tops.remove(&tid);
+                    self.cuts.remove(&tid);
                     requests.lock().remove(&tid);
                     None
                 }
@@ -91,6 +95,9 @@ impl Copier {
             };
             let Some(UserStack { registers: Registers { sp, .. }, bytes }) = user else { continue };
             let top = *self.tops.entry(tid).or_insert_with(|| top_of_stack(pid, tid));
+            if top.is_none() {
+                self.map_untouched_pages(tid, sp.wrapping_add(bytes.len() as u64));
+            }
             let own = rest_of_stack(*sp, bytes.len(), top).map(|rest| *sp..rest.end);
             let asked = || {
                 let requests = requests.lock();
@@ -100,6 +107,18 @@ impl Copier {
                 let due = &mut self.due.entry(tid).or_insert((pid, range.clone())).1;
                 *due = if due.end == range.end { union(due, &range) } else { range };
             }
+        }
+    }
+
+    /// The kernel's copy ends at a page that was never touched, as in a large buffer that is partly
+    /// used. Reading such pages maps the shared page of zeros there, so later copies go on.
+    fn map_untouched_pages(&mut self, tid: u32, end_of_copy: u64) {
+        const SMALLEST_PAGE: u64 = 4 << 10;
+        const LARGE_FRAME: u32 = 32 << 10;
+        if end_of_copy.is_multiple_of(SMALLEST_PAGE)
+            && self.cuts.insert(tid, end_of_copy) != Some(end_of_copy)
+        {
+            memory::read(tid, end_of_copy, LARGE_FRAME);
         }
     }
 
@@ -200,7 +219,7 @@ pub(super) fn top_of_stack(pid: u32, tid: u32) -> Option<u64> {
     // SAFETY: the kernel writes one pointer and one size.
     let result =
         unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut len) };
-    (result == 0).then_some(head as u64)
+    (result == 0 && head != 0).then_some(head as u64)
 }
 
 /// Adds as much of `range` as can be read.
