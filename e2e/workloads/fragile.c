@@ -97,6 +97,15 @@ static int send_late_descriptors(int end) {
     return 0;
 }
 
+/* The receiver waits for a while, and an ignored signal then reaches it in the middle of its message. */
+static int signal_before_descriptors(int end) {
+    usleep(300000);
+    send(end, pattern, 4096, MSG_NOSIGNAL), usleep(20000);
+    kill(getppid(), SIGWINCH), usleep(20000);
+    for (long at = 4096; at < SIZE - 4096; at += 4096) send(end, pattern + at, 4096, MSG_NOSIGNAL);
+    return send_with_descriptors(end, pattern + SIZE - 4096, 4096), send_late_descriptors(end);
+}
+
 /* Bytes that were sent before the receiver asked for credentials have none, and would end its call. */
 static int send_credentials(int end) {
     return setsockopt(end, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) || send_stream(end);
@@ -313,6 +322,7 @@ static const struct {
     {"job-control", job_control, NULL, 0},
     {"broken-pipe", broken_pipe, NULL, 0},
     /* These come last, since a tracer that has met one of them stops the thread at every call. */
+    {"recvmsg-first", receive_late_descriptors, signal_before_descriptors, 0},
     {"recvmsg-descriptors", receive_descriptors, send_descriptors, 0},
     {"recvmsg-credentials", receive_credentials, send_credentials, 0},
     {"recvmsg-late-descriptors", receive_late_descriptors, send_late_descriptors, 0},

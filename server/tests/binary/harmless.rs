@@ -36,7 +36,7 @@ fn no_system_call_is_cut_short() {
         let outcome =
             record(&sandbox, &format!("--sampler {sampler} --rate 2000"), &["./fragile", "100"]);
         let zeros = outcome.stdout.lines().filter(|line| line.ends_with(" 0"));
-        assert_eq!((zeros.count(), outcome.code), (27, Some(42)), "{sampler}:\n{}", outcome.stdout);
+        assert_eq!((zeros.count(), outcome.code), (28, Some(42)), "{sampler}:\n{}", outcome.stdout);
     }
     let first = ["./fragile", "100", "recvmsg-credentials"];
     let outcome = record(&sandbox, "--sampler ptrace --rate 2000", &first);

@@ -3,6 +3,7 @@
 mod access;
 mod annotations;
 mod attach;
+mod blocked_calls;
 mod calls;
 mod captures;
 mod heap;

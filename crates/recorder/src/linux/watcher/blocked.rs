@@ -7,11 +7,11 @@ use flamewatch_profile::Time;
 use flamewatch_symbols::Registers;
 use hashbrown::HashMap;
 
-use super::calls::{Call, CallFiles};
 use super::holders::{Holders, Link};
 use super::targets::Targets;
 use super::wake_sites::WakeSites;
 use crate::control::Control;
+use crate::linux::blocked_calls::{Call, CallFiles};
 use crate::linux::now;
 use crate::linux::stack_copies::whole_stack;
 use crate::plan::Plan;

@@ -5,8 +5,8 @@ use flamewatch_profile::Time;
 use flamewatch_runtimes::Lock;
 use hashbrown::HashMap;
 
-use super::calls::{Call, CallFiles};
 use crate::control::Control;
+use crate::linux::blocked_calls::{Call, CallFiles};
 use crate::linux::{MILLISECOND, now, proc};
 
 const LONGEST_CHAIN: usize = 64;

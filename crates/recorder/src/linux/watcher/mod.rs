@@ -2,7 +2,6 @@
 //! noticing that the targets are gone.
 
 mod blocked;
-mod calls;
 mod holders;
 mod targets;
 mod usage;

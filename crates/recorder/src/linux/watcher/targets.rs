@@ -12,8 +12,8 @@ use hashbrown::HashMap;
 use nix::sys::socket::{SockaddrStorage, getpeername, getsockname, getsockopt, sockopt};
 use nix::time::ClockId;
 
-use super::calls::Call;
 use crate::control::Control;
+use crate::linux::blocked_calls::Call;
 use crate::linux::stack_copies::top_of_stack;
 use crate::linux::{MILLISECOND, memory, now, proc, read_clock};
 

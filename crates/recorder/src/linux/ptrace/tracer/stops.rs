@@ -8,7 +8,7 @@ use super::calls::{self, Request, Stop};
 use super::machine::Machine;
 use super::mending::{may_be_cut, mend};
 use super::programs::{Program, wanted_by};
-use super::transfers::{Control, control_length};
+use super::transfers::{Control, control_buffer};
 use crate::linux::{now, proc};
 
 const IGNORED_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
@@ -79,7 +79,7 @@ impl Tracer {
             };
             let is_leaving = self.processes.get(&thread.pid).is_some_and(|it| it.is_leaving);
             thread.takes_control_data |=
-                machine.call().is_some_and(|call| control_length(tid, call).is_some());
+                machine.call().is_some_and(|call| control_buffer(tid, call).is_some());
             if is_our_doing {
                 let clear = retry.as_ref().map_or(0, |retry| retry.clear);
                 let control = Control { room: thread.control_room, clear };
@@ -136,7 +136,7 @@ impl Tracer {
             }
             None => {
                 if call.is_beginning() {
-                    thread.control_room = control_length(tid, call);
+                    thread.control_room = control_buffer(tid, call);
                 }
                 let wanted = wanted_by(tid, call).and_then(|it| Some(self.threads.get(&it)?.pid));
                 if let Some(pid) = wanted {

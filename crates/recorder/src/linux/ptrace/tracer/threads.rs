@@ -9,13 +9,16 @@ use flamewatch_profile::Time;
 use super::super::wire::{Reason, Report};
 use super::Tracer;
 use super::calls::{self, Request};
+use super::machine::Call;
 use super::mending::Retry;
 use super::programs::Program;
 use super::restart::Restart;
 use super::space::Space;
 use super::states::ShownState;
 use super::ticks::Hit;
+use super::transfers::{ControlBuffer, control_buffer};
 use super::weights::Account;
+use crate::linux::blocked_calls::CallFiles;
 use crate::linux::{now, proc};
 
 pub(super) struct Process {
@@ -55,7 +58,7 @@ pub(super) struct Thread {
     /// resumed with its descriptors if it was seen to begin, so the thread stops at every call.
     pub takes_control_data: bool,
     /// The room for control data in its present call.
-    pub control_room: Option<u64>,
+    pub control_room: Option<ControlBuffer>,
     pub restart: Option<Box<Restart>>,
     /// Its exit is reported. A main thread stays a zombie until the others have exited.
     pub is_dead: bool,
@@ -89,6 +92,25 @@ impl Thread {
         if self.retry.is_none() {
             self.interrupt(tid);
         }
+    }
+
+    /// The system call in which it is blocked.
+    pub fn blocked_call(&self, tid: u32) -> io::Result<Option<Call>> {
+        let call = CallFiles::default().read(self.pid, tid)?;
+        Ok(call.map(|it| Call { number: it.number, arguments: it.arguments, result: 0 }))
+    }
+
+    /// A call that waits for control data still shows its room for that. The thread is then stopped,
+    /// so that its further calls are seen to begin.
+    pub fn look_for_control_data(&mut self, tid: u32) -> Option<()> {
+        (!self.takes_control_data).then_some(())?;
+        let room = control_buffer(tid, self.blocked_call(tid).ok()??)?;
+        let has_slept_on = proc::thread_stat(self.pid, tid)?.state == b'S'
+            && self.read_progress(tid).turns == self.progress.turns;
+        has_slept_on.then(|| {
+            (self.takes_control_data, self.control_room) = (true, Some(room));
+            self.interrupt(tid);
+        })
     }
 
     pub fn take_rename(&mut self) -> Option<Report> {
@@ -147,6 +169,7 @@ impl Tracer {
         if program == Program::Tracing {
             thread.interrupt(tid);
         }
+        thread.look_for_control_data(tid);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use super::super::wire::{Report, Samples};
 use super::Tracer;
 use super::calls;
 use super::machine::{Call, Machine};
-use super::threads::Progress;
+use super::threads::{Progress, Thread};
 use crate::linux::stack_copies::{frame_chain, whole_stack};
 use crate::linux::{MILLISECOND, now, proc};
 
@@ -174,7 +174,7 @@ impl Tracer {
         if stat.name != thread.name {
             (thread.name, thread.is_renamed) = (stat.name, true);
         }
-        if thread.is_renamed && !is_running && !may_be_in_exec(pid, tid) {
+        if thread.is_renamed && !is_running && !may_be_in_exec(thread, tid) {
             thread.take_rename().map(&mut report);
         }
         let interval = self.settings.interval;
@@ -190,6 +190,7 @@ impl Tracer {
         if !is_running {
             thread.rested = (progress.turns, now());
             report(Report::Blocked);
+            thread.look_for_control_data(tid);
         }
         Some(())
     }
@@ -295,9 +296,7 @@ fn only_waits(call: Call) -> bool {
 }
 
 /// The kernel tells a thread's system call only while it is blocked.
-fn may_be_in_exec(pid: u32, tid: u32) -> bool {
-    let line = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/syscall"));
-    line.unwrap_or_default().split_ascii_whitespace().next().is_some_and(|call| {
-        call == "running" || matches!(call.parse(), Ok(libc::SYS_execve | libc::SYS_execveat))
-    })
+fn may_be_in_exec(thread: &Thread, tid: u32) -> bool {
+    let is_exec = |call: Call| matches!(call.number, libc::SYS_execve | libc::SYS_execveat);
+    thread.blocked_call(tid).is_ok_and(|call| call.is_none_or(is_exec))
 }

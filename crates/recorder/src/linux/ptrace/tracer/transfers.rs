@@ -49,19 +49,25 @@ pub(super) enum Sum {
 /// What is known of a `recvmsg` that takes control data.
 #[derive(Clone, Copy)]
 pub(super) struct Control {
-    /// The size of the program's buffer, if the call was seen to begin. Its end overwrites that.
-    pub room: Option<u64>,
+    /// The program's buffer, if that was seen before the call's end overwrote its length.
+    pub room: Option<ControlBuffer>,
     /// What a [`Sum::Peek`] has found.
     pub clear: u64,
 }
 
-/// The length of the control data in the `msghdr` of a `recvmsg` that waits for all its bytes on a
-/// Unix socket. `None` for any other call.
-pub(super) fn control_length(tid: u32, call: Call) -> Option<u64> {
+#[derive(Clone, Copy)]
+pub(super) struct ControlBuffer {
+    start: u64,
+    length: u64,
+}
+
+/// As the `msghdr` has it now, for a `recvmsg` that waits for all its bytes on a Unix socket.
+/// `None` for any other call.
+pub(super) fn control_buffer(tid: u32, call: Call) -> Option<ControlBuffer> {
     let [fd, message, flags, ..] = call.arguments;
     (call.number == libc::SYS_recvmsg && flags as i32 & libc::MSG_WAITALL != 0).then_some(())?;
-    let [.., control, length] = read_words(tid, message, 6)?[..] else { return None };
-    (control != 0 && protocol(tid, fd).starts_with("UNIX")).then_some(length)
+    let [.., start, length] = read_words(tid, message, 6)?[..] else { return None };
+    (start != 0 && protocol(tid, fd).starts_with("UNIX")).then_some(ControlBuffer { start, length })
 }
 
 /// `None` unless the call alone would have moved more.
@@ -130,13 +136,13 @@ pub(super) fn rest_of_transfer(
             (piece, flags) = (first, arguments[2]);
             let mut message = [0, 0, list, count, 0, 0, 0];
             // Control data went with the first byte. Only a Unix socket has more that would be lost.
-            if control_length(tid, call).is_some() {
+            if control_buffer(tid, call).is_some() {
                 // A descriptor ends the call anyway.
                 let has_more = has_only_credentials(tid, control, used)
                     && told as i32 & libc::MSG_CTRUNC == 0
                     && is_whole_alone(flags);
                 has_more.then_some(())?;
-                let Some(room) = room else {
+                let Some(room) = room.filter(|room| room.start == control) else {
                     return rest_before_descriptors(
                         (pid, tid),
                         machine,
@@ -145,7 +151,7 @@ pub(super) fn rest_of_transfer(
                         clear,
                     );
                 };
-                (message[4], message[5]) = (control, room);
+                (message[4], message[5]) = (control, room.length);
             }
             arguments[1] = machine.push(tid, 16, &message)?;
             if message[4] != 0 {
