@@ -433,6 +433,10 @@
   within: ["libc.so*", "libc-*", "libpthread*", "ld-musl*"]
   functions: [wait, "*wait3", "*wait4", "*waitpid", "*waitid", "*sigsuspend", "*sigtimedwait*", "*sigwait*"]
 
+# Time in an extension of Python is not the interpreter's, and no faster Python would save it.
+- pair: LIBRARY
+  libraries: ["*.cpython-*.so", "*.abi3.so"]
+
 - pair: LIBRARY
   fallback: true
   files:

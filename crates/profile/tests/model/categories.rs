@@ -97,6 +97,7 @@ fn category_of(stack: &str) -> String {
         let kind = match library {
             "kernel" => FunctionKind::Kernel,
             "java" => FunctionKind::Java,
+            "python" => FunctionKind::Python,
             _ => FunctionKind::Native,
         };
         let library = (!library.is_empty()).then(|| builder.library(Library::at(library)));
@@ -124,6 +125,9 @@ fn the_nearest_claim_gives_a_stack_its_category() {
         ("pthread_mutex_lock@libc.so.6 schedule@kernel", "Locks"),
         ("main@app read@libc.so.6", "File I/O"),
         ("main@app read@app", "Application"),
+        ("fit@python PyNumber_Add@python3", "Python"),
+        ("fit@python dot@_core.cpython-313-x86_64-linux-gnu.so dgemm@libblas.so.3", "Library"),
+        ("fit@python minimize@_optimize.abi3.so cost@python", "Python"),
         ("read@libc.so.6 ksys_read@kernel", "Kernel"),
         ("paint=Graphics malloc@libc.so.6", "Graphics"),
         ("paint=Graphics script=Script malloc@libc.so.6", "Script"),
