@@ -132,11 +132,9 @@ test("a page keeps a comparison, from the menu and from the command line", async
 });
 
 test("a recording's page is small, and has source when asked to", async ({ page, stage, link }) => {
-  writeFileSync(stage.path("split.c"), readFileSync(new URL("../workloads/split.c", import.meta.url)));
-  const compiler = stage.start("cc", "-O2", "-g", "-pthread", "split.c", "-o", "split");
-  await expect.poll(() => compiler.exitCode).toBe(0);
+  const split = stage.compile("split");
   const start = link.replace("/?", "/api/recorder/start?");
-  await page.request.post(start, { data: { command: [stage.path("split"), "1000000"] } });
+  await page.request.post(start, { data: { command: [split, "1000000"] } });
   await expect.poll(() => sampleCount(page)).toBeGreaterThan(100);
   await showPanel(page, "Functions");
   const path = await save(page, stage, "HTML", "Source of the hot functions");

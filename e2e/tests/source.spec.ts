@@ -1,5 +1,4 @@
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { rmSync, writeFileSync } from "node:fs";
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Locator, Page } from "@playwright/test";
 import { button, open, painted, sampleCount, showPanel } from "./dashboard.ts";
@@ -28,12 +27,9 @@ async function expectAccessible(page: Page): Promise<void> {
 }
 
 test("a live recording shows the hottest line beside its instructions", async ({ page, stage, link }) => {
-  // The server's user may not be able to read the checkout.
-  writeFileSync(stage.path("split.c"), readFileSync(join(import.meta.dirname, "../workloads/split.c")));
-  const compiler = stage.start("cc", "-O2", "-g", "-pthread", "split.c", "-o", "split");
-  await expect.poll(() => compiler.exitCode).toBe(0);
+  const split = stage.compile("split");
   const api = (route: string) => link.replace("/?", `/api/${route}?`);
-  await page.request.post(api("recorder/start"), { data: { command: [stage.path("split"), "1000000"] } });
+  await page.request.post(api("recorder/start"), { data: { command: [split, "1000000"] } });
   await expect.poll(() => sampleCount(page)).toBeGreaterThan(100);
   await showFunction(page, "phase_sixty");
 

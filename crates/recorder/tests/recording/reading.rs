@@ -48,7 +48,7 @@ impl Stacks {
     #[track_caller]
     pub fn assert_share(&self, path: &str, percent: std::ops::RangeInclusive<f64>) {
         let share = 100.0 * self.under(path) as f64 / self.total() as f64;
-        eprintln!("{path}: {share:.1}% of {}", self.total());
+        eprintln!("{path}: {share:.1}% of {}, for {percent:?}", self.total());
         let mut heaviest: Vec<_> = self.0.iter().map(|(stack, &weight)| (-weight, stack)).collect();
         heaviest.sort();
         let lines =
