@@ -12,6 +12,9 @@ const chromium: string =
   process.env.FLAMEWATCH_TEST_CHROMIUM ?? installed("chromium", "chromium-browser", "google-chrome");
 const firefox: string = process.env.FLAMEWATCH_TEST_FIREFOX ?? installed("firefox-esr", "firefox");
 
+// In a locale that is not UTF-8, a browser cannot read a folder whose name is not ASCII.
+process.env.LC_ALL = "C.UTF-8";
+
 export default defineConfig({
   testDir: "tests",
   forbidOnly: true,
