@@ -14,7 +14,7 @@ use crate::users::without_perf_events;
 fn split_has_its_known_shares() {
     without_perf_events(|| {
         let stage = Stage::with("split");
-        let session = stage.launch("./split 500", Settings::default());
+        let session = stage.launch("./split 1000", Settings::default());
         assert_eq!(session.recording.sampler(), Sampler::Ptrace);
         let profile = session.finish();
         check_split(&profile, 4.0);

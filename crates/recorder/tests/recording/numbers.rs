@@ -20,6 +20,7 @@ fn record(arguments: &str) -> (Arc<Profile>, [f64; 3]) {
 
 #[track_caller]
 fn assert_near(ours: f64, truth: f64, most: f64) {
+    eprintln!("{ours:.1} for {truth:.1}, within {most}");
     assert!((ours - truth).abs() <= most, "{ours:.1} for {truth:.1}");
 }
 
