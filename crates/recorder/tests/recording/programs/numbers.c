@@ -147,7 +147,7 @@ int main(int argc, char **argv) {
         }
     }
     MODE("processes") {
-        for (int round = 0; round < 600; round++) {
+        for (int round = 0; round < 2000; round++) {
             if (fork() == 0) _exit(execl("/bin/true", "true", NULL));
             wait(NULL);
         }
