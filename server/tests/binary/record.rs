@@ -48,15 +48,17 @@ fn split_is_saved_with_its_true_shares() {
         let function = report["functions"].as_array().unwrap().iter().find(|f| f["name"] == name);
         100.0 * number(&function.expect(name)["total"]) / number(&report["weight"])
     };
+    // A busy machine adds time in interrupts, which has no stack and is in no phase.
     for (name, truth) in [("phase_sixty", 60.0), ("inlined_mix", 30.0), ("phase_ten", 10.0)] {
-        assert!((share(name) - truth).abs() <= 3.0, "{name}: {}", share(name));
+        let of_work = 100.0 * share(name) / share("worker_main");
+        assert!((of_work - truth).abs() <= 3.0, "{name}: {of_work}");
     }
-    // A busy machine adds time in interrupts, which has no stack.
     let functions = report["functions"].as_array().unwrap().iter();
     let in_kernel = functions.filter(|it| it["name"].as_str().unwrap().starts_with("[kernel, "));
     let in_kernel =
         100.0 * in_kernel.map(|it| number(&it["self"])).sum::<f64>() / number(&report["weight"]);
     assert!(share("worker_main") + in_kernel >= 99.0, "{}", share("worker_main"));
+    assert!(in_kernel < 20.0, "{in_kernel}");
 }
 
 #[test]

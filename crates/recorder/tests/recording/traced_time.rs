@@ -64,7 +64,7 @@ fn work_on_a_beat_is_not_sampled_in_step() {
 #[test]
 fn threads_that_live_under_a_millisecond_have_their_share() {
     without_perf_events(|| {
-        let profile = record(&Stage::with("accounts"), "short-threads 1500", Settings::default());
+        let profile = record(&Stage::with("accounts"), "short-threads 4000", Settings::default());
         // Starting and ending the threads takes its part too.
         for metric in ["samples", "cpu"] {
             let stacks = Stacks::of(&profile, metric);

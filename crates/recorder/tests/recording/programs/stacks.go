@@ -11,7 +11,8 @@ NOINLINE static void c_busy(void) {
 #ifdef __x86_64__
 	__asm__ volatile("xor %%ebp, %%ebp" ::: "rbp");
 #endif
-	c_spin(); c_spin(); c_spin();
+	// Copies of the goroutine's stack start up to 150 ms after its first sample, so this lasts much longer.
+	for (int i = 0; i < 12; i++) c_spin();
 	__asm__ volatile("");
 }
 */
