@@ -56,7 +56,7 @@ fn time_in_page_faults_is_kernel_time_under_its_caller() {
 fn work_on_a_beat_is_not_sampled_in_step() {
     without_perf_events(|| {
         let stage = Stage::with("accounts");
-        let profile = record(&stage, "beat 1500", fast());
+        let profile = record(&stage, "beat 4000", fast());
         assert_share(&profile, "first_fifth", number_in(&stage, "percent"));
     });
 }
