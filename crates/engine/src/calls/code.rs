@@ -56,7 +56,8 @@ impl Cache {
         let is_plain = scope.filter.transforms.is_empty();
         for leaf in tree.leaves_below(|_, node| is_plain || node.key == key) {
             let ends_in_it = match is_plain {
-                true => profile[profile[leaf.stack].frame].function.0 == function,
+                true => (profile.frames_of(leaf.stack).next())
+                    .is_some_and(|frame| profile[frame].function.0 == function),
                 false => tree.nodes[leaf.node as usize].key == key,
             };
             weights.through[leaf.stack.index()] = leaf.weight;

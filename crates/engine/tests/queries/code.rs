@@ -71,6 +71,17 @@ proptest! {
 }
 
 #[test]
+fn a_profile_may_have_samples_and_no_frame() {
+    let mut builder = with_threads(1);
+    let name = builder.string("never_seen");
+    let function = builder.function(Function { name, ..Function::default() }).0;
+    builder.thread(ThreadId(0)).samples.push(0, StackId::ROOT, &[(MetricId(0), 3)], TagsId::NONE);
+    let query = Query::Code { filter: Filter::default(), function };
+    let code: CodeWeights = ask(&builder.finish(), query);
+    assert_eq!((code.all, code.function), (3.0, Cost::default()));
+}
+
+#[test]
 fn idle_samples_are_left_out_and_an_unknown_function_has_no_label() {
     let profile = drawn(&["main  main  main
                            work  .     wait=Idle"]);
