@@ -90,11 +90,16 @@ static int send_descriptors(int end) {
     return 0;
 }
 
-static int send_late_descriptors(int end) {
+/* The last piece of each message brings descriptors. `sent` bytes of the first one have gone already. */
+static int send_late_descriptors_after(int end, long sent) {
     do
-        for (long at = 0; at < SIZE - 4096; at += 4096) send(end, pattern + at, 4096, MSG_NOSIGNAL);
-    while (send_with_descriptors(end, pattern + SIZE - 4096, 4096));
+        for (; sent < SIZE - 4096; sent += 4096) send(end, pattern + sent, 4096, MSG_NOSIGNAL);
+    while (sent = 0, send_with_descriptors(end, pattern + SIZE - 4096, 4096));
     return 0;
+}
+
+static int send_late_descriptors(int end) {
+    return send_late_descriptors_after(end, 0);
 }
 
 /* The receiver waits for a while, and an ignored signal then reaches it in the middle of its message. */
@@ -102,8 +107,7 @@ static int signal_before_descriptors(int end) {
     usleep(300000);
     send(end, pattern, 4096, MSG_NOSIGNAL), usleep(20000);
     kill(getppid(), SIGWINCH), usleep(20000);
-    for (long at = 4096; at < SIZE - 4096; at += 4096) send(end, pattern + at, 4096, MSG_NOSIGNAL);
-    return send_with_descriptors(end, pattern + SIZE - 4096, 4096), send_late_descriptors(end);
+    return send_late_descriptors_after(end, 4096);
 }
 
 /* Bytes that were sent before the receiver asked for credentials have none, and would end its call. */

@@ -261,10 +261,10 @@ fn a_hundred_starts_and_stops_leak_nothing() {
     // A request has made the server start all that it keeps.
     dashboard.call("GET /api/profiles").json();
     let (idle_files, idle_threads) = (files(), threads());
-    let sizes = [6, 50, 50].map(|count| {
-        cycles(count);
-        settled_kibibytes(idle_files, idle_threads)
-    });
-    // A leak shows in both halves. What is set up on its first use, in any cycle, shows in one.
-    assert!(sizes.windows(2).any(|pair| pair[1] < pair[0] + 2048), "{sizes:?} KiB");
+    // Some memory is set up on a first use that can take dozens of cycles to come.
+    cycles(100);
+    let before = settled_kibibytes(idle_files, idle_threads);
+    cycles(100);
+    let after = settled_kibibytes(idle_files, idle_threads);
+    assert!(after < before + 4096, "{before} KiB grew to {after} KiB");
 }

@@ -38,9 +38,12 @@ fn no_system_call_is_cut_short() {
         let zeros = outcome.stdout.lines().filter(|line| line.ends_with(" 0"));
         assert_eq!((zeros.count(), outcome.code), (28, Some(42)), "{sampler}:\n{}", outcome.stdout);
     }
-    let first = ["./fragile", "100", "recvmsg-credentials"];
-    let outcome = record(&sandbox, "--sampler ptrace --rate 2000", &first);
-    assert_eq!(outcome.stdout, "recvmsg-credentials 0\n");
+    // Only a thread's first call with control data is resumed without knowing its room.
+    for check in ["recvmsg-descriptors", "recvmsg-credentials"] {
+        let outcome =
+            record(&sandbox, "--sampler ptrace --rate 2000", &["./fragile", "100", check]);
+        assert_eq!(outcome.stdout, format!("{check} 0\n"));
+    }
 }
 
 #[test]

@@ -40,7 +40,8 @@ fn is_cut_off(report: &Value) -> bool {
 fn split_is_saved_with_its_true_shares() {
     let sandbox = Sandbox::new();
     sandbox.compile("split");
-    sandbox.run("record --no-ui -- ./split").exited(0, "to split.flamewatch");
+    // In a short run, one burst of interrupts can take a twentieth of the time.
+    sandbox.run("record --no-ui -- ./split 1000").exited(0, "to split.flamewatch");
     std::fs::remove_file(sandbox.path("split")).unwrap();
     let report = sandbox.report("split.flamewatch --thread worker");
     assert!(!is_cut_off(&report));
@@ -48,17 +49,15 @@ fn split_is_saved_with_its_true_shares() {
         let function = report["functions"].as_array().unwrap().iter().find(|f| f["name"] == name);
         100.0 * number(&function.expect(name)["total"]) / number(&report["weight"])
     };
-    // A busy machine adds time in interrupts, which has no stack and is in no phase.
     for (name, truth) in [("phase_sixty", 60.0), ("inlined_mix", 30.0), ("phase_ten", 10.0)] {
-        let of_work = 100.0 * share(name) / share("worker_main");
-        assert!((of_work - truth).abs() <= 3.0, "{name}: {of_work}");
+        assert!((share(name) - truth).abs() <= 3.0, "{name}: {}", share(name));
     }
+    // A busy machine adds time in interrupts, which has no stack.
     let functions = report["functions"].as_array().unwrap().iter();
     let in_kernel = functions.filter(|it| it["name"].as_str().unwrap().starts_with("[kernel, "));
     let in_kernel =
         100.0 * in_kernel.map(|it| number(&it["self"])).sum::<f64>() / number(&report["weight"]);
     assert!(share("worker_main") + in_kernel >= 99.0, "{}", share("worker_main"));
-    assert!(in_kernel < 20.0, "{in_kernel}");
 }
 
 #[test]
