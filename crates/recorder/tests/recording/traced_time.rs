@@ -97,6 +97,14 @@ fn a_library_that_takes_the_place_of_another_has_its_own_name() {
 }
 
 #[test]
+fn a_thread_that_is_named_after_it_began_to_wait_has_that_name() {
+    without_perf_events(|| {
+        let profile = Stage::with("accounts").record("./accounts named-asleep 1000");
+        assert!(profile.threads.iter().any(|thread| thread.name == "named-asleep"));
+    });
+}
+
+#[test]
 fn more_threads_than_descriptors_are_followed() {
     without_perf_events(|| {
         nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, 1024, 1024)

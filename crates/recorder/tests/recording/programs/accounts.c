@@ -120,6 +120,10 @@ int main(int argc, char **argv) {
         pthread_t last = start(hot, atol(argv[3]) * MILLISECOND);
         close(creat("ready", 0644)), pthread_join(last, NULL);
     }
+    CASE("named-asleep") {
+        pthread_t sleeper = start(parked, 0);
+        usleep(50000), pthread_setname_np(sleeper, "named-asleep"), usleep(amount * 1000);
+    }
     CASE("daemon") {
         if (fork() || setsid() < 0 || fork()) return 0;
         hot((void *)(amount * MILLISECOND));

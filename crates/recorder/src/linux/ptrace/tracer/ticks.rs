@@ -133,6 +133,11 @@ impl Tracer {
             thread.progressed = time;
         } else if thread.cpu.is_none() && time - thread.progressed > TIME_TO_IDLE {
             self.active.remove(&tid);
+            // Its maker may have named it after it had begun to wait.
+            let stat = proc::thread_stat(thread.pid, tid);
+            if let Some(rename) = stat.and_then(|stat| follow_name(thread, tid, stat.name, false)) {
+                self.outbox.report(thread.pid, tid, rename);
+            }
         }
         (has_run || thread.cpu.is_some() || progress.turns == 0).then_some((tid, has_run))
     }
@@ -171,12 +176,7 @@ impl Tracer {
             return None;
         }
         space.follow_size(tid, stat.virtual_bytes).map(&mut report);
-        if stat.name != thread.name {
-            (thread.name, thread.is_renamed) = (stat.name, true);
-        }
-        if thread.is_renamed && !is_running && !may_be_in_exec(thread, tid) {
-            thread.take_rename().map(&mut report);
-        }
+        follow_name(thread, tid, stat.name, is_running).map(&mut report);
         let interval = self.settings.interval;
         let has_woken = match is_running {
             true => thread.shown.wakes(time, interval),
@@ -293,6 +293,15 @@ fn only_waits(call: Call) -> bool {
         libc::SYS_wait4 | libc::SYS_waitid => true,
         _ => false,
     }
+}
+
+/// Notes the thread's name, and gives the report of a new one once that counts.
+fn follow_name(thread: &mut Thread, tid: u32, name: String, is_running: bool) -> Option<Report> {
+    if name != thread.name {
+        (thread.name, thread.is_renamed) = (name, true);
+    }
+    (thread.is_renamed && !is_running && !may_be_in_exec(thread, tid)).then_some(())?;
+    thread.take_rename()
 }
 
 /// The kernel tells a thread's system call only while it is blocked.
