@@ -99,8 +99,14 @@ fn a_library_that_takes_the_place_of_another_has_its_own_name() {
 #[test]
 fn a_thread_that_is_named_after_it_began_to_wait_has_that_name() {
     without_perf_events(|| {
-        let profile = Stage::with("accounts").record("./accounts named-asleep 1000");
-        assert!(profile.threads.iter().any(|thread| thread.name == "named-asleep"));
+        let stage = Stage::with("accounts");
+        let has_name =
+            |profile: Arc<Profile>| profile.threads.iter().any(|it| it.name == "named-asleep");
+        let session = stage.launch("./accounts named-asleep 1000 600000", Settings::default());
+        stage.wait_for_file("ready");
+        assert!(has_name(stop(&session.recording)));
+        assert!(has_name(stage.record("./accounts named-asleep 50 1000")));
+        assert!(has_name(stage.record("./accounts named-asleep 1000 0")));
     });
 }
 

@@ -66,9 +66,10 @@ pub(super) fn sample(
         link.events.push(Event { time, pid: 0, tid: 0, kind });
         control.end(Ending::Stopped);
     }
-    // The threads' last accounts are of time that they used before the end.
+    // The threads' last accounts and names are of the time before the end.
     let end = control.ended().map_or(Time::MAX, |(end, _)| end);
-    for event in link.events.iter_mut().filter(|it| matches!(it.kind, Kind::Unsampled { .. })) {
+    let is_summary = |kind: &Kind| matches!(kind, Kind::Unsampled { .. } | Kind::Rename(_));
+    for event in link.events.iter_mut().filter(|it| is_summary(&it.kind)) {
         event.time = event.time.min(end);
     }
     sender.send_last(std::mem::take(&mut link.events), now());

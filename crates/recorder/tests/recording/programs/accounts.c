@@ -122,7 +122,8 @@ int main(int argc, char **argv) {
     }
     CASE("named-asleep") {
         pthread_t sleeper = start(parked, 0);
-        usleep(50000), pthread_setname_np(sleeper, "named-asleep"), usleep(amount * 1000);
+        usleep(amount * 1000), pthread_setname_np(sleeper, "named-asleep");
+        close(creat("ready", 0644)), usleep(atol(argv[3]) * 1000);
     }
     CASE("daemon") {
         if (fork() || setsid() < 0 || fork()) return 0;

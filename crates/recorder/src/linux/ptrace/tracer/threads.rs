@@ -117,6 +117,13 @@ impl Thread {
         std::mem::take(&mut self.is_renamed).then(|| Report::Rename(self.name.clone()))
     }
 
+    /// A thread that no tick has looked at lately may have been given a name meanwhile.
+    pub fn look_for_rename(&mut self, tid: u32) -> Option<Report> {
+        let name = proc::thread_stat(self.pid, tid)?.name;
+        self.is_renamed |= std::mem::replace(&mut self.name, name) != self.name;
+        self.take_rename()
+    }
+
     /// A kernel without `schedstat` only gives CPU time in ticks of 10 ms.
     pub fn read_progress(&self, tid: u32) -> Progress {
         let mut bytes = [0; 80];
@@ -257,6 +264,9 @@ impl Tracer {
         (thread.is_dead, thread.cpu) = (true, None);
         let pid = thread.pid;
         if self.is_sampling && self.processes.get(&pid).is_some_and(|it| it.space.is_some()) {
+            if let Some(rename) = thread.look_for_rename(tid) {
+                self.outbox.report(pid, tid, rename);
+            }
             let cpu_time = thread.read_progress(tid).cpu_time;
             let own = self.weights.close(&mut thread.account, cpu_time);
             let pooled = if is_last { self.weights.empty_pool() } else { 0 };

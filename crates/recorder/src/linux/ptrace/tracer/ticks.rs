@@ -66,6 +66,11 @@ impl Tracer {
             let owed = thread.account.settle(progress.cpu_time);
             thread.hit = None;
             if !is_sampling {
+                if !self.active.contains(&tid)
+                    && let Some(rename) = thread.look_for_rename(tid)
+                {
+                    self.outbox.report(thread.pid, tid, rename);
+                }
                 let unsampled = Report::Unsampled(owed + self.weights.empty_pool());
                 self.outbox.report(thread.pid, tid, unsampled);
             }
