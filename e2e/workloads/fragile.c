@@ -7,6 +7,7 @@
  * count is 0 and the exit status is 42. Transfers are checked byte by byte.
  */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -171,6 +172,7 @@ static int child_exit(void) {
 
 static int write_whole(void) { return write(near_end, pattern, SIZE) != SIZE; }
 static int write_pieces(void) { return writev(near_end, in_pieces(pattern), 3) != SIZE; }
+static int write_with_flags(void) { return pwritev2(near_end, in_pieces(pattern), 3, -1, RWF_HIPRI) != SIZE; }
 static int send_file(void) { return sendfile(near_end, file, &(off_t){0}, SIZE) != SIZE; }
 
 static int send_message(void) {
@@ -249,8 +251,17 @@ static int receive_credentials(void) {
 
 static int read_device(void) {
     memset(buffer, 1, SIZE);
-    ssize_t count = sink++ % 2 ? read(device, buffer, SIZE) : readv(device, in_pieces(buffer), 3);
+    long turn = sink++ % 3;
+    ssize_t count = turn == 0   ? read(device, buffer, SIZE)
+                    : turn == 1 ? readv(device, in_pieces(buffer), 3)
+                                : preadv2(device, in_pieces(buffer), 3, -1, RWF_HIPRI);
     return count != SIZE || memchr(buffer, 1, SIZE);
+}
+
+/* One call lists it all, so the next finds nothing. */
+static int list_folder(void) {
+    int folder = open("/usr/bin", O_RDONLY);
+    return (getdents64(folder, buffer, SIZE) <= 0 || getdents64(folder, buffer, SIZE)) | close(folder);
 }
 
 static int get_random(void) { return getrandom(buffer, SIZE, 0) != SIZE; }
@@ -310,6 +321,7 @@ static const struct {
     {"child-exit", child_exit, NULL, 0},
     {"pipe-write", write_whole, check_stream, 1},
     {"pipe-writev", write_pieces, check_stream, 1},
+    {"pwritev2", write_with_flags, check_stream, 1},
     {"socket-write", write_whole, check_stream, 0},
     {"sendmsg", send_message, check_stream, 0},
     {"sendmmsg", send_messages, check_stream, 0},
@@ -319,6 +331,7 @@ static const struct {
     {"recv-waitall", receive_all, send_stream, 0},
     {"recvmsg-waitall", receive_message, send_stream, 0},
     {"read-device", read_device, NULL, 0},
+    {"getdents", list_folder, NULL, 0},
     {"getrandom", get_random, NULL, 0},
     {"spawn", spawn, NULL, 0},
     {"handlers", handlers, NULL, 0},

@@ -36,7 +36,7 @@ fn no_system_call_is_cut_short() {
         let outcome =
             record(&sandbox, &format!("--sampler {sampler} --rate 2000"), &["./fragile", "100"]);
         let zeros = outcome.stdout.lines().filter(|line| line.ends_with(" 0"));
-        assert_eq!((zeros.count(), outcome.code), (28, Some(42)), "{sampler}:\n{}", outcome.stdout);
+        assert_eq!((zeros.count(), outcome.code), (30, Some(42)), "{sampler}:\n{}", outcome.stdout);
     }
     // Only a thread's first call with control data is resumed without knowing its room.
     for check in ["recvmsg-descriptors", "recvmsg-credentials"] {
@@ -44,6 +44,90 @@ fn no_system_call_is_cut_short() {
             record(&sandbox, "--sampler ptrace --rate 2000", &["./fragile", "100", check]);
         assert_eq!(outcome.stdout, format!("{check} 0\n"));
     }
+}
+
+#[test]
+fn signals_that_the_program_ignores_cut_no_call_and_restart_no_timeout() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("disturbed");
+    let outcome = record(&sandbox, "--sampler ptrace", &["./disturbed"]);
+    let zeros = outcome.stdout.lines().filter(|line| line.ends_with(" 0"));
+    assert_eq!((zeros.count(), outcome.code), (17, Some(42)), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_resumed_wait_keeps_its_shorter_timeout_when_the_recording_ends() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "waiter.c",
+        "#include <stdio.h>\n#include <sys/epoll.h>\n#include <unistd.h>\n\
+         int main(void) {\n\
+             int poller = epoll_create1(0);\n\
+             dprintf(1, \"%d\\n\", getpid());\n\
+             return epoll_wait(poller, &(struct epoll_event){0}, 1, 600000);\n}\n",
+    );
+    // The tracer sees the wait through unless it is in the C library.
+    for flags in ["", "-static"] {
+        sandbox.shell(&format!("cc {flags} waiter.c -o waiter"));
+        let line = "record --no-ui --sampler ptrace -o out -- ./waiter";
+        let mut recorder = sandbox.spawn("record", &mut sandbox.flamewatch(line));
+        let pid = sandbox.line_of("record.out");
+        let timeout = || {
+            let call = fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap();
+            let is_asleep = status_field(pid.parse().unwrap(), "State:").starts_with('S');
+            call.split(' ').nth(4).filter(|_| is_asleep).map(String::from)
+        };
+        let whole = format!("{:#x}", 600_000);
+        let shorter = wait_for("a shorter timeout", || {
+            timeout().filter(|it| it.len() == whole.len() && *it != whole).or_else(|| {
+                sandbox.shell(&format!("kill -WINCH {pid}"));
+                None
+            })
+        });
+        recorder.signal(Signal::SIGKILL);
+        recorder.wait();
+        if flags.is_empty() {
+            wait_for("the tracer to let go", || {
+                (status_field(pid.parse().unwrap(), "TracerPid:") == "0").then_some(())
+            });
+        }
+        let left = wait_for("the wait", timeout);
+        sandbox.shell(&format!("kill {pid}"));
+        assert!(left <= shorter, "{flags}: {left} after {shorter}");
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_program_that_takes_the_tracer_for_a_debugger_passes_its_breakpoints() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "tests.c",
+        "#include <signal.h>\n#include <stdio.h>\n#include <string.h>\n\
+         int main(int count, char **words) {\n\
+             char line[256];\n\
+             int is_debugged = count > 1;\n\
+             for (FILE *file = count > 1 ? 0 : fopen(\"/proc/self/status\", \"r\"); file && fgets(line, 256, file);)\n\
+                 is_debugged |= !strncmp(line, \"TracerPid:\", 10) && line[11] != '0';\n\
+             if (is_debugged) { __asm__(\"int3\"); raise(SIGTRAP); }\n\
+             return 7;\n}\n",
+    );
+    sandbox.shell("cc tests.c -o tests");
+    assert_eq!(record(&sandbox, "--sampler ptrace", &["./tests"]).code, Some(7));
+    // Without having looked, it stops there alone too.
+    assert_eq!(record(&sandbox, "--sampler ptrace", &["./tests", "always"]).code, Some(133));
+}
+
+#[test]
+fn the_first_process_of_a_namespace_dies_of_its_fault() {
+    let sandbox = Sandbox::new();
+    if !sandbox.program(&["unshare", "-Urpf", "true"]).status().is_ok_and(|it| it.success()) {
+        return cannot_run("this user may not make namespaces");
+    }
+    sandbox.write("fault.c", "int main(void) { return *(volatile int *)0; }\n");
+    sandbox.shell("cc fault.c -o fault");
+    let command = ["timeout", "-sKILL", "60", "unshare", "-Urpf", "--kill-child", "./fault"];
+    assert_eq!(record(&sandbox, "--sampler ptrace", &command).code, Some(139));
 }
 
 #[test]
@@ -93,6 +177,14 @@ fn a_program_can_trace_its_own_child() {
     );
     sandbox.shell("cc debugger.c -o debugger");
     record(&sandbox, "--sampler ptrace", &["./debugger"]).exited(0, "a debugger");
+    // As in Go, no name gives it away.
+    sandbox.write(
+        "nameless.c",
+        "#include <sys/ptrace.h>\n#include <sys/wait.h>\n#include <unistd.h>\n\
+         int main(void) { int status; return fork() ? (wait(&status), status != 0) : ptrace(PTRACE_TRACEME, 0, 0, 0); }\n",
+    );
+    sandbox.shell("cc -static -s nameless.c -o nameless");
+    record(&sandbox, "--sampler ptrace", &["./nameless"]).exited(0, "a debugger");
 }
 
 /// `fragile`, and a recorder that has attached to it with ptrace and taken samples.

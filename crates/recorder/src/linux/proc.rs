@@ -4,9 +4,11 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use flamewatch_assemble::{FileId, Found, Map};
 use flamewatch_profile::{State, Time};
@@ -145,12 +147,21 @@ pub(crate) fn attribute(path: &str, name: &std::ffi::CStr) -> Option<Vec<u8>> {
 /// It shares the file with the process's own descriptor.
 #[allow(unsafe_code)]
 pub(crate) fn copy_of_descriptor(pid: u32, fd: i32) -> Option<OwnedFd> {
+    // A socket takes on the network class and priority of whoever gets a copy of it.
+    static OWN: LazyLock<Vec<String>> = LazyLock::new(|| network_cgroups("self"));
+    (OWN.is_empty() || *OWN == network_cgroups(&pid.to_string())).then_some(())?;
     // SAFETY: both calls take numbers, and give a new descriptor that nothing else owns.
     unsafe {
         let owned = |fd: i64| (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32));
         let process = owned(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
         owned(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0))
     }
+}
+
+fn network_cgroups(process: &str) -> Vec<String> {
+    let lines = text(format!("/proc/{process}/cgroup")).unwrap_or_default();
+    let is_network = |line: &&str| line.split(':').nth(1).is_some_and(|it| it.contains("net_"));
+    lines.lines().filter(is_network).map(String::from).collect()
 }
 
 pub(crate) fn pids() -> Vec<u32> {
@@ -182,6 +193,18 @@ pub(crate) fn maps(tid: u32) -> Vec<Map> {
         let path = fields.next().unwrap_or_default().trim_start().into();
         let file = FileId::Inode { number: inode, generation: 0 };
         Some(Map { start: hex(start)?, end: hex(end)?, offset, path, file })
+    };
+    text(format!("/proc/{tid}/maps")).unwrap_or_default().lines().filter_map(parse).collect()
+}
+
+/// The private mappings that can be read, and that can or cannot be written.
+pub(crate) fn data_ranges(tid: u32, is_writable: bool) -> Vec<Range<u64>> {
+    let parse = |line: &str| {
+        let (range, rest) = line.split_once(' ')?;
+        let [b'r', write, _, b'p', ..] = *rest.as_bytes() else { return None };
+        let (start, end) = range.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        ((write == b'w') == is_writable).then_some(range)
     };
     text(format!("/proc/{tid}/maps")).unwrap_or_default().lines().filter_map(parse).collect()
 }

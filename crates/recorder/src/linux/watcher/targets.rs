@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use flamewatch_assemble::WaitTarget;
 use flamewatch_profile::Time;
@@ -236,9 +235,6 @@ fn children_of(pid: u32, tid: u32) -> Vec<u32> {
 }
 
 fn socket(pid: u32, fd: i32) -> Option<String> {
-    // A socket takes on the network class and priority of whoever gets a copy of it.
-    static OWN: LazyLock<Vec<String>> = LazyLock::new(|| network_cgroups("self"));
-    (OWN.is_empty() || *OWN == network_cgroups(&pid.to_string())).then_some(())?;
     let socket = proc::copy_of_descriptor(pid, fd)?;
     let named = |address: SockaddrStorage| match address.as_unix_addr() {
         Some(unix) if unix.as_abstract().is_some() => Some(unix.to_string()),
@@ -258,12 +254,6 @@ fn socket(pid: u32, fd: i32) -> Option<String> {
         }
         Err(_) => None,
     }
-}
-
-fn network_cgroups(process: &str) -> Vec<String> {
-    let lines = std::fs::read_to_string(format!("/proc/{process}/cgroup")).unwrap_or_default();
-    let is_network = |line: &&str| line.split(':').nth(1).is_some_and(|it| it.contains("net_"));
-    lines.lines().filter(is_network).map(String::from).collect()
 }
 
 /// The link of a descriptor has the permissions with which it was opened.

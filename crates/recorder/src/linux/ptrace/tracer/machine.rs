@@ -2,6 +2,17 @@
 
 use super::super::wire;
 use super::calls;
+use crate::linux::memory;
+
+#[cfg(target_arch = "x86_64")]
+pub(super) use libc::{SYS_epoll_wait as EPOLL_WAIT, SYS_poll as POLL, SYS_sendfile as SENDFILE};
+/// No call has these two numbers.
+#[cfg(target_arch = "aarch64")]
+pub(super) const EPOLL_WAIT: i64 = -2;
+#[cfg(target_arch = "aarch64")]
+pub(super) const POLL: i64 = -3;
+#[cfg(target_arch = "aarch64")]
+pub(super) const SENDFILE: i64 = 71;
 
 #[derive(Clone, Copy)]
 pub(super) struct Machine(libc::user_regs_struct);
@@ -21,11 +32,22 @@ impl Call {
     }
 }
 
+pub(super) fn read_words(tid: u32, address: u64, count: u64) -> Option<Vec<u64>> {
+    let bytes = memory::read(tid, address, 8 * count as u32);
+    let words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
+    (words.len() as u64 == count).then(|| words.collect())
+}
+
 impl Machine {
     pub fn of(tid: u32) -> Option<Self> {
         calls::registers(tid).map(Self)
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+const INT3: u8 = 0xcc;
+#[cfg(target_arch = "x86_64")]
+const UD2: [u8; 2] = [0x0f, 0x0b];
 
 #[cfg(target_arch = "x86_64")]
 impl Machine {
@@ -77,6 +99,22 @@ impl Machine {
         calls::set_registers(tid, &raw);
     }
 
+    /// Whether the thread has just run a breakpoint instruction that is meant to be passed. One that
+    /// is meant to end the program has an undefined instruction behind it.
+    pub fn can_pass_breakpoint(&self, tid: u32) -> bool {
+        let code = memory::read(tid, self.0.rip.wrapping_sub(1), 3);
+        matches!(&code[..], [INT3, next @ ..] if next != UD2)
+    }
+
+    /// If it has just run a breakpoint instruction, the thread goes back to run that again.
+    pub fn repeat_breakpoint(&self, tid: u32) {
+        let mut raw = self.0;
+        raw.rip = raw.rip.wrapping_sub(1);
+        if self.call().is_none() && memory::read(tid, raw.rip, 1) == [INT3] {
+            calls::set_registers(tid, &raw);
+        }
+    }
+
     /// For registers at the start of a call: the call becomes one that stores `word`, which must
     /// be a valid address itself.
     pub fn store_by_call(&self, tid: u32, address: u64, word: u64) {
@@ -115,6 +153,12 @@ impl Machine {
     }
 
     pub fn repeat_call(&self, _: u32) {}
+
+    pub fn can_pass_breakpoint(&self, _: u32) -> bool {
+        false
+    }
+
+    pub fn repeat_breakpoint(&self, _: u32) {}
 
     pub fn store_by_call(&self, _: u32, _: u64, _: u64) {}
 }

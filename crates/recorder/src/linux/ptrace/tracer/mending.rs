@@ -6,35 +6,34 @@
 //! - with part of their bytes moved. They are made again for the rest, and the program then gets
 //!   its registers back, and the sum.
 
-use flamewatch_profile::Time;
-use nix::sys::socket::{getsockopt, sockopt};
-use nix::sys::time::TimeValLike;
+use std::sync::LazyLock;
 
-use super::machine::{Call, Machine};
+use flamewatch_profile::Time;
+
+use super::machine::{Call, Machine, read_words};
+use super::timeouts::{STILL_CONNECTING, descriptor_timeout, shorter_wait};
 use super::transfers::{Control, Rest, Sum, finish_control, finish_peek, rest_of_transfer};
-use crate::linux::{MILLISECOND, memory, now, proc};
+use crate::linux::{now, proc};
 
 /// With this result the kernel makes the call again, unless a signal handler runs.
 const RESTART: i64 = -514;
 /// What a transfer gives that is cut before its first byte.
 const RESTART_IF_ALLOWED: i64 = -512;
+/// With this result the kernel goes on in another call, `restart_syscall`.
+const RESTART_BY_CALL: i64 = -516;
 const INTERRUPTED: i64 = -(libc::EINTR as i64);
-const TIMED_OUT: i64 = -(libc::EAGAIN as i64);
-const SECOND: Time = 1000 * MILLISECOND;
-#[cfg(target_arch = "x86_64")]
-const EPOLL_WAIT: i64 = libc::SYS_epoll_wait;
-#[cfg(target_arch = "aarch64")]
-const EPOLL_WAIT: i64 = libc::SYS_epoll_pwait;
+/// What a second `connect` gives when it times out.
+const ALREADY_CONNECTING: i64 = -(libc::EALREADY as i64);
 
 /// A call that is being made again with other arguments, which must be put back.
 pub(super) struct Retry {
     machine: Machine,
     /// As the program would see it now.
-    call: Call,
-    /// For a wait: when it first began.
-    pub began: Option<Time>,
-    /// When a socket's own timeout would have ended the wait. The kernel starts that afresh.
+    pub call: Call,
+    /// When the descriptor's own timeout would have ended the call.
     pub deadline: Option<Time>,
+    /// That timeout starts afresh whenever some bytes have moved.
+    pub is_timed_per_piece: bool,
     /// For a transfer.
     rest: Option<Rest>,
     /// How many bytes a peek has found that bring no descriptor.
@@ -42,45 +41,69 @@ pub(super) struct Retry {
     pub has_entered: bool,
 }
 
-/// For a thread on its way out of a call. A wait is taken to have lasted since `began`.
+/// For a thread on its way out of a call, which is taken to have lasted since `began`.
+/// Without that time, a wait gets its whole timeout again.
 pub(super) fn mend(
-    pid: u32,
-    tid: u32,
+    ids @ (_, tid): (u32, u32),
     machine: Machine,
     began: Option<Time>,
     control: Control,
 ) -> Option<Retry> {
     let call = machine.call().filter(may_be_cut)?;
-    let restart = |number, arguments| {
-        machine.set_call(tid, &Call { number, arguments, result: RESTART });
+    let rest = match call.result {
+        0.. => Some(rest_of_transfer(ids, &machine, call, control)?),
+        RESTART_BY_CALL if !has_own_filter(tid) => return None,
+        _ => None,
     };
-    let retry = Retry {
-        machine,
-        call,
-        began: None,
-        deadline: None,
-        rest: None,
-        clear: 0,
-        has_entered: false,
-    };
-    if call.result != INTERRUPTED {
-        let rest = rest_of_transfer((pid, tid), &machine, call, control)?;
-        restart(rest.number, rest.arguments);
-        return Some(Retry { rest: Some(rest), ..retry });
-    }
-    let shorter = began.and_then(|began| shorter_wait(tid, &machine, call, now() - began));
-    let deadline = began.and_then(|began| began.checked_add(socket_timeout(pid, call)?));
-    if deadline.is_some_and(|deadline| deadline <= now()) {
-        machine.set_call(tid, &Call { result: TIMED_OUT, ..call });
+    let timeout = began.and_then(|_| descriptor_timeout(ids, call));
+    if call.result == RESTART_IF_ALLOWED && timeout.is_none() {
         return None;
     }
-    restart(call.number, shorter.unwrap_or(call.arguments));
-    (shorter.is_some() || deadline.is_some()).then_some(Retry { began, deadline, ..retry })
+    let deadline = began.zip(timeout).and_then(|(began, it)| began.checked_add(it.length));
+    if let Some(timeout) = timeout
+        && deadline.is_some_and(|deadline| deadline <= now())
+    {
+        let result = if rest.is_some() { call.result } else { timeout.result };
+        machine.set_call(tid, &Call { result, ..call });
+        return None;
+    }
+    let (number, arguments) =
+        rest.as_ref().map_or((call.number, call.arguments), |it| (it.number, it.arguments));
+    let again = Call { number, arguments, result: RESTART };
+    let shorter = began.and_then(|began| shorter_wait(tid, &machine, again, now() - began));
+    machine.set_call(tid, &Call { arguments: shorter.unwrap_or(arguments), ..again });
+    let is_changed = rest.is_some() || shorter.is_some() || number == libc::SYS_connect;
+    (is_changed || deadline.is_some()).then_some(Retry {
+        machine,
+        call,
+        deadline,
+        is_timed_per_piece: timeout.is_some_and(|it| it.is_per_piece),
+        rest,
+        clear: 0,
+        has_entered: false,
+    })
 }
 
-/// `close` has freed its descriptor even when it fails.
 pub(super) fn may_be_cut(call: &Call) -> bool {
-    call.result > 0 || (call.result == INTERRUPTED && call.number != libc::SYS_close)
+    match call.result {
+        1.. | RESTART_BY_CALL => true,
+        // It has found some completions, but maybe too few.
+        0 => call.number == libc::SYS_io_uring_enter,
+        // `close` has freed its descriptor even when it fails.
+        INTERRUPTED => call.number != libc::SYS_close,
+        // A terminal's timeout would start afresh.
+        RESTART_IF_ALLOWED => matches!(call.number, libc::SYS_read | libc::SYS_readv),
+        _ => false,
+    }
+}
+
+/// A program's own seccomp filter may forbid `restart_syscall`, which it never needs alone.
+fn has_own_filter(tid: u32) -> bool {
+    fn filters(tid: u32) -> Option<u32> {
+        proc::Status::of(tid)?.last_number("Seccomp_filters")
+    }
+    static OURS: LazyLock<Option<u32>> = LazyLock::new(|| filters(std::process::id()));
+    filters(tid) > *OURS
 }
 
 impl Retry {
@@ -90,14 +113,32 @@ impl Retry {
         Machine::of(tid)
     }
 
+    /// Whether it would end well without us. It would then leave its shorter timeout in a register,
+    /// which the C library never looks at again.
+    pub fn can_end_alone(&self, tid: u32) -> bool {
+        let pc = self.machine.registers().pc;
+        let is_in_c_library = || {
+            let map = proc::maps(tid).into_iter().find(|map| (map.start..map.end).contains(&pc));
+            map.is_some_and(|map| {
+                ["/libc.so", "/libc-", "/ld-musl"].iter().any(|it| map.path.contains(it))
+            })
+        };
+        self.rest.is_none() && self.deadline.is_none() && is_in_c_library()
+    }
+
     /// At the end of the retry. Says whether the call is still not whole.
     pub fn finish(&mut self, tid: u32, result: i64) -> bool {
         let mut has_more = [INTERRUPTED, RESTART_IF_ALLOWED].contains(&result);
-        // After some bytes have moved, the kernel too keeps an error for the next call.
+        // After some bytes have moved, the kernel too gives their number, and not an error.
         let moved = result.max(0);
         match self.rest.as_ref().map(|rest| rest.sum) {
-            None => self.call.result = result,
+            None if result == ALREADY_CONNECTING => self.call.result = STILL_CONNECTING,
+            None => {
+                self.call.result = result;
+                has_more |= result == RESTART_BY_CALL;
+            }
             Some(Sum::Result) => self.call.result += moved,
+            Some(Sum::Instead) => self.call.result = self.call.result.max(moved),
             Some(Sum::Message(length)) => {
                 if let Some(&[before]) = read_words(tid, length, 1).as_deref() {
                     self.machine.poke(tid, length, before.wrapping_add(moved as u64));
@@ -117,52 +158,4 @@ impl Retry {
         self.undo(tid);
         has_more || self.rest.as_ref().is_some_and(|rest| rest.piece == Some(result))
     }
-}
-
-/// The timeout that is set on the socket for which the call waits.
-fn socket_timeout(pid: u32, call: Call) -> Option<Time> {
-    let socket = || proc::copy_of_descriptor(pid, call.arguments[0] as i32);
-    let timeout = match call.number {
-        libc::SYS_read
-        | libc::SYS_readv
-        | libc::SYS_accept
-        | libc::SYS_accept4
-        | libc::SYS_recvfrom
-        | libc::SYS_recvmsg
-        | libc::SYS_recvmmsg => getsockopt(&socket()?, sockopt::ReceiveTimeout),
-        libc::SYS_write
-        | libc::SYS_writev
-        | libc::SYS_sendto
-        | libc::SYS_sendmsg
-        | libc::SYS_sendmmsg => getsockopt(&socket()?, sockopt::SendTimeout),
-        _ => return None,
-    };
-    timeout.ok()?.num_microseconds().checked_mul(1000).filter(|&timeout| timeout > 0)
-}
-
-/// The arguments for the rest of a wait that has a timeout.
-fn shorter_wait(tid: u32, machine: &Machine, call: Call, waited: Time) -> Option<[u64; 6]> {
-    let mut arguments = call.arguments;
-    let timespec = match call.number {
-        number if number == EPOLL_WAIT || number == libc::SYS_epoll_pwait => {
-            let milliseconds = u32::try_from(arguments[3] as i32).ok()?;
-            arguments[3] = u64::from(milliseconds).saturating_sub((waited / MILLISECOND) as u64);
-            return Some(arguments);
-        }
-        libc::SYS_rt_sigtimedwait => &mut arguments[2],
-        libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => &mut arguments[3],
-        libc::SYS_io_getevents => &mut arguments[4],
-        _ => return None,
-    };
-    let [seconds, nanoseconds] = read_words(tid, *timespec, 2)?[..] else { return None };
-    let timeout = (seconds as Time).checked_mul(SECOND)?.checked_add(nanoseconds as Time)?;
-    let left = timeout.saturating_sub(waited).max(0);
-    *timespec = machine.push(tid, 0, &[(left / SECOND) as u64, (left % SECOND) as u64])?;
-    Some(arguments)
-}
-
-pub(super) fn read_words(tid: u32, address: u64, count: u64) -> Option<Vec<u64>> {
-    let bytes = memory::read(tid, address, 8 * count as u32);
-    let words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
-    (words.len() as u64 == count).then(|| words.collect())
 }

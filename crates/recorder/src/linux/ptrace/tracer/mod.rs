@@ -5,16 +5,20 @@
 //! own interrupts through and exits: the kernel then detaches every thread without waking any.
 
 mod calls;
+mod descriptors;
 mod machine;
 mod mending;
 mod outbox;
 mod programs;
 mod restart;
+mod signals;
+mod socket_errors;
 mod space;
 mod states;
 mod stops;
 mod threads;
 mod ticks;
+mod timeouts;
 mod transfers;
 mod visits;
 mod weights;
@@ -61,7 +65,7 @@ struct Tracer {
     round: Vec<u32>,
     /// Threads that stay stopped until the process with the second pid has been let go.
     held: Vec<(u32, u32)>,
-    /// Threads whose restarted wait must end at a deadline.
+    /// Threads whose retry must end at a deadline.
     timed: HashSet<u32>,
     programs: Programs,
     visits: Visits,
@@ -229,11 +233,8 @@ impl Tracer {
         }
         self.set_sampling(false);
         self.outbox.report(0, 0, Report::Finished);
-        // A wait can go on without us once it has its own arguments back. A transfer cannot.
-        for (&tid, thread) in &mut self.threads {
-            if thread.retry.as_ref().is_some_and(|retry| retry.began.is_some()) {
-                thread.interrupt(tid);
-            }
+        for (&tid, thread) in self.threads.iter_mut().filter(|(_, it)| !it.is_interrupted) {
+            thread.leave_wait_alone(tid);
         }
     }
 }

@@ -20,6 +20,8 @@ pub(super) enum Program {
     Ordinary,
     /// A thread has only one tracer, so we watch this one's system calls, to make way in time.
     Tracing,
+    /// It makes its system calls without the C library, so its names say nothing of them.
+    Opaque,
     Not64Bit,
     /// The kernel has withheld its privileges, because it is traced.
     Privileged,
@@ -51,7 +53,7 @@ impl Programs {
         }
         let key = (file.dev(), file.ino(), file.ctime(), file.ctime_nsec());
         match *self.files.entry(key).or_insert_with(|| in_file(Path::new(&path))) {
-            Program::Ordinary if preloads_sanitizer(tid) => Program::Tracing,
+            Program::Ordinary | Program::Opaque if preloads_sanitizer(tid) => Program::Tracing,
             program => program,
         }
     }
@@ -67,6 +69,7 @@ fn in_file(path: &Path) -> Program {
     let names = String::from_utf8_lossy(&names);
     match TRACING_NAMES.iter().any(|name| names.contains(name)) {
         true => Program::Tracing,
+        false if !names.contains("libc.") || names.contains("_cgo_") => Program::Opaque,
         false => Program::Ordinary,
     }
 }

@@ -8,10 +8,10 @@ use super::calls::{self, Request, Stop};
 use super::machine::Machine;
 use super::mending::{may_be_cut, mend};
 use super::programs::{Program, wanted_by};
+use super::signals::{Disposition, FAULTS};
+use super::threads::Rested;
 use super::transfers::{Control, control_buffer};
-use crate::linux::{now, proc};
-
-const IGNORED_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
+use crate::linux::now;
 
 impl Tracer {
     pub(super) fn handle(&mut self, tid: u32, stop: Stop) {
@@ -23,7 +23,7 @@ impl Tracer {
         }
         let Some(thread) = self.threads.get_mut(&tid) else {
             return match stop {
-                Stop::Exited => calls::collect(tid),
+                Stop::Exited => self.hand_to_parent(tid, None),
                 Stop::Signal(signal) => drop(calls::request(tid, Request::Detach(signal))),
                 _ => drop(calls::request(tid, Request::Detach(0))),
             };
@@ -37,9 +37,10 @@ impl Tracer {
         let was_interrupted = std::mem::take(&mut thread.is_interrupted);
         match stop {
             Stop::Exited => {
+                let (pid, maker) = (thread.pid, self.processes.get(&tid).and_then(|it| it.maker));
                 self.sample(tid, None);
                 self.forget(tid);
-                calls::collect(tid);
+                if tid == pid { self.hand_to_parent(pid, maker) } else { calls::collect(tid) }
             }
             Stop::Exec => {
                 self.sample(tid, None);
@@ -48,73 +49,96 @@ impl Tracer {
             }
             Stop::Clone => {
                 // The new one makes a stop of its own, but its maker may speak of it sooner.
-                if let Some(new) = calls::other_tid(tid).filter(|it| !self.threads.contains_key(it))
-                {
-                    self.adopt(new);
+                if let Some(new) = calls::other_tid(tid) {
+                    if !self.threads.contains_key(&new) {
+                        self.adopt(new);
+                    }
+                    self.processes.entry(new).and_modify(|child| child.maker = Some(tid));
                 }
                 self.sample(tid, Machine::of(tid).as_ref());
                 self.resume(tid, 0);
             }
             Stop::Call => self.at_call(tid, was_interrupted),
             Stop::Interrupted | Stop::Signal(_) | Stop::Suspended => {
-                self.on_the_way_out(tid, stop, was_interrupted);
+                self.on_the_way_out(tid, stop);
             }
         }
         self.release_held();
     }
 
     /// The thread is about to return to its own code, or to a signal handler.
-    fn on_the_way_out(&mut self, tid: u32, stop: Stop, was_interrupted: bool) {
+    fn on_the_way_out(&mut self, tid: u32, stop: Stop) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        let retry = thread.retry.take();
+        let (pid, retry) = (thread.pid, thread.retry.take());
         let machine = retry.as_ref().map_or_else(|| Machine::of(tid), |retry| retry.undo(tid));
+        let mut signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         if let Some(machine) = machine {
-            let is_our_doing = match stop {
-                // The call has raised these itself, and would do so again.
-                Stop::Signal(libc::SIGPIPE | libc::SIGXFSZ) => false,
-                Stop::Signal(signal) if machine.call().as_ref().is_some_and(may_be_cut) => {
-                    ignores(tid, signal)
-                }
-                stop => stop == Stop::Interrupted,
-            };
-            let is_leaving = self.processes.get(&thread.pid).is_some_and(|it| it.is_leaving);
+            let call = machine.call();
             thread.takes_control_data |=
-                machine.call().is_some_and(|call| control_buffer(tid, call).is_some());
-            if is_our_doing {
-                let clear = retry.as_ref().map_or(0, |retry| retry.clear);
-                let control = Control { room: thread.control_room, clear };
-                let began = match retry {
-                    _ if self.is_finishing || is_leaving => None,
-                    Some(retry) => retry.began,
-                    None if was_interrupted => None,
-                    None => Some(wait_began(thread.rested, thread.read_progress(tid).turns)),
-                };
-                thread.retry = mend(thread.pid, tid, machine, began, control);
-                if thread.retry.as_ref().is_some_and(|retry| retry.deadline.is_some()) {
-                    self.timed.insert(tid);
+                call.is_some_and(|it| control_buffer((pid, tid), it).is_some());
+            let is_our_doing = match signal {
+                0 => stop == Stop::Interrupted,
+                libc::SIGPIPE if thread.socket_errors.has_raised(call) => {
+                    signal = 0;
+                    false
                 }
-            }
-            // Whoever wants the process is about to cut the call anyway.
-            if is_leaving && let Some(retry) = thread.retry.take() {
-                retry.undo(tid);
+                // The call has raised these itself, and would do so again.
+                libc::SIGPIPE | libc::SIGXFSZ => false,
+                _ if FAULTS.contains(&signal) => {
+                    signal = self.meet_fault(pid, tid, &machine, signal);
+                    false
+                }
+                _ => {
+                    let matters =
+                        call.as_ref().is_some_and(may_be_cut) || self.has_several_threads(pid);
+                    let is_ignored = matters && Disposition::of(tid, signal).ignores();
+                    if is_ignored {
+                        self.expect_more_of(pid, signal);
+                    }
+                    is_ignored
+                }
+            };
+            if is_our_doing {
+                self.mend(tid, machine, retry.map_or(0, |retry| retry.clear));
             }
             self.sample(tid, Some(&machine));
         }
         match stop {
-            Stop::Signal(signal) => self.resume(tid, signal),
             Stop::Suspended if !self.is_leaving(tid) => drop(calls::request(tid, Request::Listen)),
-            _ => self.resume(tid, 0),
+            _ => self.resume(tid, signal),
         }
+    }
+
+    fn mend(&mut self, tid: u32, machine: Machine, clear: u64) -> Option<()> {
+        let is_leaving = self.is_leaving(tid);
+        let (thread, call) = (self.threads.get_mut(&tid)?, machine.call().filter(may_be_cut)?);
+        // A sample is of a running thread, so a wait that it cuts has only just begun.
+        let is_new = thread.hit.is_some() && call.result < 0;
+        if thread.began.is_none() && !is_new && !self.is_finishing {
+            thread.began = Some(thread.waited_since(tid, call));
+        }
+        let (began, room) = (thread.began.filter(|_| !is_leaving), thread.control_room);
+        let retry = mend((thread.pid, tid), machine, began, Control { room, clear })?;
+        // Whoever wants the process is about to cut the call anyway.
+        if is_leaving {
+            return retry.undo(tid).map(drop);
+        }
+        self.timed.extend(retry.deadline.map(|_| tid));
+        thread.retry = Some(retry);
+        if self.is_finishing {
+            thread.leave_wait_alone(tid);
+        }
+        Some(())
     }
 
     fn at_call(&mut self, tid: u32, was_interrupted: bool) {
         let (machine, is_leaving) = (Machine::of(tid), self.is_leaving(tid));
-        let (Some(thread), Some(call)) =
-            (self.threads.get_mut(&tid), machine.and_then(|it| it.call()))
+        let (Some(thread), Some(machine), Some(call)) =
+            (self.threads.get_mut(&tid), machine, machine.and_then(|it| it.call()))
         else {
             return self.resume(tid, 0);
         };
-        if let (Some(restart), Some(machine)) = (&mut thread.restart, machine) {
+        if let Some(restart) = &mut thread.restart {
             if restart.advance(tid, machine, call) {
                 self.let_go(tid, tid, Reason::Privileged);
             }
@@ -122,6 +146,7 @@ impl Tracer {
         }
         // A call that is cut can only be mended on the way out, so we ask for a stop there.
         let mut needs_stop = was_interrupted;
+        let (ids, mut own) = ((thread.pid, tid), call);
         match &mut thread.retry {
             Some(retry) if !retry.has_entered => {
                 retry.has_entered = true;
@@ -132,12 +157,15 @@ impl Tracer {
             }
             Some(retry) => {
                 needs_stop |= retry.finish(tid, call.result);
+                own = retry.call;
+                thread.socket_errors.note_retry(ids, own, call.result);
+                if retry.is_timed_per_piece && call.result > 0 {
+                    thread.began = Some(now());
+                }
                 thread.retry.take_if(|_| !needs_stop);
             }
-            None => {
-                if call.is_beginning() {
-                    thread.control_room = control_buffer(tid, call);
-                }
+            None if call.is_beginning() => {
+                (thread.began, thread.control_room) = (Some(now()), control_buffer(ids, call));
                 let wanted = wanted_by(tid, call).and_then(|it| Some(self.threads.get(&it)?.pid));
                 if let Some(pid) = wanted {
                     self.let_go(pid, tid, Reason::WantedByAnotherTracer);
@@ -146,18 +174,31 @@ impl Tracer {
                     return self.held.push((tid, pid));
                 }
             }
+            None => {
+                thread.socket_errors.settle(tid, &machine, call);
+                thread.watched_calls = thread.watched_calls.saturating_sub(1);
+            }
+        }
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        if !call.is_beginning() {
+            needs_stop |= std::mem::take(&mut thread.is_guarded) && may_be_cut(&own);
         }
         if needs_stop && (!is_leaving || may_be_cut(&call)) {
-            self.threads.entry(tid).and_modify(|thread| thread.interrupt(tid));
+            thread.interrupt(tid);
             return drop(calls::request(tid, Request::Continue(0)));
         }
-        if self.threads.get(&tid).is_some_and(|thread| thread.hit.is_some()) {
+        if thread.hit.is_some() {
             self.sample(tid, Machine::of(tid).as_ref());
         }
-        self.resume(tid, 0);
+        // If a signal has cut the call, its stop comes next, and needs to know when the call began.
+        self.go_on(tid, 0, !call.is_beginning() && may_be_cut(&own));
     }
 
     fn resume(&mut self, tid: u32, signal: i32) {
+        self.go_on(tid, signal, false);
+    }
+
+    fn go_on(&mut self, tid: u32, signal: i32, must_step: bool) {
         if self.is_leaving(tid) {
             self.bury(tid);
             // If it has been killed meanwhile, its exit comes as that of an unknown thread.
@@ -165,15 +206,16 @@ impl Tracer {
             return self.forget(tid);
         }
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        thread.rested = (thread.read_progress(tid).turns, 0);
-        let is_watched = thread.takes_control_data
-            || self.processes.get(&thread.pid).is_some_and(|it| it.program == Program::Tracing);
-        let step = is_watched || thread.retry.is_some() || thread.restart.is_some();
+        let Some(process) = self.processes.get(&thread.pid) else { return };
+        thread.rested = Rested { turns: thread.read_progress(tid).turns, wait: None };
+        thread.is_guarded |= now() < process.guarded_until;
+        let step = must_step || thread.must_step() || process.program == Program::Tracing;
+        (thread.is_stepping, thread.began) = (step, thread.began.filter(|_| step));
         calls::request(tid, if step { Request::Step(signal) } else { Request::Continue(signal) })
             .ok();
     }
 
-    /// Cuts the waits that have outlasted their sockets' timeouts. Mending then ends them.
+    /// Cuts the waits that have outlasted their descriptors' timeouts. Mending then ends them.
     pub(super) fn end_late_waits(&mut self, time: Time) {
         self.timed.retain(|&tid| {
             let Some(thread) = self.threads.get_mut(&tid) else { return false };
@@ -201,19 +243,4 @@ impl Tracer {
         let process = self.threads.get(&tid).and_then(|thread| self.processes.get(&thread.pid));
         process.is_some_and(|process| process.is_leaving)
     }
-}
-
-/// No earlier than the wait really began, so that it never ends early.
-fn wait_began((turns_then, since): (u64, Time), turns: u64) -> Time {
-    let has_only_woken_for_this = since != 0 && turns == turns_then + 1;
-    if has_only_woken_for_this { since } else { now() }
-}
-
-/// Alone, the program would never have been sent such a signal.
-fn ignores(tid: u32, signal: i32) -> bool {
-    let status = proc::Status::of(tid);
-    let has = |set| {
-        status.as_ref().and_then(|it| it.mask(set)).is_some_and(|it| it >> (signal - 1) & 1 == 1)
-    };
-    has("SigIgn") || (IGNORED_BY_DEFAULT.contains(&signal) && !has("SigCgt"))
 }

@@ -13,6 +13,7 @@ use super::machine::Call;
 use super::mending::Retry;
 use super::programs::Program;
 use super::restart::Restart;
+use super::socket_errors::SocketErrors;
 use super::space::Space;
 use super::states::ShownState;
 use super::ticks::Hit;
@@ -21,13 +22,22 @@ use super::weights::Account;
 use crate::linux::blocked_calls::CallFiles;
 use crate::linux::{now, proc};
 
+/// Go makes some 70 calls between `fork` and `exec`.
+const CALLS_BEFORE_EXEC: u32 = 200;
+
 pub(super) struct Process {
     /// `None` in a launched program before its `exec`, which is not sampled.
     pub space: Option<Space>,
     pub program: Program,
     /// Each of its threads is let go at its next stop.
     pub is_leaving: bool,
-    threads: usize,
+    /// The thread that made it.
+    pub maker: Option<u32>,
+    /// Until then its threads are guarded in every call.
+    pub guarded_until: Time,
+    /// It has looked for a debugger, and takes us for one.
+    pub has_found_us: bool,
+    pub threads: usize,
 }
 
 #[derive(Default)]
@@ -48,8 +58,16 @@ pub(super) struct Thread {
     /// The CPU that it was last seen running on.
     pub cpu: Option<u16>,
     pub shown: ShownState,
-    /// Its turns when it was last known to have no CPU, and since when that is known.
-    pub rested: (u64, Time),
+    pub rested: Rested,
+    /// It stops as it enters or leaves a system call.
+    pub is_stepping: bool,
+    /// When its present call began, if it has stopped at every step since.
+    pub began: Option<Time>,
+    /// It stops at the end of its present call, where it is mended as if we had interrupted it.
+    pub is_guarded: bool,
+    /// It stops at so many more calls, in case it asks for a tracer of its own.
+    pub watched_calls: u32,
+    pub socket_errors: SocketErrors,
     pub hit: Option<Hit>,
     /// It owes us a stop, at which its system call may need mending.
     pub is_interrupted: bool,
@@ -62,6 +80,14 @@ pub(super) struct Thread {
     pub restart: Option<Box<Restart>>,
     /// Its exit is reported. A main thread stays a zombie until the others have exited.
     pub is_dead: bool,
+}
+
+/// When a thread was last known to have no CPU.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rested {
+    pub turns: u64,
+    /// The call in which it was then found blocked, and the time.
+    pub wait: Option<(Call, Time)>,
 }
 
 /// The numbers of `/proc/PID/task/TID/schedstat`.
@@ -81,8 +107,50 @@ impl Thread {
         !self.is_dead && (self.is_interrupted || self.retry.is_some() || self.restart.is_some())
     }
 
+    /// Once the recording is over, so that we need not see the wait through.
+    pub fn leave_wait_alone(&mut self, tid: u32) {
+        if self.retry.take_if(|retry| retry.can_end_alone(tid)).is_some() {
+            self.began = None;
+        }
+    }
+
+    /// Whether it must stop as it enters or leaves a system call.
+    pub fn must_step(&self) -> bool {
+        self.is_guarded
+            || self.takes_control_data
+            || self.watched_calls > 0
+            || self.socket_errors.is_owed()
+            || self.retry.is_some()
+            || self.restart.is_some()
+    }
+
     pub fn interrupt(&mut self, tid: u32) {
         self.is_interrupted = calls::request(tid, Request::Interrupt).is_ok();
+    }
+
+    /// Only a thread that has stopped can be told to stop at the end of a call.
+    pub fn guard(&mut self, tid: u32) {
+        if std::mem::replace(&mut self.is_guarded, true) || self.is_stepping {
+            return;
+        }
+        if self.read_progress(tid).turns != self.rested.turns {
+            self.rested.wait = None;
+        }
+        self.interrupt(tid);
+    }
+
+    /// For a thread that has stopped in `call`. No earlier than that began, so that no timeout ends early.
+    pub fn waited_since(&self, tid: u32, call: Call) -> Time {
+        let has_only_woken_for_this = |&(seen, _): &(Call, Time)| {
+            seen == Call { result: 0, ..call }
+                && self.read_progress(tid).turns == self.rested.turns + 1
+        };
+        self.rested.wait.filter(has_only_woken_for_this).map_or_else(now, |(_, since)| since)
+    }
+
+    pub fn has_slept_since(&self, tid: u32, turns: u64) -> bool {
+        proc::thread_stat(self.pid, tid).is_some_and(|stat| stat.state == b'S')
+            && self.read_progress(tid).turns == turns
     }
 
     /// It is sampled at its next stop.
@@ -100,14 +168,14 @@ impl Thread {
         Ok(call.map(|it| Call { number: it.number, arguments: it.arguments, result: 0 }))
     }
 
-    /// A call that waits for control data still shows its room for that. The thread is then stopped,
-    /// so that its further calls are seen to begin.
-    pub fn look_for_control_data(&mut self, tid: u32) -> Option<()> {
+    /// For a thread that has been found blocked. A call that waits for control data still shows its
+    /// room for that. The thread is then stopped, so that its further calls are seen to begin.
+    pub fn note_wait(&mut self, tid: u32) -> Option<()> {
+        let (call, turns) = (self.blocked_call(tid).ok().flatten(), self.progress.turns);
+        self.rested = Rested { turns, wait: call.map(|call| (call, now())) };
         (!self.takes_control_data).then_some(())?;
-        let room = control_buffer(tid, self.blocked_call(tid).ok()??)?;
-        let has_slept_on = proc::thread_stat(self.pid, tid)?.state == b'S'
-            && self.read_progress(tid).turns == self.progress.turns;
-        has_slept_on.then(|| {
+        let room = control_buffer((self.pid, tid), call?)?;
+        self.has_slept_since(tid, turns).then(|| {
             (self.takes_control_data, self.control_room) = (true, Some(room));
             self.interrupt(tid);
         })
@@ -176,7 +244,7 @@ impl Tracer {
         if program == Program::Tracing {
             thread.interrupt(tid);
         }
-        thread.look_for_control_data(tid);
+        thread.note_wait(tid);
         Ok(())
     }
 
@@ -190,14 +258,25 @@ impl Tracer {
             Some(parent) => parent.program,
             None => self.programs.of(tid, false),
         };
-        self.add(pid, tid, Some(Space::default()), program);
+        let thread = self.add(pid, tid, Some(Space::default()), program);
+        if pid == tid && program == Program::Opaque {
+            thread.watched_calls = CALLS_BEFORE_EXEC;
+        }
         self.active.insert(tid);
         self.outbox.report(pid, tid, Report::Fork { parent_pid });
     }
 
     /// `space` and `program` count only for a process's first thread.
     fn add(&mut self, pid: u32, tid: u32, space: Option<Space>, program: Program) -> &mut Thread {
-        let new = Process { space, program, is_leaving: false, threads: 0 };
+        let new = Process {
+            space,
+            program,
+            is_leaving: false,
+            maker: None,
+            guarded_until: 0,
+            has_found_us: false,
+            threads: 0,
+        };
         self.processes.entry(pid).or_insert(new).threads += 1;
         let keeps_file = self.threads.len() < self.most_files;
         let schedstat = keeps_file.then(|| open_schedstat(pid, tid).ok()).flatten();
@@ -229,10 +308,11 @@ impl Tracer {
         thread.name = proc::thread_stat(pid, pid).map(|stat| stat.name).unwrap_or_default();
         (thread.is_renamed, thread.retry) = (false, None);
         (thread.takes_control_data, thread.control_room) = (false, None);
+        (thread.watched_calls, process.has_found_us) = (0, false);
         self.outbox.report(pid, pid, Report::Exec(thread.name.clone()));
         process.program = self.programs.of(pid, true);
         match process.program {
-            Program::Ordinary | Program::Tracing => {}
+            Program::Ordinary | Program::Opaque | Program::Tracing => {}
             Program::Not64Bit => self.let_go(pid, pid, Reason::Not64Bit),
             Program::Privileged => {
                 thread.restart = Restart::new(pid).map(Box::new);

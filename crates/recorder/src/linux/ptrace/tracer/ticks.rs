@@ -156,7 +156,7 @@ impl Tracer {
         let is_running = stat.state == b'R';
         let is_faulting = std::mem::replace(&mut thread.faults, stat.faults) != stat.faults;
         thread.is_faulting = is_faulting;
-        let has_had_no_turn = progress.turns != 0 && progress.turns == thread.rested.0;
+        let has_had_no_turn = progress.turns != 0 && progress.turns == thread.rested.turns;
         if thread.hit.is_none() {
             let overdue = self.weights.overdue(&mut thread.account, progress.cpu_time);
             self.outbox.report(pid, tid, Report::Unsampled(overdue));
@@ -193,9 +193,8 @@ impl Tracer {
         }
         thread.cpu = is_running.then_some(stat.cpu);
         if !is_running {
-            thread.rested = (progress.turns, now());
             report(Report::Blocked);
-            thread.look_for_control_data(tid);
+            thread.note_wait(tid);
         }
         Some(())
     }

@@ -1,29 +1,20 @@
 //! Works out the call that moves the rest of a transfer that was cut short.
 
-use std::fs;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-
-use nix::sys::socket::{getsockopt, sockopt};
-
-use super::machine::{Call, Machine};
-use super::mending::read_words;
-use crate::linux::proc;
+use super::descriptors::Descriptor;
+use super::machine::{Call, Machine, SENDFILE, read_words};
 
 /// The kernel moves no more in one call.
 const MOST_BYTES: u64 = 0x7fff_f000;
 const MOST_PIECES: u64 = 1024;
-/// `/dev/zero`, `/dev/urandom` and their like.
-const MEMORY_DEVICES: u32 = 1;
 /// The size of an `mmsghdr`. Its last word holds how many of its bytes have moved.
 const MESSAGE_SIZE: u64 = 64;
 /// The size of a control message with a `ucred`.
 const CREDENTIALS_SIZE: u64 = 32;
 /// Where a `msghdr` has the length of its control data. Its flags follow.
 const CONTROL_LENGTH: u64 = 40;
-#[cfg(target_arch = "x86_64")]
-const SENDFILE: i64 = libc::SYS_sendfile;
-#[cfg(target_arch = "aarch64")]
-const SENDFILE: i64 = 71;
+/// The size of an `io_event`.
+const EVENT_SIZE: u64 = 32;
+const IORING_ENTER_GETEVENTS: u64 = 1;
 
 pub(super) struct Rest {
     pub number: i64,
@@ -37,6 +28,8 @@ pub(super) struct Rest {
 #[derive(Clone, Copy)]
 pub(super) enum Sum {
     Result,
+    /// Nowhere, since it counts the first bytes again. It becomes the result.
+    Instead,
     /// To the length of one of several messages, at this address.
     Message(u64),
     /// To the result. The `msghdr` at this address tells of control data too.
@@ -63,54 +56,58 @@ pub(super) struct ControlBuffer {
 
 /// As the `msghdr` has it now, for a `recvmsg` that waits for all its bytes on a Unix socket.
 /// `None` for any other call.
-pub(super) fn control_buffer(tid: u32, call: Call) -> Option<ControlBuffer> {
+pub(super) fn control_buffer(ids @ (_, tid): (u32, u32), call: Call) -> Option<ControlBuffer> {
     let [fd, message, flags, ..] = call.arguments;
     (call.number == libc::SYS_recvmsg && flags as i32 & libc::MSG_WAITALL != 0).then_some(())?;
     let [.., start, length] = read_words(tid, message, 6)?[..] else { return None };
-    (start != 0 && protocol(tid, fd).starts_with("UNIX")).then_some(ControlBuffer { start, length })
+    (start != 0 && Descriptor::new(ids, fd).is_unix_socket())
+        .then_some(ControlBuffer { start, length })
 }
 
 /// `None` unless the call alone would have moved more.
 pub(super) fn rest_of_transfer(
-    (pid, tid): (u32, u32),
+    ids @ (_, tid): (u32, u32),
     machine: &Machine,
     call: Call,
     Control { room, clear }: Control,
 ) -> Option<Rest> {
     let (mut arguments, done) = (call.arguments, call.result as u64);
     let [fd, _, _, _, _, _] = arguments;
-    let is_pipe = |fd| file(tid, fd).is_none_or(|it| it.file_type().is_fifo());
+    let descriptor = Descriptor::new(ids, fd);
     let is_whole_alone = |flags: u64| match call.number {
-        libc::SYS_recvfrom | libc::SYS_recvmsg => {
+        libc::SYS_recvmsg => {
             let wanted = libc::MSG_WAITALL | libc::MSG_PEEK | libc::MSG_DONTWAIT | libc::MSG_OOB;
-            flags as i32 & wanted == libc::MSG_WAITALL && is_stream_socket(tid, fd)
+            flags as i32 & wanted == libc::MSG_WAITALL && descriptor.is_stream_socket()
         }
         libc::SYS_recvmmsg => flags as i32 & (libc::MSG_WAITFORONE | libc::MSG_DONTWAIT) == 0,
         libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendmmsg => {
             flags as i32 & (libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_FASTOPEN) == 0
         }
-        libc::SYS_read | libc::SYS_readv | libc::SYS_pread64 | libc::SYS_preadv => file(tid, fd)
-            .is_some_and(|it| {
-                it.file_type().is_char_device() && libc::major(it.rdev()) == MEMORY_DEVICES
-            }),
-        // Only a fatal signal cuts a write to a disk.
-        libc::SYS_write | libc::SYS_writev => {
-            file(tid, fd).is_none_or(|it| !it.is_file() && !it.file_type().is_block_device())
+        libc::SYS_readv | libc::SYS_pread64 | libc::SYS_preadv | libc::SYS_preadv2 => {
+            descriptor.is_memory_device()
         }
+        // Only a fatal signal cuts a write to a disk.
+        libc::SYS_write | libc::SYS_writev | libc::SYS_pwritev2 => !descriptor.is_on_disk(),
         // Into a pipe it only ever moves what fits.
-        SENDFILE => !is_pipe(fd),
-        libc::SYS_splice => !is_pipe(call.arguments[2]),
+        SENDFILE => !descriptor.may_be_pipe(),
+        libc::SYS_splice => !Descriptor::new(ids, call.arguments[2]).may_be_pipe(),
         _ => true,
     };
     let rest = |len: u64| len.min(MOST_BYTES).checked_sub(done).filter(|&rest| rest > 0);
     let (mut number, mut sum, mut piece, mut flags) =
         (call.number, Sum::Result, None, arguments[3]);
     match call.number {
-        libc::SYS_read
-        | libc::SYS_pread64
-        | libc::SYS_write
-        | libc::SYS_recvfrom
-        | libc::SYS_sendto => {
+        libc::SYS_read | libc::SYS_recvfrom => {
+            let flags = if call.number == libc::SYS_read { 0 } else { flags as i32 };
+            rest(arguments[2])?;
+            let missing = rest(awaited_bytes(descriptor, flags)?.min(arguments[2]))?;
+            if flags & libc::MSG_PEEK != 0 && !descriptor.has_peek_offset() {
+                sum = Sum::Instead;
+            } else {
+                (arguments[1], arguments[2]) = (arguments[1].checked_add(done)?, missing);
+            }
+        }
+        libc::SYS_pread64 | libc::SYS_write | libc::SYS_sendto | libc::SYS_getdents64 => {
             (arguments[1], arguments[2]) = (arguments[1].checked_add(done)?, rest(arguments[2])?);
         }
         libc::SYS_getrandom => {
@@ -123,7 +120,11 @@ pub(super) fn rest_of_transfer(
             arguments[4] = rest(arguments[4])?;
             arguments[5] |= u64::from(libc::SPLICE_F_NONBLOCK);
         }
-        libc::SYS_readv | libc::SYS_preadv | libc::SYS_writev => {
+        libc::SYS_readv
+        | libc::SYS_preadv
+        | libc::SYS_preadv2
+        | libc::SYS_writev
+        | libc::SYS_pwritev2 => {
             let pieces = rest_of_pieces(tid, machine, arguments[1], arguments[2], done)?;
             (arguments[1], arguments[2], piece) = pieces;
         }
@@ -136,20 +137,14 @@ pub(super) fn rest_of_transfer(
             (piece, flags) = (first, arguments[2]);
             let mut message = [0, 0, list, count, 0, 0, 0];
             // Control data went with the first byte. Only a Unix socket has more that would be lost.
-            if control_buffer(tid, call).is_some() {
+            if control_buffer(ids, call).is_some() {
                 // A descriptor ends the call anyway.
                 let has_more = has_only_credentials(tid, control, used)
                     && told as i32 & libc::MSG_CTRUNC == 0
                     && is_whole_alone(flags);
                 has_more.then_some(())?;
                 let Some(room) = room.filter(|room| room.start == control) else {
-                    return rest_before_descriptors(
-                        (pid, tid),
-                        machine,
-                        fd,
-                        [list, control],
-                        clear,
-                    );
+                    return rest_before_descriptors(ids, machine, fd, [list, control], clear);
                 };
                 (message[4], message[5]) = (control, room.length);
             }
@@ -181,8 +176,13 @@ pub(super) fn rest_of_transfer(
                 }
             }
         }
+        libc::SYS_io_getevents => {
+            (arguments[1], arguments[2]) = (rest(arguments[1])?, rest(arguments[2])?);
+            arguments[3] = arguments[3].checked_add(done * EVENT_SIZE)?;
+        }
         // It has submitted everything, and may have been waiting for completions.
-        libc::SYS_io_uring_enter if arguments[1] == done && arguments[2] > 0 && flags == 1 => {
+        libc::SYS_io_uring_enter if flags & IORING_ENTER_GETEVENTS != 0 => {
+            (arguments[1] as u32 == done as u32 && arguments[2] as u32 > 0).then_some(())?;
             (arguments[1], sum) = (0, Sum::Nowhere);
         }
         _ => return None,
@@ -190,10 +190,20 @@ pub(super) fn rest_of_transfer(
     is_whole_alone(flags).then_some(Rest { number, arguments, sum, piece })
 }
 
+/// How many bytes a read with these flags waits for, if that is more than one.
+fn awaited_bytes(descriptor: Descriptor, flags: i32) -> Option<u64> {
+    match flags {
+        _ if flags & (libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_ERRQUEUE) != 0 => None,
+        _ if flags & libc::MSG_WAITALL != 0 => descriptor.is_stream_socket().then_some(MOST_BYTES),
+        _ if descriptor.is_memory_device() => Some(MOST_BYTES),
+        _ => descriptor.least_bytes(),
+    }
+}
+
 /// For a call whose room for descriptors is not known. A receive without room would drop them, so a
 /// peek and a receive take turns, and stop where a descriptor waits.
 fn rest_before_descriptors(
-    (pid, tid): (u32, u32),
+    ids @ (_, tid): (u32, u32),
     machine: &Machine,
     fd: u64,
     [list, control]: [u64; 2],
@@ -205,8 +215,7 @@ fn rest_before_descriptors(
         return Some(Rest { number: libc::SYS_recvfrom, arguments, sum: Sum::Result, piece });
     }
     // A call that is cut drops the credentials, for which a program that asks for them has room.
-    let socket = proc::copy_of_descriptor(pid, fd as i32)?;
-    let room = if getsockopt(&socket, sockopt::PassCred).ok()? { CREDENTIALS_SIZE } else { 0 };
+    let room = if Descriptor::new(ids, fd).passes_credentials()? { CREDENTIALS_SIZE } else { 0 };
     let message = machine.push(tid, 16, &[0, 0, list, 1, control, room, 0])?;
     let arguments = [fd, message, libc::MSG_PEEK as u64, 0, 0, 0];
     Some(Rest { number: libc::SYS_recvmsg, arguments, sum: Sum::Peek(message), piece: None })
@@ -254,31 +263,4 @@ fn rest_of_pieces(
         }
     }
     None
-}
-
-fn file(tid: u32, fd: u64) -> Option<fs::Metadata> {
-    fs::metadata(format!("/proc/{tid}/fd/{}", fd as i32)).ok()
-}
-
-/// Empty for what is no socket.
-fn protocol(tid: u32, fd: u64) -> String {
-    let name = proc::attribute(&format!("/proc/{tid}/fd/{}", fd as i32), c"system.sockprotoname");
-    String::from_utf8_lossy(&name.unwrap_or_default()).trim_end_matches('\0').into()
-}
-
-/// On any other kind, `MSG_WAITALL` has no effect, and a second call would join two messages.
-fn is_stream_socket(tid: u32, fd: u64) -> bool {
-    match protocol(tid, fd).as_str() {
-        "TCP" | "TCPv6" | "MPTCP" | "MPTCPv6" | "UNIX-STREAM" => true,
-        // Before Linux 5.15 every kind has this name.
-        "UNIX" => file(tid, fd).is_some_and(|socket| {
-            let table = fs::read(format!("/proc/{tid}/net/unix")).unwrap_or_default();
-            let inode = socket.ino().to_string();
-            String::from_utf8_lossy(&table).lines().any(|line| {
-                let row: Vec<&str> = line.split_ascii_whitespace().collect();
-                matches!(row[..], [_, _, _, _, "0001", _, found, ..] if found == inode)
-            })
-        }),
-        _ => false,
-    }
 }
