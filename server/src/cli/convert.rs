@@ -70,6 +70,7 @@ impl Convert {
         let destination = Destination::new(&self.output, self.format()?);
         // Refused before the inputs are read, which can take long.
         destination.check()?;
+        self.check_output_is_no_input()?;
         let mut save = Save {
             to: destination.format.name.into(),
             redact: self.redact,
@@ -93,6 +94,23 @@ impl Convert {
         note_warnings(&whole);
         self.note_what_is_missing(&export);
         Ok(())
+    }
+
+    /// The result may hold less than the input does.
+    fn check_output_is_no_input(&self) -> Result<(), Failure> {
+        let real = |path: &PathBuf| {
+            path.canonicalize()
+                .ok()
+                .filter(|real| real.is_file() && !files::is_standard_stream(path))
+        };
+        let mut inputs = self.inputs.iter().chain(&self.before).filter_map(real);
+        match real(&self.output).is_some_and(|output| inputs.any(|input| input == output)) {
+            true => Err(Failure::Input(format!(
+                "Cannot write {}: that file is an input too. Name another.",
+                self.output.display()
+            ))),
+            false => Ok(()),
+        }
     }
 
     /// The runs after and then those before, which `save` gets a view of.

@@ -91,6 +91,19 @@ impl KeptRecordings {
         Ok(draft)
     }
 
+    /// Keeps a copy of a profile in any format, and gives its path.
+    pub fn add_copy(&self, name: &str, mut original: &File) -> io::Result<PathBuf> {
+        let (id, bytes) = (Self::new_id(name), original.metadata()?.len());
+        if bytes > self.limit {
+            return Err(io::Error::other(format!("it is larger than {LIMIT_VARIABLE} allows")));
+        }
+        self.make_room(bytes);
+        let draft = self.create(&id)?;
+        io::copy(&mut original, &mut draft.file())?;
+        draft.commit()?;
+        self.path(&id)
+    }
+
     pub fn list(&self) -> Result<RecentList, Failure> {
         let (finished, warning) = as_user(|| {
             let finished = self.finished();

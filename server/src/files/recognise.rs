@@ -7,6 +7,8 @@ use std::path::Path;
 use flamewatch_formats::ExportFormat;
 use flate2::read::MultiGzDecoder;
 
+use super::format_of_file;
+
 /// Only this much of a file is read, however large it is.
 const HEAD_BYTES: u64 = 1 << 20;
 
@@ -36,9 +38,24 @@ pub fn is_profile(path: &Path, replacement: &ExportFormat) -> io::Result<bool> {
     }
     Ok(!may_be_archive(&head)
         && flamewatch_formats::import(&head[..]).is_ok_and(|profile| {
-            // Any text whose lines end in numbers reads as folded stacks.
+            // A tool's lines may have been pasted into a document. These readers notice other lines.
             let is_clean = profile.warnings.iter().all(|warning| warning.kind != "skipped_lines");
-            profile.meta.format != "folded" || replacement.name == "folded" && is_clean
+            match profile.meta.format.as_str() {
+                // Any text whose lines end in numbers reads as folded stacks.
+                "folded" => {
+                    let is_named_so = format_of_file(&path.to_string_lossy())
+                        .is_some_and(|it| it.name == "folded");
+                    replacement.name == "folded" && is_clean && (is_named_so || text.contains(';'))
+                }
+                "perf-script" | "ftrace" => is_clean,
+                _ => {
+                    text.contains(['\0', '\u{fffd}'])
+                        || text
+                            .trim_start_matches('\u{feff}')
+                            .trim_start()
+                            .starts_with(['{', '[', '<'])
+                }
+            }
         }))
 }
 

@@ -20,11 +20,13 @@ fn no_writer_replaces_a_file_that_is_not_a_profile() {
         r#"cp /bin/true p; echo 'port 8080' > app.conf; echo '[{"id": 1}]' > users.json
         echo '{"meta": {"page": 1}}' > api.json; echo '<!doctype html><p>Mine' > index.html
         echo '<?xml version="1.0"?><svg/>' > logo.svg; echo notes > notes.flamewatch
+        (echo We saw this:; cat perf.txt; echo It was the cache.) > incident.md
+        printf 'We saw this:\n\n              app`main+0x20\n                7\n' > dtrace.md
         tar czf all.pb.gz perf.txt p; zip -q all.zip perf.txt p; ln -s p link"#,
     );
     let dashboard = recording(&sandbox);
     let names = "p link app.conf users.json api.json index.html logo.svg notes.flamewatch \
-                 all.pb.gz all.zip";
+                 all.pb.gz all.zip incident.md dtrace.md";
     for name in names.split(' ') {
         let before = fs::read(sandbox.path(name)).unwrap();
         record(&sandbox, name, "touch ran").exited(1, NO_PROFILE);
@@ -33,6 +35,17 @@ fn no_writer_replaces_a_file_that_is_not_a_profile() {
         assert!(fs::read(sandbox.path(name)).unwrap() == before, "{name}");
     }
     assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn convert_replaces_neither_its_input_nor_a_list_of_numbers() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("cp perf.txt own.txt; ln -s own.txt link.svg; printf 'rent 1200\\nfood 300\\n' > budget.txt");
+    let before = [sandbox.read("own.txt"), sandbox.read("budget.txt")];
+    sandbox.run("convert a.folded own.txt --to svg -o ./own.txt").exited(1, "an input too");
+    sandbox.run("convert own.txt -o link.svg").exited(1, "an input too");
+    sandbox.run("convert perf.txt --to folded -o budget.txt").exited(1, NO_PROFILE);
+    assert_eq!([sandbox.read("own.txt"), sandbox.read("budget.txt")], before);
 }
 
 #[test]
@@ -78,7 +91,11 @@ fn a_command_that_fails_at_once_leaves_the_old_recording_and_one_that_worked_doe
         let old = sandbox.old_profile(name);
         record(&sandbox, name, "./typo").exited(127, "is left as it was");
         assert_eq!(sandbox.read(name), old);
-        record(&sandbox, name, &format!("{BUSY}; exit 3")).exited(3, "Saved");
+        // A runtime's start can take as long as this before it finds a mistake.
+        let outcome = record(&sandbox, name, &format!("{BUSY}; exit 3"));
+        let kept = outcome.stderr.split_once(" is kept as ").unwrap().1.split_once(".\n").unwrap();
+        assert_eq!(sandbox.read(kept.0), old);
+        outcome.exited(3, "Saved");
         assert!(number(&sandbox.report(name)["samples"]) > 10.0);
         let old = sandbox.read(name);
         record(&sandbox, name, "true").succeeded();

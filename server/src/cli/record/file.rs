@@ -17,11 +17,16 @@ use crate::files::output_file::OutputFile;
 use crate::files::{self, Destination};
 use crate::live::Keeping;
 
+/// npm, Maven and their like take up to about this long to find a typing mistake.
+const LONGEST_START: Duration = Duration::from_secs(10);
+
 pub struct RecordingFile<'a> {
     destination: Destination<'a>,
     stage: Stage,
     /// The file at the path is this recording's, and no longer an older one.
     is_written: bool,
+    /// The older one. It can still be read after it has been replaced.
+    older: Option<File>,
 }
 
 enum Stage {
@@ -70,6 +75,7 @@ impl<'a> RecordingFile<'a> {
         let draft = destination.create()?;
         let can_follow = files::is_native(destination.format) && !destination.options.gzip;
         Ok(Self {
+            older: destination.is_taken().then(|| File::open(path).ok()).flatten(),
             destination,
             is_written: false,
             stage: if can_follow { Stage::Drafted(draft) } else { Stage::Whole },
@@ -95,8 +101,13 @@ impl<'a> RecordingFile<'a> {
 
     /// Whether the older file at this path must stay, since the command failed at once.
     pub fn spares_older_file(&self, child: Option<&Child>, profile: &Profile) -> bool {
-        self.is_held_back(profile)
-            && child.and_then(exit_status_soon).is_some_and(|it| !it.success())
+        self.is_held_back(profile) && has_failed(child)
+    }
+
+    /// The older file, if the command failed so soon that it may have done nothing but start.
+    pub fn take_older_file(&mut self, child: Option<&Child>, profile: &Profile) -> Option<File> {
+        let length = profile.bounds().map_or(0, |bounds| bounds.end.saturating_sub(bounds.start));
+        self.older.take().filter(|_| length < LONGEST_START.as_nanos() as i64 && has_failed(child))
     }
 
     fn is_held_back(&self, profile: &Profile) -> bool {
@@ -153,6 +164,10 @@ impl<'a> RecordingFile<'a> {
         }
         self.destination.save(profile)
     }
+}
+
+fn has_failed(child: Option<&Child>) -> bool {
+    child.and_then(exit_status_soon).is_some_and(|it| !it.success())
 }
 
 /// A recording can end a moment before the exit status is collected. A program that still runs

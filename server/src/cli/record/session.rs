@@ -1,5 +1,6 @@
 //! One `flamewatch record`, from the start of the recording to flamewatch's exit.
 
+use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitCode;
@@ -19,10 +20,12 @@ use crate::cli::report::{note_findings, note_warnings};
 use crate::cli::signals::{self, Signal};
 use crate::code::debuginfod::libraries_without_lines;
 use crate::failure::Failure;
+use crate::files;
 use crate::live::{FLUSH_INTERVAL, Request, Run};
 use crate::state::App;
 use crate::terminal::figures::counted;
 use crate::terminal::{debug_files, note};
+use crate::user::sudo;
 
 /// Who shows what the recording has found.
 pub enum Viewer<'a> {
@@ -177,6 +180,11 @@ impl Session<'_> {
             let path = file.path().display();
             note(format_args!("The command failed at once, so {path} is left as it was."));
         }
+        if let Some(file) = &mut file
+            && let Some(older) = file.take_older_file(run.child.as_ref(), &profile)
+        {
+            self.keep_older(file.path(), &older);
+        }
         let whole_copy = file.as_ref().and_then(RecordingFile::native_path);
         let is_saved = file.map(|file| self.finish(file, &profile));
         run.settle(is_saved == Some(true));
@@ -198,6 +206,18 @@ impl Session<'_> {
         let lacking = libraries_without_lines(&profile);
         debug_files::fetch(&lacking, &code.folders, || self.events.take_quit());
         code.folders.name_libraries(Profile::clone(&profile), &lacking).map_or(profile, Arc::new)
+    }
+
+    fn keep_older(&self, path: &Path, older: &File) {
+        let keep = || self.app.kept.add_copy(&files::short_name(path), older);
+        let fate = match sudo::with_user_access(keep).flatten() {
+            Ok(copy) => format!("is kept as {}", copy.display()),
+            Err(error) => format!("cannot be kept: {error}"),
+        };
+        note(format_args!(
+            "The command failed. The profile that was in {} {fate}.",
+            path.display()
+        ));
     }
 
     fn finish(&self, mut file: RecordingFile, profile: &Profile) -> bool {
