@@ -299,3 +299,16 @@ fn being_killed_while_writing_leaves_the_old_file_and_no_draft() {
     assert_eq!(Outcome::of(&mut limited).code, None, "SIGXFSZ ends it");
     assert_eq!((sandbox.read("old.svg"), files()), (old, before));
 }
+
+#[test]
+fn a_python_command_with_a_semicolon_is_one_frame_and_markdown_leaves_its_arguments_out() {
+    let sandbox = Sandbox::new();
+    let stack = r#"process 7:"python -c a(";"); b(hunter2)";process 8:"sh -c c; hunter2";main"#;
+    sandbox.write("spy.txt", &format!("{stack} 5\n"));
+    let folded = sandbox.run("convert spy.txt --to folded -o -").succeeded();
+    assert_eq!(folded, "process 7:\"python\";process 8:\"sh\";main 5\n");
+    for (option, is_shown) in [("", false), ("--with-arguments", true)] {
+        let table = sandbox.run(&format!("diff spy.txt spy.txt --tree --markdown {option}"));
+        assert_eq!(table.succeeded().contains("hunter2"), is_shown);
+    }
+}

@@ -5,7 +5,7 @@
 use std::sync::{Arc, LazyLock};
 
 use flamewatch_profile::{Meta, Process, Profile, StringId, Strings, Thread};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use regex::Regex;
 
 use super::distinct_names::DistinctNames;
@@ -41,7 +41,11 @@ const SAFE_FACTS: &[&str] = &[
 ];
 
 /// The keys under which tags, markers and slices hold a command line or a host's name.
-const KEYS: &str = "(?i:(?:exec_?)?argv|cmd|cmd_?line|command(?:[_ -]?line)?|host(?:[_ .-]?name)?)";
+const KEYS: &str = r"(?i:(?:\w+\.)*(?:(?:exec_?)?argv|(?:exec|command)_?args|cmd|cmd_?line|command(?:[_ -]?line)?|host(?:[_ .-]?name)?))";
+/// Under this key only a list of strings is a command line, as in Node.js's traces.
+const LIST_KEY: &str = "args";
+/// A shorter word may be part of an argument by chance.
+const SHORTEST_SECRET: usize = 3;
 const JSON_STRING: &str = r#""(?:[^"\\]|\\.)*""#;
 const LEFT_OUT: &str = "[left out]";
 
@@ -49,11 +53,16 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^{KEYS}
 /// Such a member of a JSON object, if its value is a string or a flat list.
 static PRIVATE_MEMBER: LazyLock<Regex> = LazyLock::new(|| {
     let list = format!(r#"\[(?:{JSON_STRING}|[^\[\]"])*\]"#);
-    compile(&format!(r#"([{{,]\s*"{KEYS}"\s*:\s*)(?:{JSON_STRING}|{list})"#))
+    let words = format!(r"\[\s*{JSON_STRING}(?:\s*,\s*{JSON_STRING})*\s*\]");
+    let key = |keys| format!(r#"([{{,]\s*"{keys}"\s*:\s*)"#);
+    compile(&format!("{}(?:{JSON_STRING}|{list})|{}{words}", key(KEYS), key(LIST_KEY)))
 });
 /// py-spy's root frames: `process 7:"python serve.py --key x"`.
 static PY_SPY_PROCESS: LazyLock<Regex> =
     LazyLock::new(|| compile(r#"(?s)^([Pp]rocess \d+: ?"\S+)\s.*"#));
+/// A script that was given as an argument, as in `node --import data:text/javascript,…`.
+static INLINE_SCRIPT: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"(?s)(\bdata:(?:text|application)/[\w;=+-]*,).+"));
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is constant")
@@ -116,6 +125,11 @@ impl Commands {
     fn short_names<'a>(&self, profile: &'a Profile) -> HashMap<&'a str, String> {
         let processes = profile.processes.iter().map(|process| (process.name.as_str(), true));
         let threads = profile.threads.iter().map(|thread| (thread.name.as_str(), false));
+        let is_main = |thread: &&Arc<Thread>| {
+            thread.tid.is_some() && thread.tid == profile[thread.process].pid
+        };
+        let titles = profile.threads.iter().filter(is_main).map(|thread| thread.name.as_str());
+        let titles: HashSet<&str> = titles.chain(processes.clone().map(|it| it.0)).collect();
         let mut is_command = HashMap::new();
         let mut names = Vec::new();
         // Processes come first, so a main thread follows the process whose name it has.
@@ -123,6 +137,7 @@ impl Commands {
             is_command.entry(name).or_insert_with(|| {
                 names.push(name);
                 self.is_command(name, is_process)
+                    || titles.contains(name) && self.is_quoted_in(name)
             });
         }
         // The names that stay go first, so that only the others get a number.
@@ -136,6 +151,13 @@ impl Commands {
             (name, distinct.give(name, &short, |number| format!("{short} ({number})")))
         };
         changed.into_iter().map(shorten).collect()
+    }
+
+    /// Whether a title that a program has given itself holds some of an argument.
+    fn is_quoted_in(&self, title: &str) -> bool {
+        let arguments = self.lines.iter().filter_map(|line| Some(line.split_once(' ')?.1));
+        let mut words = title.split_whitespace().skip(1).filter(|it| it.len() >= SHORTEST_SECRET);
+        words.any(|word| arguments.clone().any(|arguments| arguments.contains(word)))
     }
 
     /// `GPU Process` and `Thread-1 (app.serve)` are names, and `python serve.py` is a command line.
@@ -185,7 +207,7 @@ fn changed_strings(
             changes.entry(tag.value).or_insert_with(|| rename(&profile[tag.value], &short));
         }
     }
-    let replacement = format!("${{1}}\"{LEFT_OUT}\"");
+    let replacement = format!("${{1}}${{2}}\"{LEFT_OUT}\"");
     for id in (1..profile.strings.count()).map(StringId::new) {
         let text = &profile[id];
         let changed = if text.starts_with('{') && PRIVATE_MEMBER.is_match(text) {
@@ -194,6 +216,8 @@ fn changed_strings(
             Some(name.clone())
         } else if commands.lines.binary_search_by(|line| line.as_str().cmp(text)).is_ok() {
             Some(rename(text, program_of(text)))
+        } else if !text.starts_with('{') && INLINE_SCRIPT.is_match(text) {
+            Some(rename(text, &INLINE_SCRIPT.replace(text, "${1}…")))
         } else {
             without_py_spy_arguments(text).map(|short| rename(text, &short))
         };

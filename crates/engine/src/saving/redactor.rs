@@ -30,6 +30,12 @@ const PUBLISHED: [&str; 6] = [
 ];
 /// The category rules go by this folder too, but what is in it may be private.
 const GO_SOURCE: &str = "/go/src/";
+/// In a function's name, only a file with one of these extensions, or with none, counts as code.
+const CODE_EXTENSIONS: &str = "asm bash c cc cjs class clj cpp cs cts cu cuh cxx d dart dll dylib erl ex exe exs \
+    f f90 go groovy h hh hpp hs hxx inc inl ipp jar java jl js jsx kt lua m mjs ml mm mts nim node o php pl pm \
+    py pyc pyx r rb rs s scala sh so svelte swift tcc tcl ts tsx vue wasm zig";
+/// After one of these, `/users/list` is a route.
+const HTTP_METHODS: [&str; 7] = ["GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS "];
 /// A URL goes up to a space or a quotation mark, but for the brackets that may close around it.
 const URL: &str = r#"(?i)(?:[a-z][a-z0-9+.-]*(?:://|:\\/\\/|%3A%2F%2F)|\bdata:[a-z]+/)(?:[^\s"<>]*[^\s"'<>)\],;])?"#;
 const HOME: &str =
@@ -66,7 +72,13 @@ impl Redactor {
 
     /// For the names of functions and programs. A path keeps a file name that says what code it is.
     pub fn code(&mut self, name: &str) -> String {
-        self.replace(name, Self::shortened)
+        self.replace(name, |redactor, path| {
+            let file = path.rsplit(['/', '\\']).next().unwrap_or_default();
+            match is_code(file) || redactor.is_person(path) {
+                true => redactor.shortened(path),
+                false => stand_in(&mut redactor.numbers, "path", path),
+            }
+        })
     }
 
     /// For the path or URL of a source file or library, which is all of the text.
@@ -92,7 +104,12 @@ impl Redactor {
         let text = self.url.replace_all(text, |url: &Captures| stand_in(numbers, "URL", &url[0]));
         let (mut rest, mut redacted) = (&*text, String::new());
         while let Some(start) = self.find_home(rest, false) {
-            let (before, path) = (&rest[..start], path_at(&rest[start..]));
+            let (before, mut path) = (&rest[..start], path_at(&rest[start..]));
+            // What follows published code stays, and may hold another path.
+            if let Some(published) = start_of_published(path) {
+                path =
+                    &path[..path[published..].find(' ').map_or(path.len(), |end| published + end)];
+            }
             redacted.extend([before, &for_path(self, path)]);
             rest = &rest[start + path.len()..];
         }
@@ -110,30 +127,35 @@ impl Redactor {
             let is_relative = folders.starts_with(char::is_alphanumeric);
             let is_spelled_so = matches!(home.trim_matches(['/', '\\']), "home" | "Users" | "root")
                 || home == self.own_home;
+            let is_route = HTTP_METHODS.iter().any(|method| before.ends_with(method))
+                && matches!(home, "/users/" | "/home/");
             let is_home = !folders.contains(char::is_alphanumeric)
                 || is_drive
                 || home.contains(':')
                 || is_spelled_so && (is_path || !is_relative);
             // The folders above it belong to the path, but the `-I` of an option does not.
             let above = if folders.starts_with(['/', '\\', '.']) { folders.len() } else { 0 };
-            is_home.then_some(found.start() - above)
+            (is_home && !is_route).then_some(found.start() - above)
         };
         self.home.find_iter(text).find_map(start_of_path)
     }
 
+    /// The last part of `/home/alice` names a person.
+    fn is_person(&self, path: &str) -> bool {
+        let folder = path.rsplit(['/', '\\']).nth(1).unwrap_or_default();
+        ["home", "users"].iter().any(|home| folder.eq_ignore_ascii_case(home))
+            || path.eq_ignore_ascii_case(&self.own_home)
+    }
+
     fn shortened(&mut self, path: &str) -> String {
-        let mut parts = path.rsplit(['/', '\\']);
-        let (file, folder) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        let file = path.rsplit(['/', '\\']).next().unwrap_or_default();
         // `job.py:12 [hot]` is a file of code and a remark, and `My Tax Return.pdf` is private.
         let is_document = file
             .split_once(' ')
             .is_some_and(|(first, rest)| !first.contains('.') || rest.contains('.'));
-        // The last part of `/home/alice` names a person.
-        let is_person = ["home", "users"].iter().any(|home| folder.eq_ignore_ascii_case(home))
-            || path.eq_ignore_ascii_case(&self.own_home);
-        let (start, end) = match PUBLISHED.iter().find_map(|folder| path.find(folder)) {
+        let (start, end) = match start_of_published(path) {
             Some(start) => ("~", path[start..].to_owned()),
-            None if is_person => ("~", String::new()),
+            None if self.is_person(path) => ("~", String::new()),
             None if is_document => return stand_in(&mut self.numbers, "path", path),
             None if path.contains(GO_SOURCE) => ("~/go/src/…", format!("/{file}")),
             None => ("~/…", format!("/{file}")),
@@ -141,6 +163,21 @@ impl Redactor {
         let numbered = |number| format!("{start}{number}{end}");
         self.short_paths.give(path, &format!("{start}{end}"), numbered)
     }
+}
+
+fn start_of_published(path: &str) -> Option<usize> {
+    PUBLISHED.iter().find_map(|folder| path.find(folder))
+}
+
+/// For a file's name, with any line or remark in brackets behind it: `job.py:12 [hot]`.
+fn is_code(file: &str) -> bool {
+    let (name, remark) = file.split_once(' ').unwrap_or((file, ""));
+    let name = name.split([':', '+', '(', ')', ',']).next().unwrap_or_default();
+    // A library's version follows its extension.
+    let extension = name.split('.').skip(1).filter(|part| part.parse::<u32>().is_err()).last();
+    let is_known =
+        |it: &str| CODE_EXTENSIONS.split(' ').any(|known| known.eq_ignore_ascii_case(it));
+    !remark.starts_with(char::is_alphabetic) && extension.is_none_or(is_known)
 }
 
 /// A name may hold spaces, so a path goes on to the end of its line, quotation or brackets.

@@ -160,6 +160,9 @@ fn private_text_goes_and_other_text_stays() {
         ("example.org/shop/users/store.Get", "example.org/shop/users/store.Get"),
         ("shop/home/page.Serve", "shop/home/page.Serve"),
         ("GET /api/users/7", "GET /api/users/7"),
+        ("GET /users/list", "GET /users/list"),
+        ("cc /home/al/go/pkg/mod/a.c -o /home/al/x/a.o", "cc ~/pkg/mod/a.c -o ~/…/a.o"),
+        ("f (/home/al/libx.so.6+0x10) [hot]", "f (~/…/libx.so.6+0x10) [hot]"),
         ("Tree::~Tree()", "Tree::~Tree()"),
         ("operator/(a, b)", "operator/(a, b)"),
         ("net/http.(*conn).serve", "net/http.(*conn).serve"),
@@ -174,6 +177,8 @@ fn private_text_goes_and_other_text_stays() {
     assert_eq!(redactor.text("open /home/al/My Tax (2020), Al's.pdf"), "open [path 4]");
     assert_eq!(redactor.code("read (/HOME/al/My Tax Return.pdf)"), "read ([path 5])");
     assert_eq!(redactor.path("/home/al/My Tax Return.pdf"), "[path 6]");
+    assert_eq!(redactor.code("open /home/al/Tax_Return.pdf"), "open [path 7]");
+    assert_eq!(redactor.code("cd /home/al/tax.d Return 2020"), "cd [path 8]");
 }
 
 #[test]
@@ -208,6 +213,30 @@ fn arguments_go_and_names_that_differed_still_differ() {
     assert_eq!(shared[ProcessId(5)].command, ["/bin/login"]);
     assert_eq!(shared.meta.product, "app");
     assert_eq!(shared.meta.facts, [("Kernel".into(), "6.1".into())]);
+}
+
+#[test]
+fn arguments_go_from_titles_from_events_and_from_inline_scripts() {
+    let mut builder = Builder::default();
+    let process = builder.add_process(Some(7), "npm");
+    builder.process(process).command = ["npm", "--pw=hunter2", "Main"].map(Into::into).into();
+    for (tid, name) in [(7, "npm of x hunte"), (8, "G1 Main Marker"), (9, "npm of x hunte")] {
+        builder.add_thread(process, Some(tid), name);
+    }
+    let texts = [
+        (
+            r#"{"args":{"args":["node","hunter2"],"exec_args":["-e"]}}"#,
+            r#"{"args":{"args":"[left out]","exec_args":"[left out]"}}"#,
+        ),
+        (r#"{"process.command_args":["hunter2"]}"#, r#"{"process.command_args":"[left out]"}"#),
+        (r#"{"args":[1,2],"name":"f"}"#, r#"{"args":[1,2],"name":"f"}"#),
+        ("f data:text/javascript,const pw = 'hunter2'", "f data:text/javascript,…"),
+    ];
+    let ids = texts.map(|(text, _)| builder.string(text));
+    let shared = without_arguments(&builder.finish());
+    let names = Vec::from_iter(shared.threads.iter().map(|thread| thread.name.as_str()));
+    assert_eq!(names, ["npm (2)", "G1 Main Marker", "npm (2)"]);
+    assert_eq!(ids.map(|id| &shared[id]), texts.map(|(_, expected)| expected));
 }
 
 #[test]

@@ -130,6 +130,16 @@ fn is_differential(head: &str) -> bool {
         && stacks.all(|(stack, _)| split_count(stack).is_some())
 }
 
+/// py-spy names a root frame `process 7:"python -c a; b"`, and leaves the command's `;` as it is.
+/// Gives the length of such a frame at the start of `text`.
+fn length_of_command(text: &str) -> Option<usize> {
+    let own = text.split_once(";process ").map_or(text, |(own, _)| own);
+    own.strip_prefix("process ")?
+        .trim_start_matches(|c: char| c.is_ascii_digit())
+        .strip_prefix(":\"")?;
+    if own.ends_with('"') { Some(own.len()) } else { Some(own.rfind("\";")? + 1) }
+}
+
 #[derive(Default)]
 struct Frames {
     /// By the string of its name.
@@ -145,10 +155,16 @@ impl Frames {
         self.path.truncate(self.path.partition_point(|&(end, _)| end < same));
         let (mut start, mut stack) =
             self.path.last().map_or((0, StackId::ROOT), |&(end, stack)| (end + 1, stack));
-        let offset = start;
+        let (offset, mut command_end) = (start, 0);
         let separators = memchr::memchr_iter(b';', &text.as_bytes()[offset..]);
         for end in separators.map(|index| offset + index).chain([text.len()]) {
             let name = &text[start..end];
+            if command_end <= start && name.starts_with("process ") {
+                command_end = start + length_of_command(&text[start..]).unwrap_or(0);
+            }
+            if end < command_end {
+                continue;
+            }
             if !name.is_empty() {
                 let frame = self.frame(builder, name);
                 stack = builder.stack(stack, frame);
