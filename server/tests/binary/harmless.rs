@@ -347,8 +347,11 @@ fn a_script_keeps_its_code_cache() {
         let sandbox = Sandbox::new();
         sandbox.write("cached.js", script);
         sandbox.shell(&format!("{node} cached.js"));
-        assert_eq!(record(&sandbox, "", &[&node, "cached.js"]).succeeded(), "false\n");
-        assert!(has_warning(&sandbox, "node_code_cache"));
+        sandbox.write("main.js", "require('./cached')");
+        for script in ["cached.js", "main.js"] {
+            assert_eq!(record(&sandbox, "", &[&node, script]).succeeded(), "false\n");
+            assert!(has_warning(&sandbox, "node_code_cache"));
+        }
     }
 }
 

@@ -24,6 +24,7 @@ const LOG_OPTIONS: [&str; 4] = ["--prof", "--log", "--trace-ic", "--trace-maps"]
 /// How the lines start that are in a log that nobody asked for.
 const EMPTY_LOG: [&str; 4] = ["v8-", "new,", "delete,", "heap-"];
 const LARGEST_FILE: u64 = 1 << 20;
+const MOST_SCRIPTS: usize = 32;
 const MOST_FOLDERS: usize = 256;
 const MOST_PROCESSES: usize = 1 << 16;
 
@@ -48,14 +49,27 @@ fn uses_code_cache(launch: &Launch, scripts: &[String]) -> bool {
         || scripts.iter().any(|text| CACHE_WORDS.iter().any(|word| text.contains(word)))
 }
 
-/// The starts of the JavaScript files that the command names.
+/// The starts of the JavaScript files that the command names, and of the nearest that those name.
 fn scripts_of(launch: &Launch, program: Option<&Path>, folder: &Path) -> Vec<String> {
     let is_script = |path: &PathBuf| {
         path.extension().is_some_and(|it| ["js", "cjs", "mjs"].map(OsStr::new).contains(&it))
     };
     let words = launch.command.iter().map(|word| folder.join(word));
     let scripts = words.chain(program.and_then(|it| it.canonicalize().ok())).filter(is_script);
-    scripts.filter_map(|path| start_of(&path)).collect()
+    let (mut paths, mut texts) = (Vec::from_iter(scripts), Vec::new());
+    for next in 0..MOST_SCRIPTS {
+        let Some(path) = paths.get(next).cloned() else { break };
+        let Some(text) = start_of(&path) else { continue };
+        let is_relative = |word: &&str| word.starts_with("./") || word.starts_with("../");
+        for name in text.split(['"', '\'']).filter(is_relative).take(MOST_SCRIPTS) {
+            let files =
+                ["", ".js", "/index.js"].map(|end| path.with_file_name(format!("{name}{end}")));
+            let file = files.iter().filter_map(|it| it.canonicalize().ok()).find(is_script);
+            paths.extend(file.filter(|file| !paths.contains(file)));
+        }
+        texts.push(text);
+    }
+    texts
 }
 
 /// With [`OPTION`], Node.js 24 and later write an `isolate-ADDRESS-PID-v8.log` for each process
