@@ -43,6 +43,7 @@ limits! {
     THREAD_ROWS = 100_000_000, "100,000,000", "the sum of each thread's stack rows";
     NAME = 16 << 20, "16 MiB", "one function's name";
     NAMES = 512 << 20, "512 MiB", "the size of all functions' names and source paths";
+    HUGE_SYMBOLS = 2000, "2,000", "the number of symbols that demangle to over 64 KiB";
     TRACKS = 1_000_000, "1,000,000", "the number of processes, threads and counters";
     /// serde_json's own.
     JSON_DEPTH = 127, "127 levels", "the nesting in one JSON value";
@@ -81,6 +82,8 @@ pub(crate) fn while_growing<T>(import: impl FnOnce() -> Result<T>) -> Result<T> 
         Growth::StackRows => STACK_ROWS,
         Growth::NameBytes => NAMES,
         Growth::Tracks => TRACKS,
+        Growth::HugeSymbols => HUGE_SYMBOLS,
+        Growth::Depth => STACK_DEPTH,
     };
     growth::limited(|it| limit(it).most, import).map_err(|it| limit(it).exceeded())?
 }

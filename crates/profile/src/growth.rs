@@ -18,9 +18,14 @@ pub enum Growth {
     NameBytes,
     /// Processes, threads and counters.
     Tracks,
+    /// Symbols that are too long to demangle. Finding that out takes a millisecond each.
+    HugeSymbols,
+    /// How deeply the slices of one lane nest. It is no sum.
+    Depth,
 }
 
-const ALL: [Growth; 3] = [Growth::StackRows, Growth::NameBytes, Growth::Tracks];
+const ALL: [Growth; 5] =
+    [Growth::StackRows, Growth::NameBytes, Growth::Tracks, Growth::HugeSymbols, Growth::Depth];
 
 thread_local! {
     static ROOM: [Cell<u64>; ALL.len()] = const { [const { Cell::new(u64::MAX) }; ALL.len()] };
@@ -63,7 +68,14 @@ fn set_room(new: [u64; ALL.len()]) -> [u64; ALL.len()] {
 }
 
 #[inline]
-pub(crate) fn count(growth: Growth, amount: usize) {
+pub(crate) fn check_depth(depth: usize) {
+    if depth as u64 > ROOM.with(|room| room[Growth::Depth as usize].get()) {
+        panic::resume_unwind(Box::new(Growth::Depth));
+    }
+}
+
+#[inline]
+pub fn count(growth: Growth, amount: usize) {
     ROOM.with(|room| match room[growth as usize].get().checked_sub(amount as u64) {
         Some(left) => room[growth as usize].set(left),
         None => panic::resume_unwind(Box::new(growth)),

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use crate::{Column, FrameId, Slice, StackId, StringId, Time};
+use crate::{Column, FrameId, Slice, StackId, StringId, Time, growth};
 
 /// A slice that has no row yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,7 @@ impl Pending {
             if let Some(frame) = edge.begins {
                 parents.push(open.last().copied());
                 open.push(self.whole.len());
+                growth::check_depth(open.len());
                 self.whole.push(Entry::open(edge.time, frame, edge.args, edge.arrival));
             } else if let Some(index) = open.pop() {
                 let entry = &mut self.whole[index];
@@ -147,6 +148,7 @@ impl Pending {
             let Entry { start, end, args, unfinished, .. } = entry;
             let slice = Slice { start, end, stack: stack(parent, entry.frame), args, unfinished };
             if rows.len() <= row {
+                growth::check_depth(open.len() + 1);
                 rows.resize_with(row + 1, Column::default);
             }
             rows[row].push(slice);

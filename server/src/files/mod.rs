@@ -161,12 +161,13 @@ fn read_once(path: &Path, folders: &Folders) -> Result<Vec<Imported>, Failure> {
 
 /// Bare addresses get names where their binaries are found, and JavaScript where its maps are.
 fn read(name: &str, input: Input, folders: &Folders) -> Result<Vec<Imported>, Failure> {
-    let all = flamewatch_formats::import_all(input, folders).map_err(|error| match error {
+    let all = flamewatch_formats::import_all(input, folders);
+    allocator::give_back_memory();
+    let all = all.map_err(|error| match error {
         ImportError::Read(error) => Failure::io(format!("read {name}"), &error),
         error @ ImportError::Temporary(_) => Failure::System(format!("{name}: {error}.")),
         error => Failure::Input(format!("{name}: {error}.")),
     })?;
-    allocator::give_back_memory();
     let with_names = |mut imported: Imported| {
         if !imported.is_named {
             imported.profile = folders.name_opened(imported.profile)?;

@@ -15,6 +15,6 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let decimals = profile[profile.meta.default_metric].decimals;
     let tree = NameTree::new(profile, options.by_thread, foldable);
-    size::check(tree.folded_bytes(), size::MOST_BYTES)?;
+    tree.check_size(size::MOST_BYTES)?;
     tree.fold(|stack, weight| writeln!(out, "{stack} {}", Decimal(weight, decimals)))
 }

@@ -5,6 +5,8 @@ use std::io;
 use flamewatch_profile::{FrameId, Profile, StackId, ThreadId};
 use hashbrown::HashMap;
 
+use super::size;
+
 /// Node 0 is the root, and parents come first.
 pub(super) struct NameTree {
     /// Makes a name fit for the output.
@@ -109,15 +111,16 @@ impl NameTree {
         })
     }
 
-    /// The size of the stacks that [`Self::fold`] gives.
-    pub fn folded_bytes(&self) -> u64 {
+    /// Refuses if the stacks that [`Self::fold`] gives would be too large.
+    pub fn check_size(&self, most_bytes: u64) -> io::Result<()> {
         let (mut lengths, mut bytes) = (vec![0u64; self.nodes.len()], 0u64);
         for (id, node) in self.nodes.iter().enumerate().skip(1) {
             let name = self.names[node.name as usize].len() as u64;
             lengths[id] = lengths[node.parent as usize] + name + 1;
             bytes = bytes.saturating_add(if node.weight > 0 { lengths[id] } else { 0 });
         }
-        bytes
+        size::check(bytes, most_bytes)?;
+        size::check_line(lengths.into_iter().max().unwrap_or(0))
     }
 
     /// Gives each stack that has weight, as names joined by `;`, in order of name.

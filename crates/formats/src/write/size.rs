@@ -7,6 +7,8 @@ use std::io;
 
 use flamewatch_profile::{Lane, Profile, StackId};
 
+use crate::limits;
+
 pub(super) const MOST_BYTES: u64 = 4 << 30;
 /// An SVG is drawn from folded stacks that are all in memory.
 pub(super) const MOST_SVG_INPUT_BYTES: u64 = 1 << 30;
@@ -24,6 +26,12 @@ pub(super) fn check(bytes: u64, most: u64) -> io::Result<()> {
         most >> 30
     );
     Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+}
+
+/// A line is held in memory, and no longer one would open again.
+pub(super) fn check_line(bytes: u64) -> io::Result<()> {
+    let refusal = |error| io::Error::new(io::ErrorKind::InvalidInput, error);
+    limits::LINE.check(bytes).map_err(refusal)
 }
 
 /// For a format that lists the frames of each stack.

@@ -23,7 +23,7 @@ pub(super) fn write(
     let metric = &profile[profile.meta.default_metric];
     let mut lines = String::new();
     let tree = NameTree::new(profile, options.by_thread, drawable);
-    size::check(tree.folded_bytes(), size::MOST_SVG_INPUT_BYTES)?;
+    tree.check_size(size::MOST_SVG_INPUT_BYTES)?;
     tree.fold(|stack, weight| writeln!(lines, "{stack} {weight}").map_err(io::Error::other))?;
     drop(tree);
     let titles = [&options.title, &profile.meta.product];

@@ -70,6 +70,12 @@ fn depth_and_weight() {
 }
 
 #[test]
+fn slices_that_never_end() {
+    let begins = r#"{"ph":"B","name":"a","ts":1},"#.repeat(1_000_001);
+    assert_refused(format!("[{begins}"), "the depth of a stack");
+}
+
+#[test]
 fn counts() {
     let maps: String = (0..129).map(|n| format!("@m{n}[a]: 1\n")).collect();
     assert_refused(maps, "the number of metrics");

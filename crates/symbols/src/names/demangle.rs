@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use flamewatch_profile::growth::{self, Growth};
 use regex::Regex;
 
 use super::cpp20;
@@ -125,8 +126,13 @@ struct Bounded(String);
 
 impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        let was_within = self.0.len() <= LONGEST_NAME;
         self.0.push_str(text);
-        if self.0.len() > LONGEST_NAME { Err(fmt::Error) } else { Ok(()) }
+        if self.0.len() <= LONGEST_NAME {
+            return Ok(());
+        }
+        growth::count(Growth::HugeSymbols, was_within.into());
+        Err(fmt::Error)
     }
 }
 
@@ -263,6 +269,7 @@ mod tests {
         assert!(demangle(&format!("{}Evv", &bomb[..22])).starts_with("f<p<int, int>, p<p<"));
         let nested =
             ["P", "1aI", "Z", "Xng", "Fv", "Tk1aI"].map(|it| format!("_Z1fI{}", it.repeat(1500)));
+        assert_eq!(growth::limited(|_| 0, || demangle(&bomb)), Err(Growth::HugeSymbols));
         for symbol in nested.iter().chain([&bomb]) {
             assert_eq!(demangle(symbol), *symbol);
         }

@@ -3,9 +3,11 @@
 //! The Firefox Profiler shows only the fields that a schema lists, so each set of argument names
 //! gets a schema of its own.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use flamewatch_profile::{CategoryPair, FrameId, Lane, Profile, StringId, Thread, Time};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::tables::{Numbered, Tables};
@@ -65,14 +67,17 @@ impl Schemas {
 
     /// Its keys are numbered, since the Firefox Profiler gives many names a meaning of its own.
     fn payload(&mut self, args: &str, nests: bool) -> Map<String, Value> {
-        let args: Map<String, Value> = serde_json::from_str(args).unwrap_or_default();
+        // Parsed, a long list would take many times its bytes.
+        let args: BTreeMap<String, &RawValue> = serde_json::from_str(args).unwrap_or_default();
         let (mut fields, mut payload) = (Vec::new(), Map::new());
-        for (label, value) in args {
-            let (format, value) = match value {
-                Value::Number(ref number) if number.is_f64() => ("decimal", value),
-                Value::Number(_) => ("integer", value),
-                Value::String(_) => ("string", value),
-                _ => ("string", value.to_string().into()),
+        for (label, raw) in args {
+            let text = raw.get();
+            let plain = (!text.starts_with(['[', '{'])).then(|| serde_json::from_str(text).ok());
+            let (format, value) = match plain.flatten() {
+                Some(Value::Number(number)) if number.is_f64() => ("decimal", number.into()),
+                Some(value @ Value::Number(_)) => ("integer", value),
+                Some(value @ Value::String(_)) => ("string", value),
+                _ => ("string", text.into()),
             };
             payload.insert(field_key(fields.len()), value);
             fields.push((label, format));
