@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 use regex::Regex;
 
 use super::distinct_names::DistinctNames;
-use super::wait_targets::private_kind;
+use super::wait_targets::{private_kind, split_task};
 
 /// The facts that hold neither. Any other may be free text from a file, such as a pprof comment.
 const SAFE_FACTS: &[&str] = &[
@@ -204,6 +204,12 @@ fn changed_strings(
             changes.entry(tag.value).or_insert_with(|| rename(&profile[tag.value], LEFT_OUT));
         } else if let Some(kind) = private_kind(profile, tag) {
             let short = format!("[{kind}]");
+            changes.entry(tag.value).or_insert_with(|| rename(&profile[tag.value], &short));
+        } else if let Some((start, name, is_process)) = split_task(profile, tag)
+            // A process that was not recorded has no command line to tell its title by.
+            && (is_process && name.contains(' ') || names.contains_key(name))
+        {
+            let short = format!("{start}{}", program_of(name));
             changes.entry(tag.value).or_insert_with(|| rename(&profile[tag.value], &short));
         }
     }

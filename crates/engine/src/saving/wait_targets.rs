@@ -14,3 +14,11 @@ pub(super) fn private_kind(profile: &Profile, tag: &Tag) -> Option<&'static str>
         _ => value.contains('/').then_some("path"),
     }
 }
+
+/// Splits a value that ends in the name of a process or a thread, and says whether it is a process.
+pub(super) fn split_task<'a>(profile: &'a Profile, tag: &Tag) -> Option<(&'a str, &'a str, bool)> {
+    const THREAD: &str = "the thread ";
+    let value = Some(&profile[tag.value]).filter(|_| &profile[tag.key] == Tag::WAITS_ON)?;
+    let starts = ["a pipe from ", "a pipe to ", "a socket to ", "the child ", THREAD];
+    starts.into_iter().find_map(|start| Some((start, value.strip_prefix(start)?, start != THREAD)))
+}

@@ -233,9 +233,12 @@ fn arguments_go_from_titles_from_events_and_from_inline_scripts() {
         ("f data:text/javascript,const pw = 'hunter2'", "f data:text/javascript,…"),
     ];
     let ids = texts.map(|(text, _)| builder.string(text));
+    let (key, value) = (builder.string(Tag::WAITS_ON), builder.string("a pipe from app hunter2"));
+    builder.tags(vec![Tag { key, value }]);
     let shared = without_arguments(&builder.finish());
     let names = Vec::from_iter(shared.threads.iter().map(|thread| thread.name.as_str()));
     assert_eq!(names, ["npm (2)", "G1 Main Marker", "npm (2)"]);
+    assert_eq!(&shared[value], "a pipe from app");
     assert_eq!(ids.map(|id| &shared[id]), texts.map(|(_, expected)| expected));
 }
 
