@@ -11,6 +11,7 @@ use axum::{Json, Router};
 use flamewatch_protocol::control::{Merge, OpenProfile, Opened, Uploaded};
 use futures_util::stream::{self, Stream, StreamExt};
 use serde::Deserialize;
+use tokio::io::AsyncReadExt;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::exchange::{Id, JsonBody, Parameters, STALL_LIMIT, blocking};
@@ -21,6 +22,9 @@ use crate::report::Analysis;
 use crate::report::source::CodeAccess;
 use crate::selection;
 use crate::state::App;
+
+/// An import takes two threads, so it waits for this much. Most uploads that stall then take none.
+const START_BYTES: u64 = 256 << 10;
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -46,7 +50,10 @@ async fn upload(
 ) -> Result<Json<Uploaded>, Failure> {
     let name = name.filter(|name| !name.is_empty()).unwrap_or("upload".into());
     let interruption = Arc::new(OnceLock::new());
-    let mut body = SyncIoBridge::new(StreamReader::new(chunks(body, interruption.clone())));
+    let (mut body, mut start) = (StreamReader::new(chunks(body, interruption.clone())), Vec::new());
+    // An error is found again in `interruption`.
+    _ = (&mut body).take(START_BYTES).read_to_end(&mut start).await;
+    let mut body = io::Read::chain(io::Cursor::new(start), SyncIoBridge::new(body));
     blocking(move || {
         let files = files::import_all(&name, &mut body, &app.code.folders);
         // A browser that is still sending sees a broken connection, not the answer.

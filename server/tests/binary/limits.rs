@@ -91,6 +91,8 @@ fn stalled_uploads_hold_up_no_one_and_time_out() {
     let stalled = Vec::from_iter((0..600).map(stall));
     assert_eq!(dashboard.call("GET /api/profiles/1/report").json()["weight"], 10);
     assert_eq!(dashboard.upload("next", b"main 1\n").json()["id"], 2);
+    let threads = std::fs::read_dir(format!("/proc/{}/task", dashboard.process.pid())).unwrap();
+    assert!(threads.count() < stalled.len());
     let last = stalled.last().unwrap();
     last.set_nonblocking(true).unwrap();
     assert!(last.peek(&mut [0]).is_err(), "the answers came only after the uploads had ended");
