@@ -56,6 +56,25 @@ fn signals_that_the_program_ignores_cut_no_call_and_restart_no_timeout() {
 }
 
 #[test]
+fn calls_are_resumed_where_descriptors_cannot_be_copied_as_in_docker() {
+    let sandbox = Sandbox::new();
+    let wrapper = include_str!("../../../e2e/workloads/no-perf.c");
+    sandbox.write("docker.c", &wrapper.replace("SYS_perf_event_open", "SYS_pidfd_getfd"));
+    sandbox.shell("cc docker.c -o docker");
+    let zeros = |workload: &str, arguments: &str| {
+        sandbox.compile(workload);
+        let recorder =
+            format!("{} record --no-ui --sampler ptrace -o out", sandbox.binary.display());
+        let script = format!("./docker {recorder} --rate 2000 -- ./{workload} {arguments} || true");
+        let lines = sandbox.shell(&script);
+        assert!(lines.lines().all(|line| line.ends_with(" 0")), "{lines}");
+        lines.lines().count()
+    };
+    assert_eq!(zeros("disturbed", ""), 17);
+    assert_eq!(zeros("fragile", "100 recvmsg-credentials"), 1);
+}
+
+#[test]
 fn a_resumed_wait_keeps_its_shorter_timeout_when_the_recording_ends() {
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -5,8 +5,6 @@
 
 use std::io;
 
-use nix::{getsockopt_impl, sockopt_impl};
-
 #[derive(Clone, Copy)]
 pub(super) enum Request {
     /// With the options.
@@ -24,9 +22,6 @@ pub(super) enum Request {
     #[cfg(target_arch = "x86_64")]
     Poke(u64, u64),
 }
-
-sockopt_impl!(ReceiveLowWater, GetOnly, libc::SOL_SOCKET, libc::SO_RCVLOWAT, i32);
-sockopt_impl!(PeekOffset, GetOnly, libc::SOL_SOCKET, libc::SO_PEEK_OFF, i32);
 
 /// Why a tracee waits for us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

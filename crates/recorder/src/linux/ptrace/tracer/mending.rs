@@ -11,8 +11,9 @@ use std::sync::LazyLock;
 use flamewatch_profile::Time;
 
 use super::machine::{Call, Machine, read_words};
+use super::settings::Question;
 use super::timeouts::{STILL_CONNECTING, descriptor_timeout, shorter_wait};
-use super::transfers::{Control, Rest, Sum, finish_control, finish_peek, rest_of_transfer};
+use super::transfers::{Known, Rest, Sum, finish_control, finish_peek, rest_of_transfer};
 use crate::linux::{now, proc};
 
 /// With this result the kernel makes the call again, unless a signal handler runs.
@@ -36,8 +37,9 @@ pub(super) struct Retry {
     pub is_timed_per_piece: bool,
     /// For a transfer.
     rest: Option<Rest>,
-    /// How many bytes a peek has found that bring no descriptor.
-    pub clear: u64,
+    /// For a retry that only reads a setting.
+    question: Option<Question>,
+    pub known: Known,
     pub has_entered: bool,
 }
 
@@ -47,41 +49,30 @@ pub(super) fn mend(
     ids @ (_, tid): (u32, u32),
     machine: Machine,
     began: Option<Time>,
-    control: Control,
+    known: Known,
 ) -> Option<Retry> {
     let call = machine.call().filter(may_be_cut)?;
-    let rest = match call.result {
-        0.. => Some(rest_of_transfer(ids, &machine, call, control)?),
-        RESTART_BY_CALL if !has_own_filter(tid) => return None,
-        _ => None,
-    };
-    let timeout = began.and_then(|_| descriptor_timeout(ids, call));
-    if call.result == RESTART_IF_ALLOWED && timeout.is_none() {
-        return None;
-    }
-    let deadline = began.zip(timeout).and_then(|(began, it)| began.checked_add(it.length));
-    if let Some(timeout) = timeout
-        && deadline.is_some_and(|deadline| deadline <= now())
-    {
-        let result = if rest.is_some() { call.result } else { timeout.result };
-        machine.set_call(tid, &Call { result, ..call });
-        return None;
-    }
-    let (number, arguments) =
-        rest.as_ref().map_or((call.number, call.arguments), |it| (it.number, it.arguments));
-    let again = Call { number, arguments, result: RESTART };
-    let shorter = began.and_then(|began| shorter_wait(tid, &machine, again, now() - began));
-    machine.set_call(tid, &Call { arguments: shorter.unwrap_or(arguments), ..again });
-    let is_changed = rest.is_some() || shorter.is_some() || number == libc::SYS_connect;
-    (is_changed || deadline.is_some()).then_some(Retry {
+    let mut retry = Retry {
         machine,
         call,
-        deadline,
-        is_timed_per_piece: timeout.is_some_and(|it| it.is_per_piece),
-        rest,
-        clear: 0,
+        deadline: None,
+        is_timed_per_piece: false,
+        rest: None,
+        question: None,
+        known,
         has_entered: false,
-    })
+    };
+    let mut next = retry.plan(ids, began);
+    if let Some((question, call)) = retry.known.settings.question(tid, &machine)
+        && !has_own_filter(tid)
+    {
+        (retry.question, next) = (Some(question), Some(Call { result: RESTART, ..call }));
+    }
+    let next = next?;
+    machine.set_call(tid, &next);
+    let is_changed = next != Call { result: RESTART, ..call } || retry.rest.is_some();
+    let needs_us = is_changed || retry.deadline.is_some() || call.number == libc::SYS_connect;
+    (next.result == RESTART && needs_us).then_some(retry)
 }
 
 pub(super) fn may_be_cut(call: &Call) -> bool {
@@ -107,6 +98,33 @@ fn has_own_filter(tid: u32) -> bool {
 }
 
 impl Retry {
+    /// The call that the thread should make now, or its own with the result of a timeout.
+    fn plan(&mut self, ids @ (_, tid): (u32, u32), began: Option<Time>) -> Option<Call> {
+        let Self { machine, call, .. } = *self;
+        self.rest = match call.result {
+            0.. => Some(rest_of_transfer(ids, &machine, call, &self.known)?),
+            RESTART_BY_CALL if !has_own_filter(tid) => return None,
+            _ => None,
+        };
+        let timeout = began.and_then(|_| descriptor_timeout(ids, call, &self.known.settings));
+        if let Some((began, timeout)) = began.zip(timeout) {
+            let deadline = began.saturating_add(timeout.length);
+            if deadline <= now() {
+                return self.rest.is_none().then_some(Call { result: timeout.result, ..call });
+            }
+            (self.deadline, self.is_timed_per_piece) = (Some(deadline), timeout.is_per_piece);
+        } else if call.result == RESTART_IF_ALLOWED {
+            return None;
+        }
+        let (number, arguments) = self
+            .rest
+            .as_ref()
+            .map_or((call.number, call.arguments), |it| (it.number, it.arguments));
+        let again = Call { number, arguments, result: RESTART };
+        let shorter = began.and_then(|began| shorter_wait(tid, &machine, again, now() - began));
+        Some(Call { arguments: shorter.unwrap_or(arguments), ..again })
+    }
+
     /// Puts the program's registers back, and gives them.
     pub fn undo(&self, tid: u32) -> Option<Machine> {
         self.machine.set_call(tid, &self.call);
@@ -123,11 +141,20 @@ impl Retry {
                 ["/libc.so", "/libc-", "/ld-musl"].iter().any(|it| map.path.contains(it))
             })
         };
-        self.rest.is_none() && self.deadline.is_none() && is_in_c_library()
+        self.rest.is_none()
+            && self.question.is_none()
+            && self.deadline.is_none()
+            && is_in_c_library()
     }
 
     /// At the end of the retry. Says whether the call is still not whole.
     pub fn finish(&mut self, tid: u32, result: i64) -> bool {
+        if let Some(question) = self.question {
+            self.known.settings.take_answer(tid, question, result);
+            self.undo(tid);
+            return true;
+        }
+        self.known.clear = 0;
         let mut has_more = [INTERRUPTED, RESTART_IF_ALLOWED].contains(&result);
         // After some bytes have moved, the kernel too gives their number, and not an error.
         let moved = result.max(0);
@@ -151,7 +178,7 @@ impl Retry {
             }
             Some(Sum::Peek(peek)) if moved > 0 => {
                 has_more = finish_peek(tid, &self.machine, peek, self.call.arguments[1]).is_some();
-                self.clear = if has_more { moved as u64 } else { 0 };
+                self.known.clear = if has_more { moved as u64 } else { 0 };
             }
             Some(Sum::WithControl(_) | Sum::Peek(_) | Sum::Nowhere) => {}
         }

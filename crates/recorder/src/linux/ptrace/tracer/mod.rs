@@ -11,6 +11,7 @@ mod mending;
 mod outbox;
 mod programs;
 mod restart;
+mod settings;
 mod signals;
 mod socket_errors;
 mod space;

@@ -61,7 +61,7 @@ impl Tracer {
     /// That goes to `maker`, the thread that made the process, if the thread is asleep.
     pub(super) fn hand_to_parent(&mut self, pid: u32, maker: Option<u32>) {
         let parent = proc::thread_stat(pid, pid).map_or(0, |stat| stat.parent);
-        if self.has_several_threads(parent)
+        if self.processes.get(&parent).is_some_and(|process| process.threads > 1)
             && Disposition::of(parent, libc::SIGCHLD) == Disposition::IgnoredByDefault
         {
             // A thread that goes on from a stop is woken by any signal that is pending then.
@@ -76,16 +76,11 @@ impl Tracer {
     /// For a signal that the process ignores.
     pub(super) fn expect_more_of(&mut self, pid: u32, signal: i32) {
         let is_announced = signal == libc::SIGCHLD && self.settings.follows_children;
-        if !is_announced && self.has_several_threads(pid) {
-            self.processes
-                .entry(pid)
-                .and_modify(|it| it.guarded_until = now() + GUARD_AFTER_SIGNAL);
+        let Some(process) = self.processes.get_mut(&pid).filter(|_| !is_announced) else { return };
+        process.guarded_until = now() + GUARD_AFTER_SIGNAL;
+        if process.threads > 1 {
             self.guard(pid, |_| true);
         }
-    }
-
-    pub(super) fn has_several_threads(&self, pid: u32) -> bool {
-        self.processes.get(&pid).is_some_and(|process| process.threads > 1)
     }
 
     fn guard(&mut self, pid: u32, is_wanted: fn(&Thread) -> bool) {

@@ -10,7 +10,7 @@ use super::mending::{may_be_cut, mend};
 use super::programs::{Program, wanted_by};
 use super::signals::{Disposition, FAULTS};
 use super::threads::Rested;
-use super::transfers::{Control, control_buffer};
+use super::transfers::{Known, control_buffer};
 use crate::linux::now;
 
 impl Tracer {
@@ -89,9 +89,7 @@ impl Tracer {
                     false
                 }
                 _ => {
-                    let matters =
-                        call.as_ref().is_some_and(may_be_cut) || self.has_several_threads(pid);
-                    let is_ignored = matters && Disposition::of(tid, signal).ignores();
+                    let is_ignored = Disposition::of(tid, signal).ignores();
                     if is_ignored {
                         self.expect_more_of(pid, signal);
                     }
@@ -99,7 +97,7 @@ impl Tracer {
                 }
             };
             if is_our_doing {
-                self.mend(tid, machine, retry.map_or(0, |retry| retry.clear));
+                self.mend(tid, machine, retry.map(|retry| retry.known).unwrap_or_default());
             }
             self.sample(tid, Some(&machine));
         }
@@ -109,7 +107,7 @@ impl Tracer {
         }
     }
 
-    fn mend(&mut self, tid: u32, machine: Machine, clear: u64) -> Option<()> {
+    fn mend(&mut self, tid: u32, machine: Machine, known: Known) -> Option<()> {
         let is_leaving = self.is_leaving(tid);
         let (thread, call) = (self.threads.get_mut(&tid)?, machine.call().filter(may_be_cut)?);
         // A sample is of a running thread, so a wait that it cuts has only just begun.
@@ -118,7 +116,7 @@ impl Tracer {
             thread.began = Some(thread.waited_since(tid, call));
         }
         let (began, room) = (thread.began.filter(|_| !is_leaving), thread.control_room);
-        let retry = mend((thread.pid, tid), machine, began, Control { room, clear })?;
+        let retry = mend((thread.pid, tid), machine, began, Known { room, ..known })?;
         // Whoever wants the process is about to cut the call anyway.
         if is_leaving {
             return retry.undo(tid).map(drop);
@@ -208,7 +206,7 @@ impl Tracer {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let Some(process) = self.processes.get(&thread.pid) else { return };
         thread.rested = Rested { turns: thread.read_progress(tid).turns, wait: None };
-        thread.is_guarded |= now() < process.guarded_until;
+        thread.is_guarded |= process.threads > 1 && now() < process.guarded_until;
         let step = must_step || thread.must_step() || process.program == Program::Tracing;
         (thread.is_stepping, thread.began) = (step, thread.began.filter(|_| step));
         calls::request(tid, if step { Request::Step(signal) } else { Request::Continue(signal) })

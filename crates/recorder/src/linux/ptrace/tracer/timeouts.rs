@@ -4,6 +4,7 @@ use flamewatch_profile::Time;
 
 use super::descriptors::Descriptor;
 use super::machine::{Call, EPOLL_WAIT, Machine, POLL, SENDFILE, read_words};
+use super::settings::Settings;
 use crate::linux::MILLISECOND;
 
 const SECOND: Time = 1000 * MILLISECOND;
@@ -20,11 +21,16 @@ pub(super) struct DescriptorTimeout {
     pub is_per_piece: bool,
 }
 
-pub(super) fn descriptor_timeout(ids: (u32, u32), call: Call) -> Option<DescriptorTimeout> {
+pub(super) fn descriptor_timeout(
+    ids: (u32, u32),
+    call: Call,
+    settings: &Settings,
+) -> Option<DescriptorTimeout> {
     let argument = if call.number == libc::SYS_splice { 2 } else { 0 };
     let descriptor = Descriptor::new(ids, call.arguments[argument]);
     let of_socket = |is_sending: bool| {
-        let (length, is_tcp) = (descriptor.socket_timeout(is_sending)?, descriptor.is_tcp());
+        let (length, is_tcp) =
+            (settings.socket_timeout(descriptor, is_sending)?, descriptor.is_tcp());
         let is_connecting = call.number == libc::SYS_connect && is_tcp;
         let is_from_file = matches!(call.number, SENDFILE | libc::SYS_splice);
         let is_of_messages = matches!(call.number, libc::SYS_recvmmsg | libc::SYS_sendmmsg);
@@ -36,7 +42,7 @@ pub(super) fn descriptor_timeout(ids: (u32, u32), call: Call) -> Option<Descript
     };
     match call.number {
         libc::SYS_read | libc::SYS_readv => of_socket(false).or_else(|| {
-            let terminal = descriptor.raw_terminal()?;
+            let terminal = settings.raw_terminal(descriptor)?;
             // One that wants some bytes waits for the first of them without end.
             (terminal.least_bytes == 0 || call.result > 0).then_some(())?;
             Some(DescriptorTimeout { length: terminal.timeout?, result: 0, is_per_piece: true })

@@ -2,6 +2,7 @@
 
 use super::descriptors::Descriptor;
 use super::machine::{Call, Machine, SENDFILE, read_words};
+use super::settings::Settings;
 
 /// The kernel moves no more in one call.
 const MOST_BYTES: u64 = 0x7fff_f000;
@@ -39,10 +40,11 @@ pub(super) enum Sum {
     Nowhere,
 }
 
-/// What is known of a `recvmsg` that takes control data.
-#[derive(Clone, Copy)]
-pub(super) struct Control {
-    /// The program's buffer, if that was seen before the call's end overwrote its length.
+/// What has been found out about a call.
+#[derive(Default)]
+pub(super) struct Known {
+    pub settings: Settings,
+    /// A `recvmsg`'s buffer for control data, if that was seen before the call's end overwrote its length.
     pub room: Option<ControlBuffer>,
     /// What a [`Sum::Peek`] has found.
     pub clear: u64,
@@ -69,7 +71,7 @@ pub(super) fn rest_of_transfer(
     ids @ (_, tid): (u32, u32),
     machine: &Machine,
     call: Call,
-    Control { room, clear }: Control,
+    known: &Known,
 ) -> Option<Rest> {
     let (mut arguments, done) = (call.arguments, call.result as u64);
     let [fd, _, _, _, _, _] = arguments;
@@ -100,8 +102,9 @@ pub(super) fn rest_of_transfer(
         libc::SYS_read | libc::SYS_recvfrom => {
             let flags = if call.number == libc::SYS_read { 0 } else { flags as i32 };
             rest(arguments[2])?;
-            let missing = rest(awaited_bytes(descriptor, flags)?.min(arguments[2]))?;
-            if flags & libc::MSG_PEEK != 0 && !descriptor.has_peek_offset() {
+            let missing =
+                rest(awaited_bytes(descriptor, flags, &known.settings)?.min(arguments[2]))?;
+            if flags & libc::MSG_PEEK != 0 && !known.settings.has_peek_offset(descriptor) {
                 sum = Sum::Instead;
             } else {
                 (arguments[1], arguments[2]) = (arguments[1].checked_add(done)?, missing);
@@ -143,8 +146,8 @@ pub(super) fn rest_of_transfer(
                     && told as i32 & libc::MSG_CTRUNC == 0
                     && is_whole_alone(flags);
                 has_more.then_some(())?;
-                let Some(room) = room.filter(|room| room.start == control) else {
-                    return rest_before_descriptors(ids, machine, fd, [list, control], clear);
+                let Some(room) = known.room.filter(|room| room.start == control) else {
+                    return rest_before_descriptors(ids, machine, fd, [list, control], known);
                 };
                 (message[4], message[5]) = (control, room.length);
             }
@@ -191,12 +194,12 @@ pub(super) fn rest_of_transfer(
 }
 
 /// How many bytes a read with these flags waits for, if that is more than one.
-fn awaited_bytes(descriptor: Descriptor, flags: i32) -> Option<u64> {
+fn awaited_bytes(descriptor: Descriptor, flags: i32, settings: &Settings) -> Option<u64> {
     match flags {
         _ if flags & (libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_ERRQUEUE) != 0 => None,
         _ if flags & libc::MSG_WAITALL != 0 => descriptor.is_stream_socket().then_some(MOST_BYTES),
         _ if descriptor.is_memory_device() => Some(MOST_BYTES),
-        _ => descriptor.least_bytes(),
+        _ => settings.least_bytes(descriptor),
     }
 }
 
@@ -207,7 +210,7 @@ fn rest_before_descriptors(
     machine: &Machine,
     fd: u64,
     [list, control]: [u64; 2],
-    clear: u64,
+    &Known { clear, ref settings, .. }: &Known,
 ) -> Option<Rest> {
     if clear > 0 {
         let arguments = [fd, *read_words(tid, list, 1)?.first()?, clear, 0, 0, 0];
@@ -215,7 +218,8 @@ fn rest_before_descriptors(
         return Some(Rest { number: libc::SYS_recvfrom, arguments, sum: Sum::Result, piece });
     }
     // A call that is cut drops the credentials, for which a program that asks for them has room.
-    let room = if Descriptor::new(ids, fd).passes_credentials()? { CREDENTIALS_SIZE } else { 0 };
+    let room =
+        if settings.passes_credentials(Descriptor::new(ids, fd))? { CREDENTIALS_SIZE } else { 0 };
     let message = machine.push(tid, 16, &[0, 0, list, 1, control, room, 0])?;
     let arguments = [fd, message, libc::MSG_PEEK as u64, 0, 0, 0];
     Some(Rest { number: libc::SYS_recvmsg, arguments, sum: Sum::Peek(message), piece: None })
