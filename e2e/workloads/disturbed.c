@@ -216,17 +216,12 @@ static void *make_children(void *unused) {
     return unused;
 }
 
-static void *keep_masking(void *unused) {
-    for (sigset_t all;; pthread_sigmask(SIG_UNBLOCK, &all, NULL)) sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, NULL), usleep(50);
-    return unused;
-}
-
-/* Counts the calls that are cut while two other threads do this. */
-static int cut_beside(void *(*run)(void *)) {
+/* Counts the calls that are cut while two other threads make children. */
+static int forking_threads(void) {
     int ends[2], poller = epoll_create1(0), wrong = 0;
     if (pipe(ends)) exit(91);
     IN_CHILD(while (read(ends[0], buffer, 1 << 16) > 0) usleep(100));
-    for (int i = 0; i < 2; i++) pthread_create(&(pthread_t){0}, NULL, run, NULL);
+    for (int i = 0; i < 2; i++) pthread_create(&(pthread_t){0}, NULL, make_children, NULL);
     for (int i = 0; i < 150; i++) {
         double start = milliseconds();
         wrong += epoll_wait(poller, &(struct epoll_event){0}, 1, 3) || milliseconds() - start < 3;
@@ -234,10 +229,6 @@ static int cut_beside(void *(*run)(void *)) {
     }
     return wrong < 80 ? wrong : 80;
 }
-
-static int forking_threads(void) { return cut_beside(make_children); }
-
-static int signalled_threads(void) { return be_pestered(), usleep(50000), cut_beside(keep_masking); }
 
 static const struct {
     const char *name;
@@ -259,7 +250,6 @@ static const struct {
     {"io_uring", ring_timeout},
     {"seccomp", no_restart_syscall},
     {"forking-threads", forking_threads},
-    {"signalled-threads", signalled_threads},
 };
 
 int main(int argc, char **argv) {

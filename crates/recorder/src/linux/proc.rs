@@ -172,6 +172,12 @@ pub(crate) fn tids(pid: u32) -> Vec<u32> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 
+/// The processes that the thread has made, or has inherited.
+pub(crate) fn children(pid: u32, tid: u32) -> Vec<u32> {
+    let list = text(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
+    list.split_ascii_whitespace().filter_map(|it| it.parse().ok()).collect()
+}
+
 fn numbered_entries(folder: &str) -> Vec<u32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()

@@ -224,14 +224,9 @@ fn child(pid: u32, tid: u32, call: &Call) -> Option<u32> {
         libc::SYS_waitid if call.arguments[0] == u64::from(libc::P_PID) => call.arguments[1] as i32,
         _ => 0,
     };
-    let own = Some(children_of(pid, tid)).filter(|own| !own.is_empty());
-    let children = own.unwrap_or_else(|| children_of(pid, pid));
+    let own = Some(proc::children(pid, tid)).filter(|own| !own.is_empty());
+    let children = own.unwrap_or_else(|| proc::children(pid, pid));
     children.iter().copied().find(|&it| it as i32 == wanted || (wanted <= 0 && children.len() == 1))
-}
-
-fn children_of(pid: u32, tid: u32) -> Vec<u32> {
-    let list = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/children"));
-    list.unwrap_or_default().split_ascii_whitespace().filter_map(|it| it.parse().ok()).collect()
 }
 
 fn socket(pid: u32, fd: i32) -> Option<String> {
@@ -265,7 +260,7 @@ fn is_readable(link: &Path) -> bool {
 fn other_end(control: &Control, pid: u32, target: &str, is_read: bool) -> Option<String> {
     let parent = proc::stat(pid).map_or(0, |stat| stat.parent);
     let recorded: Vec<u32> = control.watched().processes.iter().map(|it| it.0).collect();
-    let others = [children_of(parent, parent), children_of(pid, pid), recorded, vec![parent]];
+    let others = [proc::children(parent, parent), proc::children(pid, pid), recorded, vec![parent]];
     let (others, end) = (others.concat().into_iter(), cpu_time() + LONGEST_SEARCH);
     let has_other_end = |&other: &u32| {
         let links = std::fs::read_dir(format!("/proc/{other}/fd")).into_iter().flatten().flatten();

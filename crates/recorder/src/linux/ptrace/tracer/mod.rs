@@ -5,6 +5,7 @@
 //! own interrupts through and exits: the kernel then detaches every thread without waking any.
 
 mod calls;
+mod child_exits;
 mod descriptors;
 mod machine;
 mod mending;
@@ -68,6 +69,8 @@ struct Tracer {
     held: Vec<(u32, u32)>,
     /// Threads whose retry must end at a deadline.
     timed: HashSet<u32>,
+    /// None of those deadlines is earlier.
+    next_deadline: Time,
     programs: Programs,
     visits: Visits,
     weights: Weights,
@@ -118,6 +121,7 @@ impl Tracer {
             round: Vec::new(),
             held: Vec::new(),
             timed: HashSet::new(),
+            next_deadline: Time::MAX,
             programs: Programs::default(),
             visits: Visits::new(),
             weights: Weights::new(settings.interval),
@@ -159,11 +163,13 @@ impl Tracer {
                 self.obey(command);
                 is_flushed = false;
             }
+            if time >= self.next_deadline {
+                self.end_late_waits(time);
+            }
             let is_due = time >= offer;
             if is_due {
                 offer = time + OFFER_EVERY;
                 self.forget_dead_leaders();
-                self.end_late_waits(time);
                 if !self.is_finishing {
                     self.outbox.report(0, 0, Report::Horizon);
                 }
@@ -182,8 +188,8 @@ impl Tracer {
             }
             let wake = match self.is_sampling {
                 _ if may_have_stops => 0,
-                true => self.visits.travel().unwrap_or(tick.min(offer)),
-                false => offer,
+                true => self.visits.travel().unwrap_or(tick.min(offer).min(self.next_deadline)),
+                false => offer.min(self.next_deadline),
             };
             let [has_signals, has_commands] = self.sleep(wake, signals, is_flushed);
             has_timed_out = !may_have_stops && !has_signals && !has_commands;

@@ -20,8 +20,11 @@ pub(super) enum Program {
     Ordinary,
     /// A thread has only one tracer, so we watch this one's system calls, to make way in time.
     Tracing,
-    /// It makes its system calls without the C library, so its names say nothing of them.
-    Opaque,
+    /// It makes its system calls without the C library, so its dynamic names say nothing of them.
+    /// So many of a new child's calls are watched, in case it asks for a tracer of its own.
+    Opaque {
+        first_calls: u32,
+    },
     Not64Bit,
     /// The kernel has withheld its privileges, because it is traced.
     Privileged,
@@ -53,7 +56,9 @@ impl Programs {
         }
         let key = (file.dev(), file.ino(), file.ctime(), file.ctime_nsec());
         match *self.files.entry(key).or_insert_with(|| in_file(Path::new(&path))) {
-            Program::Ordinary | Program::Opaque if preloads_sanitizer(tid) => Program::Tracing,
+            Program::Ordinary | Program::Opaque { .. } if preloads_sanitizer(tid) => {
+                Program::Tracing
+            }
             program => program,
         }
     }
@@ -69,9 +74,32 @@ fn in_file(path: &Path) -> Program {
     let names = String::from_utf8_lossy(&names);
     match TRACING_NAMES.iter().any(|name| names.contains(name)) {
         true => Program::Tracing,
-        false if !names.contains("libc.") || names.contains("_cgo_") => Program::Opaque,
+        false if !names.contains("libc.") || names.contains("_cgo_") => {
+            Program::Opaque { first_calls: calls_before_tracing(path) }
+        }
         false => Program::Ordinary,
     }
+}
+
+/// Go keeps its functions' names even when stripped. Its child makes some 70 calls before it asks.
+fn calls_before_tracing(path: &Path) -> u32 {
+    match holds(path, b"runtime.goexit\0") {
+        true if holds(path, b".ptrace\0") => 200,
+        true => 0,
+        false => 4,
+    }
+}
+
+fn holds(path: &Path, name: &[u8]) -> bool {
+    let Ok(mut file) = File::open(path) else { return false };
+    let mut piece = Vec::new();
+    while (&mut file).take(1 << 20).read_to_end(&mut piece).is_ok_and(|count| count > 0) {
+        if memchr::memmem::find(&piece, name).is_some() {
+            return true;
+        }
+        piece.drain(..piece.len().saturating_sub(name.len()));
+    }
+    false
 }
 
 fn preloads_sanitizer(tid: u32) -> bool {

@@ -17,6 +17,8 @@ const VALUE_WORDS: usize = 5;
 const ROOM: [u64; VALUE_WORDS + 1] = [0, 0, 0, 0, 0, 16];
 /// The master of a pseudo-terminal. It reports its other end's settings, and does not follow them.
 const TERMINAL_MASTER: libc::dev_t = libc::makedev(5, 2);
+/// The kernel reads a terminal in pieces of this size, and waits only for the first.
+const MOST_AWAITED: u8 = 64;
 
 type Value = [u64; VALUE_WORDS];
 
@@ -76,7 +78,7 @@ impl Settings {
         // The special characters follow the local flags and the line discipline's byte.
         let [least, tenths] = [libc::VMIN, libc::VTIME].map(|it| characters.to_ne_bytes()[1 + it]);
         ((flags >> 32) as u32 & libc::ICANON == 0).then(|| RawTerminal {
-            least_bytes: least.into(),
+            least_bytes: least.min(MOST_AWAITED).into(),
             timeout: (tenths > 0).then(|| 100 * MILLISECOND * Time::from(tenths)),
         })
     }

@@ -89,11 +89,7 @@ impl Tracer {
                     false
                 }
                 _ => {
-                    let is_ignored = Disposition::of(tid, signal).ignores();
-                    if is_ignored {
-                        self.expect_more_of(pid, signal);
-                    }
-                    is_ignored
+                    call.as_ref().is_some_and(may_be_cut) && Disposition::of(tid, signal).ignores()
                 }
             };
             if is_our_doing {
@@ -116,12 +112,20 @@ impl Tracer {
             thread.began = Some(thread.waited_since(tid, call));
         }
         let (began, room) = (thread.began.filter(|_| !is_leaving), thread.control_room);
-        let retry = mend((thread.pid, tid), machine, began, Known { room, ..known })?;
+        let retry = mend(
+            (thread.pid, tid),
+            machine,
+            began,
+            Known { room, is_sampled: thread.hit.is_some(), ..known },
+        )?;
         // Whoever wants the process is about to cut the call anyway.
         if is_leaving {
             return retry.undo(tid).map(drop);
         }
-        self.timed.extend(retry.deadline.map(|_| tid));
+        if let Some(deadline) = retry.deadline {
+            self.timed.insert(tid);
+            self.next_deadline = self.next_deadline.min(deadline);
+        }
         thread.retry = Some(retry);
         if self.is_finishing {
             thread.leave_wait_alone(tid);
@@ -178,9 +182,6 @@ impl Tracer {
             }
         }
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        if !call.is_beginning() {
-            needs_stop |= std::mem::take(&mut thread.is_guarded) && may_be_cut(&own);
-        }
         if needs_stop && (!is_leaving || may_be_cut(&call)) {
             thread.interrupt(tid);
             return drop(calls::request(tid, Request::Continue(0)));
@@ -206,7 +207,6 @@ impl Tracer {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let Some(process) = self.processes.get(&thread.pid) else { return };
         thread.rested = Rested { turns: thread.read_progress(tid).turns, wait: None };
-        thread.is_guarded |= process.threads > 1 && now() < process.guarded_until;
         let step = must_step || thread.must_step() || process.program == Program::Tracing;
         (thread.is_stepping, thread.began) = (step, thread.began.filter(|_| step));
         calls::request(tid, if step { Request::Step(signal) } else { Request::Continue(signal) })
@@ -215,13 +215,17 @@ impl Tracer {
 
     /// Cuts the waits that have outlasted their descriptors' timeouts. Mending then ends them.
     pub(super) fn end_late_waits(&mut self, time: Time) {
+        self.next_deadline = Time::MAX;
         self.timed.retain(|&tid| {
             let Some(thread) = self.threads.get_mut(&tid) else { return false };
-            let deadline = thread.retry.as_ref().and_then(|retry| retry.deadline);
-            if deadline.is_some_and(|deadline| deadline <= time) {
-                thread.interrupt(tid);
+            let Some(deadline) = thread.retry.as_ref().and_then(|it| it.deadline) else {
+                return false;
+            };
+            match deadline <= time {
+                true => thread.interrupt(tid),
+                false => self.next_deadline = self.next_deadline.min(deadline),
             }
-            deadline.is_some()
+            deadline > time
         });
     }
 

@@ -22,9 +22,6 @@ use super::weights::Account;
 use crate::linux::blocked_calls::CallFiles;
 use crate::linux::{now, proc};
 
-/// Go makes some 70 calls between `fork` and `exec`.
-const CALLS_BEFORE_EXEC: u32 = 200;
-
 pub(super) struct Process {
     /// `None` in a launched program before its `exec`, which is not sampled.
     pub space: Option<Space>,
@@ -33,8 +30,6 @@ pub(super) struct Process {
     pub is_leaving: bool,
     /// The thread that made it.
     pub maker: Option<u32>,
-    /// Until then its threads are guarded in every call.
-    pub guarded_until: Time,
     /// It has looked for a debugger, and takes us for one.
     pub has_found_us: bool,
     pub threads: usize,
@@ -63,9 +58,7 @@ pub(super) struct Thread {
     pub is_stepping: bool,
     /// When its present call began, if it has stopped at every step since.
     pub began: Option<Time>,
-    /// It stops at the end of its present call, where it is mended as if we had interrupted it.
-    pub is_guarded: bool,
-    /// It stops at so many more calls, in case it asks for a tracer of its own.
+    /// It stops at so many more calls.
     pub watched_calls: u32,
     pub socket_errors: SocketErrors,
     pub hit: Option<Hit>,
@@ -116,8 +109,7 @@ impl Thread {
 
     /// Whether it must stop as it enters or leaves a system call.
     pub fn must_step(&self) -> bool {
-        self.is_guarded
-            || self.takes_control_data
+        self.takes_control_data
             || self.watched_calls > 0
             || self.socket_errors.is_owed()
             || self.retry.is_some()
@@ -128,15 +120,15 @@ impl Thread {
         self.is_interrupted = calls::request(tid, Request::Interrupt).is_ok();
     }
 
-    /// Only a thread that has stopped can be told to stop at the end of a call.
-    pub fn guard(&mut self, tid: u32) {
-        if std::mem::replace(&mut self.is_guarded, true) || self.is_stepping {
-            return;
+    /// For a thread that an ignored signal may have woken, and that another may have taken it from.
+    pub fn interrupt_if_awake(&mut self, tid: u32) {
+        let is_awake = |stat: proc::Stat| matches!(stat.state, b'R' | b't');
+        if !self.is_interrupted && proc::thread_stat(self.pid, tid).is_some_and(is_awake) {
+            if self.read_progress(tid).turns != self.rested.turns {
+                self.rested.wait = None;
+            }
+            self.interrupt(tid);
         }
-        if self.read_progress(tid).turns != self.rested.turns {
-            self.rested.wait = None;
-        }
-        self.interrupt(tid);
     }
 
     /// For a thread that has stopped in `call`. No earlier than that began, so that no timeout ends early.
@@ -146,11 +138,6 @@ impl Thread {
                 && self.read_progress(tid).turns == self.rested.turns + 1
         };
         self.rested.wait.filter(has_only_woken_for_this).map_or_else(now, |(_, since)| since)
-    }
-
-    pub fn has_slept_since(&self, tid: u32, turns: u64) -> bool {
-        proc::thread_stat(self.pid, tid).is_some_and(|stat| stat.state == b'S')
-            && self.read_progress(tid).turns == turns
     }
 
     /// It is sampled at its next stop.
@@ -175,7 +162,9 @@ impl Thread {
         self.rested = Rested { turns, wait: call.map(|call| (call, now())) };
         (!self.takes_control_data).then_some(())?;
         let room = control_buffer((self.pid, tid), call?)?;
-        self.has_slept_since(tid, turns).then(|| {
+        let has_slept_on = proc::thread_stat(self.pid, tid)?.state == b'S'
+            && self.read_progress(tid).turns == turns;
+        has_slept_on.then(|| {
             (self.takes_control_data, self.control_room) = (true, Some(room));
             self.interrupt(tid);
         })
@@ -259,8 +248,8 @@ impl Tracer {
             None => self.programs.of(tid, false),
         };
         let thread = self.add(pid, tid, Some(Space::default()), program);
-        if pid == tid && program == Program::Opaque {
-            thread.watched_calls = CALLS_BEFORE_EXEC;
+        if let (true, Program::Opaque { first_calls }) = (pid == tid, program) {
+            thread.watched_calls = first_calls;
         }
         self.active.insert(tid);
         self.outbox.report(pid, tid, Report::Fork { parent_pid });
@@ -273,7 +262,6 @@ impl Tracer {
             program,
             is_leaving: false,
             maker: None,
-            guarded_until: 0,
             has_found_us: false,
             threads: 0,
         };
@@ -312,7 +300,7 @@ impl Tracer {
         self.outbox.report(pid, pid, Report::Exec(thread.name.clone()));
         process.program = self.programs.of(pid, true);
         match process.program {
-            Program::Ordinary | Program::Opaque | Program::Tracing => {}
+            Program::Ordinary | Program::Opaque { .. } | Program::Tracing => {}
             Program::Not64Bit => self.let_go(pid, pid, Reason::Not64Bit),
             Program::Privileged => {
                 thread.restart = Restart::new(pid).map(Box::new);

@@ -26,8 +26,11 @@ pub(super) fn descriptor_timeout(
     call: Call,
     settings: &Settings,
 ) -> Option<DescriptorTimeout> {
-    let argument = if call.number == libc::SYS_splice { 2 } else { 0 };
-    let descriptor = Descriptor::new(ids, call.arguments[argument]);
+    let mut descriptor = Descriptor::new(ids, call.arguments[0]);
+    let is_spliced_out = call.number == libc::SYS_splice && !descriptor.is_socket();
+    if is_spliced_out {
+        descriptor = Descriptor::new(ids, call.arguments[2]);
+    }
     let of_socket = |is_sending: bool| {
         let (length, is_tcp) =
             (settings.socket_timeout(descriptor, is_sending)?, descriptor.is_tcp());
@@ -53,6 +56,7 @@ pub(super) fn descriptor_timeout(
         | libc::SYS_recvfrom
         | libc::SYS_recvmsg
         | libc::SYS_recvmmsg => of_socket(false),
+        libc::SYS_splice => of_socket(is_spliced_out),
         libc::SYS_connect
         | libc::SYS_write
         | libc::SYS_writev
@@ -60,7 +64,6 @@ pub(super) fn descriptor_timeout(
         | libc::SYS_sendto
         | libc::SYS_sendmsg
         | libc::SYS_sendmmsg
-        | libc::SYS_splice
         | SENDFILE => of_socket(true),
         _ => None,
     }

@@ -44,6 +44,8 @@ pub(super) enum Sum {
 #[derive(Default)]
 pub(super) struct Known {
     pub settings: Settings,
+    /// The thread was running, so the call may have ended by itself.
+    pub is_sampled: bool,
     /// A `recvmsg`'s buffer for control data, if that was seen before the call's end overwrote its length.
     pub room: Option<ControlBuffer>,
     /// What a [`Sum::Peek`] has found.
@@ -185,7 +187,10 @@ pub(super) fn rest_of_transfer(
         }
         // It has submitted everything, and may have been waiting for completions.
         libc::SYS_io_uring_enter if flags & IORING_ENTER_GETEVENTS != 0 => {
-            (arguments[1] as u32 == done as u32 && arguments[2] as u32 > 0).then_some(())?;
+            // A timeout among the requests ends a wait for several, and would not end a second one.
+            let may_hang = known.is_sampled && arguments[2] as u32 > 1;
+            (arguments[1] as u32 == done as u32 && arguments[2] as u32 > 0 && !may_hang)
+                .then_some(())?;
             (arguments[1], sum) = (0, Sum::Nowhere);
         }
         _ => return None,
