@@ -73,7 +73,7 @@ impl Tracer {
         let machine = retry.as_ref().map_or_else(|| Machine::of(tid), |retry| retry.undo(tid));
         let mut signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         if let Some(machine) = machine {
-            let call = machine.call();
+            let (call, is_sampled) = (machine.call(), thread.hit.is_some() && signal == 0);
             thread.takes_control_data |=
                 call.is_some_and(|it| control_buffer((pid, tid), it).is_some());
             let is_our_doing = match signal {
@@ -93,7 +93,8 @@ impl Tracer {
                 }
             };
             if is_our_doing {
-                self.mend(tid, machine, retry.map(|retry| retry.known).unwrap_or_default());
+                let known = retry.map(|retry| retry.known).unwrap_or_default();
+                self.mend(tid, machine, Known { is_sampled, ..known });
             }
             self.sample(tid, Some(&machine));
         }
@@ -112,12 +113,7 @@ impl Tracer {
             thread.began = Some(thread.waited_since(tid, call));
         }
         let (began, room) = (thread.began.filter(|_| !is_leaving), thread.control_room);
-        let retry = mend(
-            (thread.pid, tid),
-            machine,
-            began,
-            Known { room, is_sampled: thread.hit.is_some(), ..known },
-        )?;
+        let retry = mend((thread.pid, tid), machine, began, Known { room, ..known })?;
         // Whoever wants the process is about to cut the call anyway.
         if is_leaving {
             return retry.undo(tid).map(drop);

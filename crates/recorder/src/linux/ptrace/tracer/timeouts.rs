@@ -9,6 +9,8 @@ use crate::linux::MILLISECOND;
 
 const SECOND: Time = 1000 * MILLISECOND;
 const TIMED_OUT: i64 = -(libc::EAGAIN as i64);
+/// With this flag `io_uring_enter` can have a timeout.
+pub(super) const IORING_ENTER_EXT_ARG: u64 = 1 << 3;
 pub(super) const STILL_CONNECTING: i64 = -(libc::EINPROGRESS as i64);
 
 /// A timeout that is set on the descriptor for which a call waits. No argument can shorten it.
@@ -116,8 +118,7 @@ pub(super) fn shorter_wait(
 
 /// By the flags of `io_uring_enter`: whether it is given an `io_uring_getevents_arg` with such a one.
 fn has_relative_timeout(flags: u64) -> bool {
-    const EXT_ARG: u64 = 1 << 3;
     const ABS_TIMER: u64 = 1 << 5;
     const EXT_ARG_REG: u64 = 1 << 6;
-    flags & (EXT_ARG | ABS_TIMER | EXT_ARG_REG) == EXT_ARG
+    flags & (IORING_ENTER_EXT_ARG | ABS_TIMER | EXT_ARG_REG) == IORING_ENTER_EXT_ARG
 }

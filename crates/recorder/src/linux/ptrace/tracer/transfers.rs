@@ -3,6 +3,7 @@
 use super::descriptors::Descriptor;
 use super::machine::{Call, Machine, SENDFILE, read_words};
 use super::settings::Settings;
+use super::timeouts::IORING_ENTER_EXT_ARG;
 
 /// The kernel moves no more in one call.
 const MOST_BYTES: u64 = 0x7fff_f000;
@@ -188,7 +189,8 @@ pub(super) fn rest_of_transfer(
         // It has submitted everything, and may have been waiting for completions.
         libc::SYS_io_uring_enter if flags & IORING_ENTER_GETEVENTS != 0 => {
             // A timeout among the requests ends a wait for several, and would not end a second one.
-            let may_hang = known.is_sampled && arguments[2] as u32 > 1;
+            let may_hang =
+                known.is_sampled && arguments[2] as u32 > 1 && flags & IORING_ENTER_EXT_ARG == 0;
             (arguments[1] as u32 == done as u32 && arguments[2] as u32 > 0 && !may_hang)
                 .then_some(())?;
             (arguments[1], sum) = (0, Sum::Nowhere);
