@@ -38,22 +38,31 @@ impl Tracer {
             |tid: &u32| self.threads.get(tid).is_some_and(|it| it.pid == parent && !it.is_dead);
         let has_it = |&tid: &u32| proc::children(parent, tid).contains(&pid);
         let maker = maker.filter(is_alive).or_else(|| proc::tids(parent).into_iter().find(has_it));
-        let is_asleep =
-            maker.is_some_and(|maker| self.wait_until_asleep(parent, maker) == Some(true));
+        let is_asleep = maker.and_then(|maker| self.wait_until_asleep(parent, maker));
+        if is_asleep != Some(true) {
+            // Any thread may be woken now. One that owes us a stop cannot take the signal from it.
+            self.interrupt_awake(parent, |tid, _| is_asleep.is_none() || Some(tid) != maker);
+        }
         calls::collect(pid);
         let has_woken_maker = maker.is_some_and(|maker| {
             let stop = calls::next_stop(Some(maker)).map(|(_, stop)| stop);
             self.threads.entry(maker).and_modify(|thread| thread.interrupt(maker));
-            is_asleep && stop.is_none_or(|stop| stop == Stop::Signal(libc::SIGCHLD))
+            is_asleep == Some(true) && stop.is_none_or(|stop| stop == Stop::Signal(libc::SIGCHLD))
         });
         // A thread that goes on from the start of a call is woken by any signal that is pending then.
-        let may_be_woken = |it: &Thread| it.pid == parent && (it.is_stepping || !has_woken_maker);
-        for (&tid, thread) in self.threads.iter_mut().filter(|(_, it)| may_be_woken(it)) {
-            thread.interrupt_if_awake(tid);
+        self.interrupt_awake(parent, |_, thread| thread.is_stepping || !has_woken_maker);
+    }
+
+    fn interrupt_awake(&mut self, pid: u32, is_chosen: impl Fn(u32, &Thread) -> bool) {
+        for (&tid, thread) in self.threads.iter_mut().filter(|(_, it)| it.pid == pid) {
+            if is_chosen(tid, thread) {
+                thread.interrupt_if_awake(tid);
+            }
         }
     }
 
     /// Handles the thread's stops meanwhile. If it keeps running, the signal is only likely to wake it.
+    /// `None` if it is not even past them in time.
     fn wait_until_asleep(&mut self, pid: u32, tid: u32) -> Option<bool> {
         let (start, used) = (now(), self.threads.get(&tid)?.read_progress(tid).cpu_time);
         while now() < start + LONGEST_WAIT {

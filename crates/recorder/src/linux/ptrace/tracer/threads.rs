@@ -120,9 +120,9 @@ impl Thread {
         self.is_interrupted = calls::request(tid, Request::Interrupt).is_ok();
     }
 
-    /// For a thread that an ignored signal may have woken, and that another may have taken it from.
+    /// A sleeping thread's call is left alone.
     pub fn interrupt_if_awake(&mut self, tid: u32) {
-        let is_awake = |stat: proc::Stat| matches!(stat.state, b'R' | b't');
+        let is_awake = |stat: proc::Stat| matches!(stat.state, b'R' | b'D' | b't');
         if !self.is_interrupted && proc::thread_stat(self.pid, tid).is_some_and(is_awake) {
             if self.read_progress(tid).turns != self.rested.turns {
                 self.rested.wait = None;
