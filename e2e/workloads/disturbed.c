@@ -104,6 +104,12 @@ static int is_partial(ssize_t count) { return count > 0 && count < SIZE; }
 
 /* The checks. Each is true if something went wrong. */
 
+/* Its timeout counts whole milliseconds, and the signals come faster. */
+static int epoll_timeout(void) {
+    IN_CHILD(for (;;) usleep(50), kill(getppid(), SIGWINCH));
+    return IS_EARLY_OR(epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, TIMEOUT));
+}
+
 static int receive_timeout(void) {
     open_connection(), set_timeout(SO_RCVTIMEO), put(10), be_pestered();
     return IS_EARLY_OR(recv(near_end, buffer, 100, MSG_WAITALL) != 10);
@@ -234,6 +240,7 @@ static const struct {
     const char *name;
     int (*check)(void);
 } CHECKS[] = {
+    {"epoll-timeout", epoll_timeout},
     {"recv-timeout", receive_timeout},
     {"send-timeout", send_timeout},
     {"sendfile-timeout", send_file_timeout},

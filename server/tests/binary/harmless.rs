@@ -52,7 +52,7 @@ fn signals_that_the_program_ignores_cut_no_call_and_restart_no_timeout() {
     sandbox.compile("disturbed");
     let outcome = record(&sandbox, "--sampler ptrace", &["./disturbed"]);
     let zeros = outcome.stdout.lines().filter(|line| line.ends_with(" 0"));
-    assert_eq!((zeros.count(), outcome.code), (16, Some(42)), "{}", outcome.stdout);
+    assert_eq!((zeros.count(), outcome.code), (17, Some(42)), "{}", outcome.stdout);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn calls_are_resumed_where_descriptors_cannot_be_copied_as_in_docker() {
         assert!(lines.lines().all(|line| line.ends_with(" 0")), "{lines}");
         lines.lines().count()
     };
-    assert_eq!(zeros("disturbed", ""), 16);
+    assert_eq!(zeros("disturbed", ""), 17);
     assert_eq!(zeros("fragile", "100 recvmsg-credentials"), 1);
 }
 

@@ -30,6 +30,19 @@ impl Call {
     pub fn is_beginning(&self) -> bool {
         self.result == -i64::from(libc::ENOSYS)
     }
+
+    /// Through the descriptor in its first argument.
+    pub fn sends(&self) -> bool {
+        use libc::{SYS_pwritev2, SYS_sendmmsg, SYS_sendmsg, SYS_sendto, SYS_write, SYS_writev};
+        [SYS_write, SYS_writev, SYS_pwritev2, SYS_sendto, SYS_sendmsg, SYS_sendmmsg, SENDFILE]
+            .contains(&self.number)
+    }
+
+    pub fn receives(&self) -> bool {
+        use libc::{SYS_preadv2, SYS_read, SYS_readv, SYS_recvfrom, SYS_recvmmsg, SYS_recvmsg};
+        [SYS_read, SYS_readv, SYS_preadv2, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg]
+            .contains(&self.number)
+    }
 }
 
 pub(super) fn read_words(tid: u32, address: u64, count: u64) -> Option<Vec<u64>> {

@@ -35,6 +35,8 @@ pub(super) struct Retry {
     pub deadline: Option<Time>,
     /// That timeout starts afresh whenever some bytes have moved.
     pub is_timed_per_piece: bool,
+    /// It has a timeout among its arguments, so it must be remembered when it began.
+    is_shortened: bool,
     /// For a transfer.
     rest: Option<Rest>,
     /// For a retry that only reads a setting.
@@ -57,6 +59,7 @@ pub(super) fn mend(
         call,
         deadline: None,
         is_timed_per_piece: false,
+        is_shortened: false,
         rest: None,
         question: None,
         known,
@@ -70,7 +73,7 @@ pub(super) fn mend(
     }
     let next = next?;
     machine.set_call(tid, &next);
-    let is_changed = next != Call { result: RESTART, ..call } || retry.rest.is_some();
+    let is_changed = retry.is_shortened || retry.rest.is_some() || retry.question.is_some();
     let needs_us = is_changed || retry.deadline.is_some() || call.number == libc::SYS_connect;
     (next.result == RESTART && needs_us).then_some(retry)
 }
@@ -122,6 +125,7 @@ impl Retry {
             .map_or((call.number, call.arguments), |it| (it.number, it.arguments));
         let again = Call { number, arguments, result: RESTART };
         let shorter = began.and_then(|began| shorter_wait(tid, &machine, again, now() - began));
+        self.is_shortened = shorter.is_some();
         Some(Call { arguments: shorter.unwrap_or(arguments), ..again })
     }
 

@@ -4,7 +4,7 @@
 //! program's own call, which had moved some bytes, would have done neither.
 
 use super::descriptors::Descriptor;
-use super::machine::{Call, Machine, SENDFILE};
+use super::machine::{Call, Machine};
 
 const BROKEN_PIPE: i64 = -(libc::EPIPE as i64);
 const KEPT_BY_TCP: [i32; 5] =
@@ -67,19 +67,5 @@ impl SocketErrors {
 }
 
 fn uses_socket(call: Call) -> bool {
-    matches!(
-        call.number,
-        libc::SYS_read
-            | libc::SYS_readv
-            | libc::SYS_preadv2
-            | libc::SYS_recvfrom
-            | libc::SYS_recvmsg
-            | libc::SYS_write
-            | libc::SYS_writev
-            | libc::SYS_pwritev2
-            | libc::SYS_sendto
-            | libc::SYS_sendmsg
-            | libc::SYS_sendmmsg
-            | SENDFILE
-    )
+    call.sends() || call.receives()
 }

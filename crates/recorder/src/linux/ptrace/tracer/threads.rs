@@ -227,6 +227,8 @@ impl Tracer {
         calls::request(tid, Request::Seize(options))?;
         let space = (!self.settings.is_launch).then(Space::default);
         let thread = self.add(pid, tid, space, program);
+        // The recorder has found this name itself.
+        thread.name = proc::thread_stat(pid, tid).map(|stat| stat.name).unwrap_or_default();
         thread.progress = thread.read_progress(tid);
         thread.account = Account::opened_at(thread.progress.cpu_time);
         // Its system calls can only be watched from a stop on.

@@ -52,21 +52,10 @@ pub(super) fn descriptor_timeout(
             (terminal.least_bytes == 0 || call.result > 0).then_some(())?;
             Some(DescriptorTimeout { length: terminal.timeout?, result: 0, is_per_piece: true })
         }),
-        libc::SYS_accept
-        | libc::SYS_accept4
-        | libc::SYS_preadv2
-        | libc::SYS_recvfrom
-        | libc::SYS_recvmsg
-        | libc::SYS_recvmmsg => of_socket(false),
+        libc::SYS_accept | libc::SYS_accept4 => of_socket(false),
+        libc::SYS_connect => of_socket(true),
         libc::SYS_splice => of_socket(is_spliced_out),
-        libc::SYS_connect
-        | libc::SYS_write
-        | libc::SYS_writev
-        | libc::SYS_pwritev2
-        | libc::SYS_sendto
-        | libc::SYS_sendmsg
-        | libc::SYS_sendmmsg
-        | SENDFILE => of_socket(true),
+        _ if call.sends() || call.receives() => of_socket(call.sends()),
         _ => None,
     }
 }
