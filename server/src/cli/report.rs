@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use flamewatch_engine::saving::without_arguments;
 use flamewatch_profile::Profile;
 
 use crate::code::{CodeFinder, Folders, Trust};
@@ -27,9 +26,6 @@ pub struct Report {
 pub struct Reporting {
     #[command(flatten)]
     output: Output,
-    /// Keep programs' arguments in Markdown, which is otherwise made safe to post
-    #[arg(long, requires = "markdown")]
-    with_arguments: bool,
     #[command(flatten)]
     pub folders: Folders,
     #[command(flatten)]
@@ -63,10 +59,8 @@ impl Reporting {
     }
 
     fn analyse(&self, mut profile: Profile, trust: &Trust) -> Result<Analysis, Failure> {
-        let Self { output, with_arguments, folders, options } = self;
-        if output.markdown && !with_arguments {
-            profile = without_arguments(&profile);
-        }
+        let Self { output, folders, options } = self;
+        output.leave_out_arguments(&mut profile);
         let (finder, here) = (&CodeFinder::new(folders.clone()), std::env::current_dir().ok());
         let code = CodeAccess { finder, trust, working_folder: here.as_deref() };
         Analysis::new(&profile, options, &code, (!output.json).then(|| output.width()))

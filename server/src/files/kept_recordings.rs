@@ -207,8 +207,12 @@ pub fn is_nearly_empty(profile: &Profile) -> bool {
     let samples = profile.metric_named(Metric::SAMPLES).unwrap_or(profile.meta.default_metric);
     let count: i64 = profile.stack_weights(samples, &profile.listed_threads(), None).iter().sum();
     let cpu = count.saturating_mul(profile.meta.interval.unwrap_or(0));
+    cpu < LITTLE_CPU.as_nanos() as i64 && is_shorter_than(profile, LITTLE_TIME)
+}
+
+pub fn is_shorter_than(profile: &Profile, limit: Duration) -> bool {
     let length = profile.bounds().map_or(0, |bounds| bounds.end.saturating_sub(bounds.start));
-    cpu < LITTLE_CPU.as_nanos() as i64 && length < LITTLE_TIME.as_nanos() as i64
+    length < limit.as_nanos() as i64
 }
 
 fn holds_little((recording, path): &KeptFile) -> bool {

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use console::Term;
+use flamewatch_engine::saving::without_arguments;
+use flamewatch_profile::Profile;
 
 use super::document::Block;
 use super::text::Screen;
@@ -22,12 +24,22 @@ pub struct Output {
     /// Print Markdown, for a pull request or a job's summary
     #[arg(long, conflicts_with = "json")]
     pub markdown: bool,
+    /// Keep programs' arguments in Markdown, which is otherwise made safe to post
+    #[arg(long, requires = "markdown")]
+    with_arguments: bool,
     /// Fit lines into this many columns; 0 cuts nothing [default: the terminal's width]
     #[arg(long, value_name = "N", conflicts_with = "json")]
     width: Option<usize>,
 }
 
 impl Output {
+    /// Markdown is made for other people.
+    pub fn leave_out_arguments(&self, profile: &mut Profile) {
+        if self.markdown && !self.with_arguments {
+            *profile = without_arguments(profile);
+        }
+    }
+
     /// As Markdown if that was asked for, and else as text.
     pub fn print(&self, document: &[Block]) -> Result<(), Failure> {
         if !self.markdown {

@@ -13,7 +13,6 @@ use std::process::ExitCode;
 use std::thread;
 
 use flamewatch_engine::DiffOptions;
-use flamewatch_engine::saving::without_arguments;
 use flamewatch_profile::Profile;
 
 use super::dashboard::DashboardOptions;
@@ -39,9 +38,6 @@ pub struct Diff {
     after: PathBuf,
     #[command(flatten)]
     output: Output,
-    /// Keep programs' arguments in Markdown, which is otherwise made safe to post
-    #[arg(long, requires = "markdown")]
-    with_arguments: bool,
     /// Open the comparison in the dashboard
     #[arg(long, conflicts_with_all = ["json", "markdown", "fail_above", "top", "CallViews"])]
     ui: bool,
@@ -147,10 +143,8 @@ impl Diff {
         };
         let mut runs = side::load(side, &self.dashboard.folders)?;
         let mut selected: Vec<Profile> = runs.iter().map(select).collect::<Result<_, _>>()?;
-        if self.output.markdown && !self.with_arguments {
-            for profile in runs.iter_mut().map(|run| &mut run.profile).chain(&mut selected) {
-                *profile = without_arguments(profile);
-            }
+        for profile in runs.iter_mut().map(|run| &mut run.profile).chain(&mut selected) {
+            self.output.leave_out_arguments(profile);
         }
         Ok((runs, selected))
     }

@@ -12,7 +12,7 @@ use flamewatch_recorder::{Child, Recording, Settings};
 use flamewatch_store::Writer;
 
 use crate::failure::Failure;
-use crate::files::kept_recordings::is_nearly_empty;
+use crate::files::kept_recordings::{is_nearly_empty, is_shorter_than};
 use crate::files::output_file::OutputFile;
 use crate::files::{self, Destination};
 use crate::live::Keeping;
@@ -106,8 +106,7 @@ impl<'a> RecordingFile<'a> {
 
     /// The older file, if the command failed so soon that it may have done nothing but start.
     pub fn take_older_file(&mut self, child: Option<&Child>, profile: &Profile) -> Option<File> {
-        let length = profile.bounds().map_or(0, |bounds| bounds.end.saturating_sub(bounds.start));
-        self.older.take().filter(|_| length < LONGEST_START.as_nanos() as i64 && has_failed(child))
+        self.older.take().filter(|_| is_shorter_than(profile, LONGEST_START) && has_failed(child))
     }
 
     fn is_held_back(&self, profile: &Profile) -> bool {

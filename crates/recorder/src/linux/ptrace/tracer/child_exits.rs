@@ -72,9 +72,7 @@ impl Tracer {
             }
             let thread = self.threads.get_mut(&tid)?;
             let Progress { turns, cpu_time, .. } = thread.read_progress(tid);
-            if turns != thread.rested.turns {
-                thread.rested.wait = None;
-            }
+            thread.rested.note_turns(turns);
             let call = thread.blocked_call(tid).ok().flatten();
             let is_harmless = call.is_some_and(|call| is_restarted((pid, tid), call));
             match proc::thread_stat(pid, tid)?.state {

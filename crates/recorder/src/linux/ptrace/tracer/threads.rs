@@ -83,6 +83,13 @@ pub(super) struct Rested {
     pub wait: Option<(Call, Time)>,
 }
 
+impl Rested {
+    /// A thread that has run since may be in another wait with the same arguments.
+    pub fn note_turns(&mut self, turns: u64) {
+        self.wait.take_if(|_| turns != self.turns);
+    }
+}
+
 /// The numbers of `/proc/PID/task/TID/schedstat`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Progress {
@@ -124,9 +131,7 @@ impl Thread {
     pub fn interrupt_if_awake(&mut self, tid: u32) {
         let is_awake = |stat: proc::Stat| matches!(stat.state, b'R' | b'D' | b't');
         if !self.is_interrupted && proc::thread_stat(self.pid, tid).is_some_and(is_awake) {
-            if self.read_progress(tid).turns != self.rested.turns {
-                self.rested.wait = None;
-            }
+            self.rested.note_turns(self.read_progress(tid).turns);
             self.interrupt(tid);
         }
     }
@@ -170,14 +175,19 @@ impl Thread {
         })
     }
 
+    pub fn note_name(&mut self, name: String) {
+        if name != self.name {
+            (self.name, self.is_renamed) = (name, true);
+        }
+    }
+
     pub fn take_rename(&mut self) -> Option<Report> {
         std::mem::take(&mut self.is_renamed).then(|| Report::Rename(self.name.clone()))
     }
 
     /// A thread that no tick has looked at lately may have been given a name meanwhile.
     pub fn look_for_rename(&mut self, tid: u32) -> Option<Report> {
-        let name = proc::thread_stat(self.pid, tid)?.name;
-        self.is_renamed |= std::mem::replace(&mut self.name, name) != self.name;
+        self.note_name(proc::thread_stat(self.pid, tid)?.name);
         self.take_rename()
     }
 

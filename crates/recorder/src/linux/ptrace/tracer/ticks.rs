@@ -301,9 +301,7 @@ fn only_waits(call: Call) -> bool {
 
 /// Notes the thread's name, and gives the report of a new one once that counts.
 fn follow_name(thread: &mut Thread, tid: u32, name: String, is_running: bool) -> Option<Report> {
-    if name != thread.name {
-        (thread.name, thread.is_renamed) = (name, true);
-    }
+    thread.note_name(name);
     (thread.is_renamed && !is_running && !may_be_in_exec(thread, tid)).then_some(())?;
     thread.take_rename()
 }
