@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use flamewatch_profile::{Metric, Profile};
 use flamewatch_protocol::control::Push;
-use flamewatch_recorder::{Child, Sampler};
+use flamewatch_recorder::{Child, Ending, Sampler};
 use tokio::runtime::Runtime;
 
 use super::events::{Event, Events};
@@ -180,8 +180,11 @@ impl Session<'_> {
             let path = file.path().display();
             note(format_args!("The command failed at once, so {path} is left as it was."));
         }
+        // The status of a program that runs on is not worth waiting for.
+        let is_gone = run.recording.ending() == Some(Ending::TargetsGone);
+        let ended = run.child.as_ref().filter(|child| is_gone || child.exit_status().is_some());
         if let Some(file) = &mut file
-            && let Some(older) = file.take_older_file(run.child.as_ref(), &profile)
+            && let Some(older) = file.take_older_file(ended, &profile)
         {
             self.keep_older(file.path(), &older);
         }
