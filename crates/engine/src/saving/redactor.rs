@@ -127,8 +127,8 @@ impl Redactor {
             let is_relative = folders.starts_with(char::is_alphanumeric);
             let is_spelled_so = matches!(home.trim_matches(['/', '\\']), "home" | "Users" | "root")
                 || home == self.own_home;
-            let is_route = HTTP_METHODS.iter().any(|method| before.ends_with(method))
-                && matches!(home, "/users/" | "/home/");
+            let is_route =
+                HTTP_METHODS.iter().any(|method| before.ends_with(method)) && home == "/users/";
             let is_home = !folders.contains(char::is_alphanumeric)
                 || is_drive
                 || home.contains(':')

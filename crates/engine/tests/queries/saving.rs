@@ -161,6 +161,7 @@ fn private_text_goes_and_other_text_stays() {
         ("shop/home/page.Serve", "shop/home/page.Serve"),
         ("GET /api/users/7", "GET /api/users/7"),
         ("GET /users/list", "GET /users/list"),
+        ("GET /home/bo/d.js", "GET ~/…/d.js"),
         ("cc /home/al/go/pkg/mod/a.c -o /home/al/x/a.o", "cc ~/pkg/mod/a.c -o ~/…/a.o"),
         ("f (/home/al/libx.so.6+0x10) [hot]", "f (~/…/libx.so.6+0x10) [hot]"),
         ("Tree::~Tree()", "Tree::~Tree()"),
